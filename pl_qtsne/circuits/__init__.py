@@ -1,0 +1,5 @@
+"""Circuits as PennyLane quantum functions, and their compiled form: a structure and its angles."""
+
+from pl_qtsne.circuits.library import paper_layer, ry_encoding, x_readouts
+
+__all__ = ["paper_layer", "ry_encoding", "x_readouts"]

@@ -1,0 +1,73 @@
+"""A circuit is a fixed structure plus a table of angles. Only batches of angles move."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pl_qtsne.circuits.gates import Gate
+from pl_qtsne.circuits.readouts import Word
+from pl_qtsne.errors import CircuitError
+
+
+class Structure(NamedTuple):
+    """Gates on wires 0 to n_wires − 1, and the Pauli words that are read after them."""
+
+    n_wires: int
+    gates: tuple[Gate, ...]
+    words: tuple[Word, ...] = ()
+
+    def queue(self, angles: Sequence[Any]) -> None:
+        """Record the gates in the PennyLane circuit that is being built."""
+        for gate in self.gates:
+            gate.operator(None if gate.slot is None else angles[gate.slot])
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Rows of one structure. A gate's slot counts through `shared`, then through `varying`.
+
+    A row starts in |0…0⟩ or in its row of `amplitudes`. A preparation that is a circuit is the
+    first gates of the structure, so rows prepared by unlike circuits go in separate batches.
+    """
+
+    structure: Structure
+    shared: np.ndarray  # (angles,), the same for every row
+    varying: np.ndarray  # (rows, angles)
+    amplitudes: np.ndarray | None = None  # (rows, 2**n_wires), in PennyLane's wire order
+    shots: np.ndarray | None = None  # (rows,); None asks for exact values
+
+    def __post_init__(self) -> None:
+        # Sampling devices turn a NaN angle into counts that look ordinary.
+        if not (np.isfinite(self.shared).all() and np.isfinite(self.varying).all()):
+            raise CircuitError(
+                "A gate's angle is NaN or infinite. Check the inputs and the weights, and that "
+                "the circuit's functions are defined for them: train_inputs=False keeps an "
+                "encoding's inputs within [-1, 1]."
+            )
+
+    def __len__(self) -> int:
+        return len(self.varying)
+
+    def table(self) -> np.ndarray:
+        """Every angle of every row, by slot."""
+        return np.hstack([np.tile(self.shared, (len(self), 1)), self.varying])
+
+    def take(self, rows: slice | np.ndarray) -> "Batch":
+        """Some of the rows, in the given order."""
+        return replace(
+            self,
+            varying=self.varying[rows],
+            amplitudes=None if self.amplitudes is None else self.amplitudes[rows],
+            shots=None if self.shots is None else self.shots[rows],
+        )
+
+
+_NUMBERS_AT_ONCE = 2**22
+
+
+def row_chunks(n_rows: int, numbers_per_row: int) -> Iterator[slice]:
+    """Runs of rows that are short enough for their working arrays to stay small."""
+    step = max(1, _NUMBERS_AT_ONCE // max(1, numbers_per_row))
+    return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))

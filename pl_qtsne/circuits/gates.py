@@ -1,0 +1,132 @@
+"""The gates that a compiled circuit is made of, and how PennyLane operators become them."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pennylane as qp
+from pennylane.operation import Operator
+from pennylane.tape import QuantumScript
+
+from pl_qtsne.errors import CircuitError
+
+# One angle each, and a generator whose Pauli terms commute.
+ROTATIONS = frozenset(
+    {"RX", "RY", "RZ", "PhaseShift", "GlobalPhase", "MultiRZ"}
+    | {"CRX", "CRY", "CRZ", "ControlledPhaseShift", "SingleExcitation", "DoubleExcitation"}
+    | {"IsingXX", "IsingYY", "IsingZZ", "IsingXY"}
+)
+NAMED_GATES = ROTATIONS | {"PauliX", "PauliY", "PauliZ", "Hadamard", "S", "T", "SX"}
+NAMED_GATES |= {"CNOT", "CY", "CZ", "SWAP", "Toffoli"}
+MATRIX_GATE = "QubitUnitary"
+_MAX_MATRIX_WIRES = 5  # above this, a gate without parameters is cheaper decomposed
+
+
+class Gate(NamedTuple):
+    """A rotation by the angle in column `slot` of a table, or a fixed gate."""
+
+    name: str
+    wires: tuple[int, ...]
+    slot: int | None = None
+    entries: bytes | None = None  # the complex128 matrix of a fixed gate that has no name
+
+    def operator(self, angle: Any = 0.0) -> Operator:
+        """The PennyLane operator, queued if a circuit is being recorded."""
+        if self.entries is not None:
+            matrix = np.frombuffer(self.entries, complex).reshape(2 ** len(self.wires), -1)
+            return qp.QubitUnitary(matrix, wires=self.wires)
+        angles = () if self.slot is None else (angle,)
+        return getattr(qp, self.name)(*angles, wires=self.wires)
+
+    @property
+    def kind(self) -> "Gate":
+        """The same gate on wires 0, 1, …, as a key for what all gates of its kind share."""
+        slot = None if self.slot is None else 0
+        return Gate(self.name, tuple(range(len(self.wires))), slot, self.entries)
+
+
+def as_gate(operator: Operator, slot: int | None) -> Gate:
+    """The gate for an operator that `decompose` has left. Only a rotation keeps `slot`."""
+    wires = tuple(operator.wires)
+    if operator.name in NAMED_GATES:
+        return Gate(operator.name, wires, slot if operator.name in ROTATIONS else None)
+    matrix = operator.matrix() if operator.has_matrix else operator.sparse_matrix().toarray()
+    matrix = np.asarray(matrix, dtype=complex)
+    # Light cones and the adjoint sweep both rest on unitarity. Single precision must pass.
+    if not is_unitary(matrix, tolerance=1e-4):
+        raise CircuitError(f"Every gate must be unitary, but {operator.name} on {wires} is not.")
+    return Gate(MATRIX_GATE, wires, None, matrix.tobytes())
+
+
+def is_unitary(matrix: np.ndarray, tolerance: float) -> bool:
+    """Whether M M† is the identity, entry by entry."""
+    return bool(np.abs(matrix @ matrix.conj().T - np.eye(len(matrix))).max() < tolerance)
+
+
+def decompose(
+    tape: QuantumScript, varies: Callable[[Any], bool], keep_preparation: bool = False
+) -> QuantumScript:
+    """Rewrite a tape in named gates and fixed matrices.
+
+    `varies` tells which parameters must end up as angles, and not inside a matrix.
+    """
+
+    def is_gate(operator: Operator) -> bool:
+        if operator.name in NAMED_GATES:
+            return True
+        if not (operator.has_matrix or operator.has_sparse_matrix) or not operator.wires:
+            return False
+        if operator.batch_size is not None or any(map(varies, operator.data)):
+            return False
+        if not operator.has_decomposition:
+            return True
+        if operator.data:
+            return all(qp.math.ndim(parameter) > 0 for parameter in operator.data)
+        return len(operator.wires) <= _MAX_MATRIX_WIRES
+
+    (decomposed,), _ = qp.devices.preprocess.decompose(
+        tape,
+        is_gate,
+        skip_initial_state_prep=keep_preparation,
+        target_gates=set(NAMED_GATES),
+        name="pl_qtsne",
+    )
+    return decomposed
+
+
+@lru_cache(maxsize=256)
+@qp.QueuingManager.stop_recording()
+def fixed_matrix(kind: Gate) -> np.ndarray:
+    """The matrix of a fixed gate."""
+    return np.asarray(kind.operator().matrix(), dtype=complex)
+
+
+@lru_cache(maxsize=256)
+@qp.QueuingManager.stop_recording()
+def generator_terms(kind: Gate) -> tuple[tuple[dict[int, str], float], ...]:
+    """The Pauli words P_k and rates r_k of a rotation exp(−iθ Σ r_k P_k)."""
+    sentence = qp.pauli.pauli_sentence(kind.operator().generator()) if kind.wires else None
+    if sentence is None:
+        return (({}, 1.0),)  # a global phase on no wire
+    return tuple((dict(word), -float(np.real(rate))) for word, rate in sentence.items())
+
+
+@lru_cache(maxsize=256)
+def commuting_paulis(kind: Gate) -> tuple[str, ...]:
+    """For each wire of a gate, those of "XYZ" that commute with the gate there."""
+    if kind.slot is not None:
+        words = [word for word, _ in generator_terms(kind)]
+        return tuple(
+            "".join(pauli for pauli in "XYZ" if all(w.get(wire, pauli) == pauli for w in words))
+            for wire in kind.wires
+        )
+    if kind.entries is not None and len(kind.wires) > _MAX_MATRIX_WIRES:
+        return ("",) * len(kind.wires)
+    matrix = fixed_matrix(kind)
+
+    def commutes(wire: int, pauli: str) -> bool:
+        other = qp.pauli.PauliWord({wire: pauli}).to_mat(wire_order=kind.wires)
+        return np.array_equal(matrix @ other, other @ matrix)
+
+    return tuple("".join(p for p in "XYZ" if commutes(wire, p)) for wire in kind.wires)

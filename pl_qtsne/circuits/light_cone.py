@@ -1,0 +1,65 @@
+"""Which gates and wires each readout depends on."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from pl_qtsne.circuits.batch import Structure
+from pl_qtsne.circuits.gates import commuting_paulis
+
+
+class LightCones(NamedTuple):
+    """Bit t of a gate's or a wire's number is set if word t may depend on it."""
+
+    of_gates: tuple[int, ...]
+    of_wires: tuple[int, ...]
+
+
+@lru_cache(maxsize=256)
+def light_cones(structure: Structure) -> LightCones:
+    """Carry all words back through the circuit at once, skipping the gates they commute with.
+
+    For each wire and each Pauli we keep the words that may hold that Pauli there. A gate misses a
+    word if, on each of the gate's wires, the word holds only Paulis that commute with the gate.
+    """
+    holds = [dict.fromkeys("XYZ", 0) for _ in range(structure.n_wires)]
+    for position, word in enumerate(structure.words):
+        for wire, pauli in word:
+            holds[wire][pauli] |= 1 << position
+
+    of_gates = []
+    for gate in reversed(structure.gates):
+        commuting = list(zip(gate.wires, commuting_paulis(gate.kind), strict=True))
+        reached = 0
+        for wire, harmless in commuting:
+            for pauli in "XYZ":
+                reached |= 0 if pauli in harmless else holds[wire][pauli]
+        of_gates.append(reached)
+        for wire, harmless in commuting:
+            # A gate that commutes with one Pauli can only multiply the word's by that one.
+            mixed = reached if not harmless else 0
+            for pauli in "XYZ":
+                mixed |= 0 if pauli in harmless else holds[wire][pauli]
+            for pauli in "XYZ":
+                holds[wire][pauli] |= reached if pauli in harmless else mixed
+    of_wires = [paulis["X"] | paulis["Y"] | paulis["Z"] for paulis in holds]
+    return LightCones(tuple(reversed(of_gates)), tuple(of_wires))
+
+
+@lru_cache(maxsize=256)
+def without_idle_gates(structure: Structure) -> Structure:
+    """The structure less the gates that no readout depends on. Slots keep their numbers."""
+    cones = zip(structure.gates, light_cones(structure).of_gates, strict=True)
+    return structure._replace(gates=tuple(gate for gate, words in cones if words))
+
+
+@lru_cache(maxsize=256)
+def without_idle_wires(structure: Structure) -> Structure:
+    """The structure on only the wires that readouts depend on, renumbered in their order."""
+    kept = [wire for wire, words in enumerate(light_cones(structure).of_wires) if words]
+    number = {wire: k for k, wire in enumerate(kept)}
+    gates = without_idle_gates(structure).gates
+    return Structure(
+        len(kept),
+        tuple(gate._replace(wires=tuple(number[w] for w in gate.wires)) for gate in gates),
+        tuple(tuple((number[w], pauli) for w, pauli in word) for word in structure.words),
+    )

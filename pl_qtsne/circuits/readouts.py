@@ -1,0 +1,111 @@
+"""Observables as sums of Pauli words, and the measurement settings that read those words."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import pennylane as qp
+from pennylane.operation import Operator
+
+from pl_qtsne.circuits.gates import Gate
+from pl_qtsne.errors import CircuitError
+
+Word = tuple[tuple[int, str], ...]  # (wire, "X" | "Y" | "Z"), by rising wire
+
+_TO_Z_BASIS = {"X": ("Hadamard",), "Y": ("SX",), "Z": ()}
+_MAX_MATRIX_WIRES = 6
+
+
+def word_operator(word: Word) -> Operator:
+    """The PennyLane observable for a word."""
+    return qp.pauli.PauliWord(dict(word)).operation()
+
+
+@dataclass(frozen=True, eq=False)
+class Readouts:
+    """<O_k> = offsets[k] + Σ_t <words[t]> · coefficients[t, k]."""
+
+    words: tuple[Word, ...]
+    coefficients: np.ndarray
+    offsets: np.ndarray
+
+    @classmethod
+    def of(cls, observables: Sequence[Operator]) -> "Readouts":
+        """Expand observables on whole-number wires in Pauli words."""
+        sums = [_pauli_sum(observable) for observable in observables]
+        words = tuple(dict.fromkeys(word for terms in sums for word in terms if word))
+        coefficients = np.array([[terms.get(word, 0.0) for terms in sums] for word in words])
+        offsets = np.array([terms.get((), 0.0) for terms in sums])
+        return cls(words, coefficients.reshape(len(words), len(sums)), offsets)
+
+    def observables(self) -> list[Operator]:
+        """The readouts as PennyLane observables."""
+        words = [qp.pauli.PauliWord(dict(word)) for word in ((), *self.words)]
+        return [
+            qp.pauli.PauliSentence(
+                {word: float(factor) for word, factor in zip(words, column, strict=True) if factor}
+            ).operation()
+            for column in np.vstack([self.offsets, self.coefficients]).T
+        ]
+
+
+def _pauli_sum(observable: Operator) -> dict[Word, float]:
+    if not isinstance(observable, Operator):
+        raise CircuitError(
+            f"observables must be PennyLane operators such as qp.X(0), but one is {observable!r}."
+        )
+    sentence = observable.pauli_rep
+    if sentence is None:
+        if len(observable.wires) > _MAX_MATRIX_WIRES:
+            raise CircuitError(
+                f"The observable {observable.name} is a matrix on {len(observable.wires)} wires, "
+                f"and the limit is {_MAX_MATRIX_WIRES}. Write it as a sum of Pauli words."
+            )
+        sentence = qp.pauli_decompose(
+            qp.matrix(observable), wire_order=observable.wires, pauli=True, check_hermitian=False
+        )
+    terms = {tuple(sorted(word.items())): complex(factor) for word, factor in sentence.items()}
+    if any(abs(factor.imag) > 1e-10 for factor in terms.values()):
+        raise CircuitError(f"observables must be Hermitian, but {observable} is not.")
+    return {word: factor.real for word, factor in terms.items() if factor.real}
+
+
+class Setting(NamedTuple):
+    """One basis for each measured wire, and the words that the same shots give."""
+
+    basis: Word
+    members: tuple[int, ...]  # positions in the list of words
+
+    @property
+    def wires(self) -> list[int]:
+        return [wire for wire, _ in self.basis]
+
+    @property
+    def rotations(self) -> tuple[Gate, ...]:
+        """The gates after which a measurement of Z is one in this basis."""
+        return tuple(Gate(name, (w,)) for w, pauli in self.basis for name in _TO_Z_BASIS[pauli])
+
+    def averages(self, frequencies: np.ndarray, words: Sequence[Word]) -> np.ndarray:
+        """The members' values from (rows, outcomes) frequencies; the first wire is the top bit."""
+        bits = {wire: 1 << k for k, wire in enumerate(reversed(self.wires))}
+        outcomes = np.arange(frequencies.shape[1])
+        masks = [sum(bits[wire] for wire, _ in words[member]) for member in self.members]
+        signs = (1.0 - 2.0 * (np.bitwise_count(outcomes & mask) & 1) for mask in masks)
+        return np.column_stack([frequencies @ sign for sign in signs])
+
+
+@lru_cache(maxsize=64)
+def settings_for(words: tuple[Word, ...]) -> tuple[Setting, ...]:
+    """Give each word to the first setting that agrees with it on every wire."""
+    groups: list[tuple[dict[int, str], list[int]]] = []
+    for position, word in enumerate(words):
+        for basis, members in groups:
+            if all(basis.get(wire, pauli) == pauli for wire, pauli in word):
+                basis.update(word)
+                members.append(position)
+                break
+        else:
+            groups.append((dict(word), [position]))
+    return tuple(Setting(tuple(sorted(basis.items())), tuple(found)) for basis, found in groups)

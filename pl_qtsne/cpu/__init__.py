@@ -1,0 +1,1 @@
+"""What the numerical kernels need from the machine: vector lanes, threads and memory."""

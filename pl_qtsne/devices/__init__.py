@@ -1,0 +1,1 @@
+"""Running batches: our simulator, its PennyLane plugin, and any other PennyLane device."""

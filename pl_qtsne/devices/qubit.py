@@ -1,0 +1,223 @@
+"""`qtsne.qubit`: the batched simulator as a PennyLane device for any QNode."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pennylane as qp
+from pennylane.devices import Device, ExecutionConfig, preprocess
+from pennylane.devices.modifiers import simulator_tracking, single_tape_support
+from pennylane.exceptions import DeviceError
+from pennylane.measurements import ClassicalShadowMP, ShadowExpvalMP
+from pennylane.tape import QuantumScript
+
+from pl_qtsne.circuits.gates import decompose
+from pl_qtsne.devices.simulator.simulation import Simulation
+from pl_qtsne.devices.tapes import TapeBatch, pauli_readouts, starts_with_amplitudes
+
+NAME = "qtsne.qubit"
+
+_Transformed = tuple[Sequence[QuantumScript], Callable[..., Any]]
+_SHADOWS = (ClassicalShadowMP, ShadowExpvalMP)
+
+
+@simulator_tracking
+@single_tape_support
+class QubitDevice(Device):
+    """A state-vector simulator that runs a broadcast batch in vector lanes and on threads.
+
+    Exact results are differentiated by the adjoint method, and sampled ones by parameter-shift.
+
+    Args:
+        wires: The number of wires or their labels. By default, those that a circuit uses.
+        shots: The default number of shots. Prefer `qp.set_shots` on the QNode.
+        seed: Anything that `numpy.random.default_rng` takes.
+    """
+
+    def __init__(self, wires: Any = None, shots: Any = None, seed: Any = None) -> None:
+        super().__init__(wires=wires, shots=shots)
+        self._rng = np.random.default_rng(seed)
+
+    @property
+    def name(self) -> str:
+        return NAME
+
+    def supports_derivatives(
+        self, execution_config: ExecutionConfig | None = None, circuit: QuantumScript | None = None
+    ) -> bool:
+        if execution_config is None:
+            return True
+        if execution_config.gradient_method not in ("adjoint", "best"):
+            return False
+        if execution_config.derivative_order > 1:
+            return False
+        if circuit is None:
+            return True
+        sparse = any(isinstance(m.obs, qp.SparseHamiltonian) for m in circuit.measurements)
+        return not (circuit.shots or sparse or any(map(_has_only_a_matrix, circuit.operations)))
+
+    supports_vjp = supports_derivatives
+
+    def setup_execution_config(
+        self, config: ExecutionConfig | None = None, circuit: QuantumScript | None = None
+    ) -> ExecutionConfig:
+        config = config or ExecutionConfig()
+        if config.mcm_config.mcm_method not in (None, "deferred"):
+            raise DeviceError(
+                f"{NAME} defers mid-circuit measurements, so mcm_method must be 'deferred', "
+                f"but it is {config.mcm_config.mcm_method!r}."
+            )
+        if config.gradient_method not in ("adjoint", "best"):
+            return config
+        # Always a vector-Jacobian product: a batch's full Jacobian is quadratic in its size.
+        return replace(
+            config,
+            gradient_method="adjoint",
+            use_device_gradient=True,
+            use_device_jacobian_product=True,
+            grad_on_execution=False,
+        )
+
+    def preprocess_transforms(self, execution_config: ExecutionConfig | None = None) -> Any:
+        adjoint = execution_config is not None and execution_config.gradient_method == "adjoint"
+        pipeline = qp.CompilePipeline()
+        pipeline.add_transform(qp.defer_measurements, allow_postselect=False)
+        pipeline.add_transform(_split_what_cannot_broadcast)
+        pipeline.add_transform(_to_gates, adjoint=adjoint)
+        pipeline.add_transform(
+            preprocess.device_resolve_dynamic_wires, wires=self.wires, allow_resets=False
+        )
+        pipeline.add_transform(preprocess.validate_device_wires, self.wires, name=NAME)
+        pipeline.add_transform(
+            preprocess.validate_measurements,
+            analytic_measurements=qp.devices.default_qubit.accepted_analytic_measurement,
+            sample_measurements=qp.devices.default_qubit.accepted_sample_measurement,
+            name=NAME,
+        )
+        return pipeline
+
+    def execute(self, circuits: Any, execution_config: ExecutionConfig | None = None) -> Any:
+        return tuple(self._measure(tape.map_to_standard_wires()) for tape in circuits)
+
+    def compute_vjp(
+        self, circuits: Any, cotangents: Any, execution_config: ExecutionConfig | None = None
+    ) -> Any:
+        for_torch = execution_config is not None and execution_config.interface.value == "torch"
+        return tuple(
+            _pull_back(tape.map_to_standard_wires(), cotangent, for_torch)
+            for tape, cotangent in zip(circuits, cotangents, strict=True)
+        )
+
+    def execute_and_compute_vjp(
+        self, circuits: Any, cotangents: Any, execution_config: ExecutionConfig | None = None
+    ) -> Any:
+        results = tuple(self._measure(tape.map_to_standard_wires()) for tape in circuits)
+        return results, self.compute_vjp(circuits, cotangents, execution_config)
+
+    def _measure(self, tape: QuantumScript) -> Any:
+        readouts = pauli_readouts(tape)
+        simulation = Simulation(TapeBatch(tape, readouts).batch)
+        batched = tape.batch_size is not None
+        if readouts is not None:
+            values = simulation.values @ readouts.coefficients + readouts.offsets
+            results = list(np.ascontiguousarray(values.T) if batched else values[0])
+        elif not tape.shots:
+            state = _as_tensor(simulation.states, tape)
+            results = [qp.devices.qubit.measure(m, state, batched) for m in tape.measurements]
+        else:
+            state = _as_tensor(simulation.states, tape)
+            results = qp.devices.qubit.measure_with_samples(
+                tape.measurements, state, tape.shots, batched, rng=self._rng
+            )
+            if tape.shots.has_partitioned_shots:
+                return tuple(map(_unwrapped, results))
+        return _unwrapped(results)
+
+
+def _unwrapped(results: Sequence[Any]) -> Any:
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def _as_tensor(states: Any, tape: QuantumScript) -> Any:
+    """States with an axis for each wire, as PennyLane's measurements take them."""
+    return states.reshape((-1,) * (tape.batch_size is not None) + (2,) * tape.num_wires)
+
+
+def _has_only_a_matrix(operator: qp.operation.Operator) -> bool:
+    trainable = any(map(qp.math.requires_grad, operator.data))
+    return trainable and not operator.has_decomposition and type(operator) not in _ELEMENTARY
+
+
+_ELEMENTARY = (qp.RX, qp.RY, qp.RZ, qp.GlobalPhase)
+
+
+@qp.transform
+def _split_what_cannot_broadcast(tape: QuantumScript) -> _Transformed:
+    """Rows of a batch share their matrices, and PennyLane takes shadows of one state at a time."""
+    if tape.batch_size is not None and (
+        any(isinstance(m, _SHADOWS) for m in tape.measurements)
+        or any(
+            operator.batch_size is not None
+            and operator.has_matrix
+            and (any(operator.ndim_params) or not operator.has_decomposition)
+            and type(operator) not in _ELEMENTARY
+            for operator in tape.operations
+        )
+    ):
+        return qp.transforms.broadcast_expand(tape)
+    return (tape,), preprocess.null_postprocessing
+
+
+@qp.transform
+def _to_gates(tape: QuantumScript, adjoint: bool) -> _Transformed:
+    def varies(parameter: Any) -> bool:
+        return adjoint and qp.math.requires_grad(parameter)
+
+    decomposed = decompose(tape, varies, keep_preparation=starts_with_amplitudes(tape))
+    return (decomposed,), preprocess.null_postprocessing
+
+
+def _pull_back(tape: QuantumScript, cotangent: Any, for_torch: bool) -> tuple[Any, ...]:
+    """One derivative for each trainable parameter, in that parameter's shape."""
+    cotangents = [cotangent] if len(tape.measurements) == 1 else list(cotangent)
+    n_gate_parameters = sum(len(operator.data) for operator in tape.operations)
+    in_observables = [k for k in tape.trainable_params if k >= n_gate_parameters]
+    readouts = None if in_observables else pauli_readouts(tape)
+    compiled = TapeBatch(tape, readouts)
+    simulation = Simulation(compiled.batch, differentiable=True)
+    if readouts is not None:
+        weights = np.column_stack([np.ravel(part) for part in cotangents]).real
+        by_output, slopes = weights @ readouts.coefficients.T, {}
+    else:
+        by_output, slopes = _through_measurements(
+            tape, simulation.states, cotangents, in_observables
+        )
+    gradient = simulation.gradient(by_output)
+    derivatives = (
+        slopes[k] if k in slopes else compiled.derivative(k, gradient)
+        for k in tape.trainable_params
+    )
+    # By a complex parameter, torch wants ∂/∂Re + i·∂/∂Im, and autograd and JAX its conjugate.
+    return tuple(np.asarray(slope if for_torch else np.conj(slope)) for slope in derivatives)
+
+
+def _through_measurements(
+    tape: QuantumScript, states: np.ndarray, cotangents: list[Any], in_observables: list[int]
+) -> tuple[np.ndarray, dict[int, np.ndarray]]:
+    """Let torch differentiate PennyLane's own measurements by the states and the observables."""
+    import torch  # here, so that loading the plugin does not wait for it
+
+    parameters = tape.get_parameters(trainable_only=False)
+    with torch.enable_grad():
+        leaves = [torch.tensor(states, requires_grad=True)]
+        leaves += [torch.tensor(parameters[k], requires_grad=True) for k in in_observables]
+        measurements = tape.bind_new_parameters(leaves[1:], in_observables).measurements
+        state, batched = _as_tensor(leaves[0], tape), tape.batch_size is not None
+        total = sum(
+            (qp.devices.qubit.measure(m, state, batched) * torch.tensor(np.array(weight))).sum()
+            for m, weight in zip(measurements, cotangents, strict=True)
+        )
+        slopes = torch.autograd.grad(torch.real(total), leaves, materialize_grads=True)
+    by_state, *others = (slope.numpy(force=True) for slope in slopes)
+    return by_state, dict(zip(in_observables, others, strict=True))

@@ -1,0 +1,1 @@
+"""A batched state-vector simulator: rows in vector lanes, fused gates, adjoint gradients."""

@@ -1,0 +1,49 @@
+"""The errors and warnings that name a user's mistake, and the checks that many arguments share."""
+
+import math
+from numbers import Integral, Real
+
+
+class InputError(ValueError):
+    """Data, a setting or a file cannot be used. The message says why and what to do."""
+
+
+class CircuitError(InputError):
+    """An encoding, ansatz or observable cannot serve as a map."""
+
+
+class TooLargeError(InputError):
+    """The job is past a stated limit, or would not fit in memory."""
+
+
+class FileFormatError(InputError):
+    """A stored file is damaged, of another kind, or from a newer release."""
+
+
+class MapWarning(UserWarning):
+    """The map was drawn, but something makes it less reliable than it looks."""
+
+
+class ShotNoiseWarning(MapWarning):
+    """The map was read with fewer shots than the model needs."""
+
+
+class OutOfRangeWarning(MapWarning):
+    """New points lie far outside the range of the training data."""
+
+
+def require_count(name: str, value: object, lowest: int = 1, highest: int | None = None) -> int:
+    """Return `value` if it is a whole number in the range, and refuse it otherwise."""
+    if isinstance(value, Integral) and not isinstance(value, bool):
+        count = int(value)
+        if count >= lowest and (highest is None or count <= highest):
+            return count
+    allowed = f"of at least {lowest}" if highest is None else f"from {lowest} to {highest:,}"
+    raise InputError(f"{name} must be a whole number {allowed}, but it is {value!r}.")
+
+
+def require_positive(name: str, value: object) -> float:
+    """Return `value` if it is a finite number above zero, and refuse it otherwise."""
+    if isinstance(value, Real) and not isinstance(value, bool) and 0 < float(value) < math.inf:
+        return float(value)
+    raise InputError(f"{name} must be a finite number above 0, but it is {value!r}.")
