@@ -1,8 +1,8 @@
 """A circuit is a fixed structure plus a table of angles. Only batches of angles move."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,11 +17,6 @@ class Structure(NamedTuple):
     n_wires: int
     gates: tuple[Gate, ...]
     words: tuple[Word, ...] = ()
-
-    def queue(self, angles: Sequence[Any]) -> None:
-        """Record the gates in the PennyLane circuit that is being built."""
-        for gate in self.gates:
-            gate.operator(None if gate.slot is None else angles[gate.slot])
 
 
 @dataclass(frozen=True, eq=False)

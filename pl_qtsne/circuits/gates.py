@@ -1,6 +1,6 @@
 """The gates that a compiled circuit is made of, and how PennyLane operators become them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -44,6 +44,11 @@ class Gate(NamedTuple):
         """The same gate on wires 0, 1, …, as a key for what all gates of its kind share."""
         slot = None if self.slot is None else 0
         return Gate(self.name, tuple(range(len(self.wires))), slot, self.entries)
+
+
+def operators(gates: Iterable[Gate], angles: Any) -> list[Operator]:
+    """The PennyLane operators of gates, each rotation with `angles[slot]`."""
+    return [gate.operator(None if gate.slot is None else angles[gate.slot]) for gate in gates]
 
 
 def as_gate(operator: Operator, slot: int | None) -> Gate:
@@ -106,10 +111,17 @@ def fixed_matrix(kind: Gate) -> np.ndarray:
 @qp.QueuingManager.stop_recording()
 def generator_terms(kind: Gate) -> tuple[tuple[dict[int, str], float], ...]:
     """The Pauli words P_k and rates r_k of a rotation exp(−iθ Σ r_k P_k)."""
-    sentence = qp.pauli.pauli_sentence(kind.operator().generator()) if kind.wires else None
-    if sentence is None:
-        return (({}, 1.0),)  # a global phase on no wire
-    return tuple((dict(word), -float(np.real(rate))) for word, rate in sentence.items())
+    terms = pauli_sentence(kind.operator().generator()).items()
+    return tuple((dict(word), -float(np.real(rate))) for word, rate in terms)
+
+
+def pauli_sentence(observable: Operator) -> qp.pauli.PauliSentence:
+    """Any observable that has a matrix, as a sum of Pauli words."""
+    if observable.pauli_rep is not None:
+        return observable.pauli_rep
+    return qp.pauli_decompose(
+        qp.matrix(observable), wire_order=observable.wires, pauli=True, check_hermitian=False
+    )
 
 
 @lru_cache(maxsize=256)

@@ -9,8 +9,8 @@ import numpy as np
 import pennylane as qp
 from pennylane.operation import Operator
 
-from pl_qtsne.circuits.gates import Gate
-from pl_qtsne.errors import CircuitError
+from pl_qtsne.circuits.gates import Gate, pauli_sentence
+from pl_qtsne.errors import CircuitError, require_count
 
 Word = tuple[tuple[int, str], ...]  # (wire, "X" | "Y" | "Z"), by rising wire
 
@@ -56,16 +56,14 @@ def _pauli_sum(observable: Operator) -> dict[Word, float]:
         raise CircuitError(
             f"observables must be PennyLane operators such as qp.X(0), but one is {observable!r}."
         )
-    sentence = observable.pauli_rep
-    if sentence is None:
-        if len(observable.wires) > _MAX_MATRIX_WIRES:
-            raise CircuitError(
-                f"The observable {observable.name} is a matrix on {len(observable.wires)} wires, "
-                f"and the limit is {_MAX_MATRIX_WIRES}. Write it as a sum of Pauli words."
-            )
-        sentence = qp.pauli_decompose(
-            qp.matrix(observable), wire_order=observable.wires, pauli=True, check_hermitian=False
+    if observable.pauli_rep is None and len(observable.wires) > _MAX_MATRIX_WIRES:
+        raise CircuitError(
+            f"The observable {observable.name} is a matrix on {len(observable.wires)} wires, "
+            f"and the limit is {_MAX_MATRIX_WIRES}. Write it as a sum of Pauli words."
         )
+    for wire in observable.wires:
+        require_count(f"Each wire of the observable {observable.name}", wire, lowest=0)
+    sentence = pauli_sentence(observable)
     terms = {tuple(sorted(word.items())): complex(factor) for word, factor in sentence.items()}
     if any(abs(factor.imag) > 1e-10 for factor in terms.values()):
         raise CircuitError(f"observables must be Hermitian, but {observable} is not.")

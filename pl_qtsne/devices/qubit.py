@@ -12,7 +12,7 @@ from pennylane.exceptions import DeviceError
 from pennylane.measurements import ClassicalShadowMP, ShadowExpvalMP
 from pennylane.tape import QuantumScript
 
-from pl_qtsne.circuits.gates import decompose
+from pl_qtsne.circuits.gates import ROTATIONS, decompose
 from pl_qtsne.devices.simulator.simulation import Simulation
 from pl_qtsne.devices.tapes import TapeBatch, pauli_readouts, starts_with_amplitudes
 
@@ -146,10 +146,7 @@ def _as_tensor(states: Any, tape: QuantumScript) -> Any:
 
 def _has_only_a_matrix(operator: qp.operation.Operator) -> bool:
     trainable = any(map(qp.math.requires_grad, operator.data))
-    return trainable and not operator.has_decomposition and type(operator) not in _ELEMENTARY
-
-
-_ELEMENTARY = (qp.RX, qp.RY, qp.RZ, qp.GlobalPhase)
+    return trainable and not operator.has_decomposition and operator.name not in ROTATIONS
 
 
 @qp.transform
@@ -161,7 +158,7 @@ def _split_what_cannot_broadcast(tape: QuantumScript) -> _Transformed:
             operator.batch_size is not None
             and operator.has_matrix
             and (any(operator.ndim_params) or not operator.has_decomposition)
-            and type(operator) not in _ELEMENTARY
+            and operator.name not in ROTATIONS
             for operator in tape.operations
         )
     ):

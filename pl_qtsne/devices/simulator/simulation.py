@@ -70,6 +70,13 @@ class Simulation:
         assert self._final is not None
         return lanes.from_tiles(self._final, len(self._batch)).view(complex) * self._phases()
 
+    @property
+    def probabilities(self) -> np.ndarray:
+        """|states|², without the cost of their global phases."""
+        assert self._final is not None
+        squares = np.square(self._final)
+        return lanes.from_tiles(squares[:, ::2] + squares[:, 1::2], len(self._batch))
+
     def gradient(self, cotangents: np.ndarray) -> Gradient:
         """Pull back a number's derivatives by `values`, or by `states` as ∂/∂Re + i·∂/∂Im."""
         batch, program = self._batch, self._program

@@ -1,0 +1,190 @@
+"""Compiling one quantum function, an encoding or a layer of an ansatz, to gates and angles.
+
+The function always sees the argument of one row or one layer, so it need not broadcast.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pennylane as qp
+import torch
+
+from pl_qtsne.circuits.gates import ROTATIONS, Gate, as_gate, decompose, operators
+from pl_qtsne.errors import CircuitError
+
+QuantumFunction = Callable[..., Any]
+
+# Large and small probes of both signs expose a clamp, a modulus or a weak curvature.
+_PROBE_SCALES = (1e-3, 0.3, 1.0, 3.0, 10.0, 100.0, 1e4)
+_PROBES_PER_SCALE = 8
+
+
+class Group(NamedTuple):
+    """The arguments for which a block has the same gates."""
+
+    members: list[int] | None  # None for all of them
+    gates: tuple[Gate, ...]
+    angles: torch.Tensor  # (members, slots)
+    moves: np.ndarray  # (slots,), False where an angle is known to be constant
+
+
+@dataclass(frozen=True, eq=False)
+class AffineBlock:
+    """Fixed gates with angles = argument · matrix + offsets. It is a quantum function itself."""
+
+    name: str
+    gates: tuple[Gate, ...]
+    matrix: torch.Tensor
+    offsets: torch.Tensor
+
+    def groups(self, arguments: torch.Tensor) -> list[Group]:
+        """The gates and angles for (count, size) flattened arguments."""
+        angles = torch.addmm(self.offsets, arguments, self.matrix)
+        return [Group(None, self.gates, angles, self.matrix.numpy().any(axis=0))]
+
+    def __call__(self, argument: torch.Tensor, wires: Sequence[int]) -> None:
+        operators(self.gates, argument.reshape(-1) @ self.matrix + self.offsets)
+
+    def __repr__(self) -> str:
+        return f"<compiled {self.name}>"
+
+
+@dataclass(frozen=True, eq=False)
+class TracedBlock:
+    """A function that computes with its argument or branches on it, traced at every call."""
+
+    role: str  # "encoding" or "ansatz"
+    function: QuantumFunction
+    shape: tuple[int, ...]
+    n_wires: int
+
+    def groups(self, arguments: torch.Tensor) -> list[Group]:
+        """The gates and angles for (count, size) flattened arguments."""
+        together = self.trace_together(arguments)
+        if together is not None:
+            return [together]
+        traces: dict[tuple[Gate, ...], dict[int, torch.Tensor]] = defaultdict(dict)
+        for member, argument in enumerate(arguments):
+            gates, angles = self.trace(argument)
+            traces[gates][member] = angles
+        return [
+            _group(list(found), gates, torch.stack(list(found.values())))
+            for gates, found in traces.items()
+        ]
+
+    def trace_together(self, arguments: torch.Tensor) -> Group | None:
+        """One trace for all arguments, or None if the function reads their values."""
+        found = []
+
+        def angles_of(argument: torch.Tensor) -> torch.Tensor:
+            gates, angles = self.trace(argument)
+            found.append(gates)
+            return angles
+
+        try:
+            angles = torch.vmap(angles_of)(arguments)
+        except CircuitError:
+            return None  # if the function itself is at fault, tracing it alone will say so
+        return _group(None, found[0], angles)
+
+    def trace(self, argument: torch.Tensor) -> tuple[tuple[Gate, ...], torch.Tensor]:
+        """The gates and angles for one argument."""
+        try:
+            with qp.QueuingManager.stop_recording():
+                tape = qp.tape.make_qscript(self.queue)(argument)
+                steps = decompose(tape, varies=torch.is_tensor).operations
+        except Exception as error:
+            raise self.refusal(
+                f"failed on a torch tensor of shape {self.shape} and {self.n_wires} wires "
+                f"({type(error).__name__}: {error}). It is called as f(argument, wires=wires), "
+                "and must compute with qp.math or torch, not NumPy"
+            ) from error
+        if tape.measurements:
+            raise self.refusal("measures. Apply gates only, and pass readouts as observables")
+        if strangers := [wire for wire in tape.wires if wire not in range(self.n_wires)]:
+            raise self.refusal(f"acts on wires {strangers}, not among 0 to {self.n_wires - 1}")
+        gates, angles = [], []
+        for operator in steps:
+            if operator.batch_size is not None:
+                raise self.refusal(f"gives {operator.name} an array where one angle belongs")
+            if operator.name == "GlobalPhase":
+                continue
+            gate = as_gate(operator, slot=len(angles))
+            gates.append(gate._replace(wires=tuple(map(int, gate.wires))))
+            if operator.name in ROTATIONS:
+                angles.append(torch.as_tensor(operator.data[0], dtype=torch.float64))
+        return tuple(gates), torch.stack(angles) if angles else argument[:0]
+
+    def queue(self, argument: torch.Tensor) -> None:
+        """Call the function on one flattened argument."""
+        self.function(argument.reshape(self.shape), wires=list(range(self.n_wires)))
+
+    def refusal(self, reason: str) -> CircuitError:
+        return CircuitError(f"The {self.role} {name_of(self.function)} {reason}.")
+
+
+Block = AffineBlock | TracedBlock
+
+
+def name_of(function: QuantumFunction) -> str:
+    """What to call a function, a template or a partial of either in a message."""
+    if isinstance(function, AffineBlock):
+        return function.name
+    function = getattr(function, "func", function)
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def _group(members: list[int] | None, gates: tuple[Gate, ...], angles: torch.Tensor) -> Group:
+    return Group(members, gates, angles, np.ones(angles.shape[1], dtype=bool))
+
+
+@torch.enable_grad()
+def compile_block(traced: TracedBlock, differentiable: bool) -> Block:
+    """The affine form of a function if it has one, and otherwise the function to trace."""
+    size = math.prod(traced.shape)
+    if isinstance(traced.function, AffineBlock) and len(traced.function.matrix) == size:
+        return traced.function
+    rng = np.random.default_rng(0)
+    scales = np.repeat(_PROBE_SCALES, _PROBES_PER_SCALE)[:, None]
+    probes = torch.from_numpy(scales * rng.uniform(-1, 1, (len(scales), size)))
+    second = torch.from_numpy(rng.uniform(0.1, 0.9, size)).requires_grad_(differentiable)
+    gates, angles = traced.trace(second)
+    gates_again, angles_again = traced.trace(second)
+    if gates != gates_again or not torch.allclose(angles, angles_again, 0, 0, equal_nan=True):
+        raise traced.refusal("gives another circuit on each call. Fix its random choices")
+
+    basis = torch.cat([probes.new_zeros(1, size), torch.eye(size, dtype=torch.float64)])
+    group = traced.trace_together(torch.cat([basis, probes]))
+    if group is not None and group.gates == gates:
+        offsets, at_units, at_probes = group.angles.detach().split([1, size, len(probes)])
+        block = AffineBlock(name_of(traced.function), gates, at_units - offsets, offsets[0].clone())
+        error = (block.groups(probes)[0].angles - at_probes).abs().numpy()
+        if (error <= 1e-13 * np.maximum(scales, 1) * size).all():
+            return block
+    if differentiable:
+        _require_gradient(traced, second, gates, angles)
+    return traced
+
+
+def _require_gradient(
+    traced: TracedBlock, argument: torch.Tensor, gates: tuple[Gate, ...], angles: torch.Tensor
+) -> None:
+    """Refuse a function whose angles move with its argument in a way that torch cannot see."""
+    step = 1e-6 * torch.linspace(1, 2, len(argument), dtype=torch.float64)
+    (gates_up, up), (gates_down, down) = (traced.trace(argument + s * step) for s in (1, -1))
+    if not gates == gates_up == gates_down:
+        return
+    mix = torch.linspace(1, 2, len(angles), dtype=torch.float64)
+    measured = float((up - down).detach() @ mix / 2)
+    predicted = 0.0
+    if angles.requires_grad:
+        predicted = float(torch.autograd.grad(angles @ mix, argument)[0] @ step)
+    if abs(measured - predicted) > 1e-3 * abs(measured) + 1e-12:
+        raise traced.refusal(
+            "hides its argument from torch's gradient, as float(), .item(), .detach() and the "
+            "math module do. Compute with qp.math or torch"
+        )

@@ -1,0 +1,190 @@
+"""The model's circuit: an encoding and layers of an ansatz, compiled to batches."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from pl_qtsne.circuits.batch import Structure
+from pl_qtsne.circuits.blocks import Group, QuantumFunction, TracedBlock, compile_block, name_of
+from pl_qtsne.circuits.gates import Gate, commuting_paulis, operators
+from pl_qtsne.circuits.library import paper_layer
+from pl_qtsne.circuits.light_cone import without_idle_gates
+from pl_qtsne.circuits.readouts import Word
+from pl_qtsne.errors import CircuitError, InputError, require_count
+
+_Gates = tuple[Gate, ...]
+
+
+class Angles(NamedTuple):
+    """A batch whose angles are still torch tensors."""
+
+    rows: np.ndarray | None  # None for all of them
+    structure: Structure
+    shared: torch.Tensor
+    varying: torch.Tensor
+    moves: np.ndarray  # for each slot, False where the angle is known to be constant
+
+
+class LayeredCircuit:
+    """U = V(θ_L) E(x_L) ⋯ V(θ_1) E(x_1), or with only the first E if `reupload` is off.
+
+    `inputs` have shape (rows, n_uploads, n_inputs) and `weights` (n_layers, *weight_shape).
+    """
+
+    def __init__(
+        self,
+        n_qubits: int,
+        n_inputs: int,
+        n_layers: int,
+        encoding: QuantumFunction,
+        ansatz: QuantumFunction,
+        weight_shape: int | Sequence[int] | None,
+        reupload: bool,
+        differentiate_inputs: bool,
+    ) -> None:
+        for role, function in (("encoding", encoding), ("ansatz", ansatz)):
+            if not callable(function):
+                raise InputError(
+                    f"{role} must be a quantum function or a template, but it is {function!r}."
+                )
+        self.n_qubits, self.n_inputs, self.n_layers = n_qubits, n_inputs, n_layers
+        self.n_uploads = n_layers if reupload else 1
+        ansatz, self.weight_shape = _with_shape(ansatz, weight_shape, n_qubits)
+        self._source = (
+            TracedBlock("encoding", encoding, (n_inputs,), n_inputs),
+            TracedBlock("ansatz", ansatz, self.weight_shape, n_qubits),
+        )
+        self.encoding = compile_block(self._source[0], differentiate_inputs)
+        self.ansatz = compile_block(self._source[1], differentiable=True)
+
+    def queue(self, inputs: torch.Tensor, weights: torch.Tensor) -> None:
+        """Apply the quantum functions themselves, to one row of inputs or to a batch."""
+        for layer in range(self.n_layers):
+            if layer < self.n_uploads and inputs.ndim == 2:
+                self._source[0].queue(inputs[layer])
+            elif layer < self.n_uploads:
+                group, *others = self.encoding.groups(inputs[:, layer])
+                if others:
+                    raise CircuitError("The encoding branches, so pass one row at a time.")
+                operators(group.gates, group.angles.T)
+            self._source[1].queue(weights[layer])
+
+    def angles(
+        self, inputs: torch.Tensor, weights: torch.Tensor, words: tuple[Word, ...]
+    ) -> list[Angles]:
+        """The batches that run these inputs: one, unless the encoding branches."""
+        [(_, layers, shared, shared_moves)] = _sequences(
+            self.ansatz.groups(weights.flatten(1)), 1, self.n_layers
+        )
+        groups = self.encoding.groups(inputs.flatten(0, 1))
+        return [
+            Angles(
+                rows,
+                _assemble(self.n_qubits, uploads, layers, words),
+                shared[0],
+                varying,
+                np.concatenate([shared_moves, moves]),
+            )
+            for rows, uploads, varying, moves in _sequences(groups, len(inputs), self.n_uploads)
+        ]
+
+    @torch.no_grad()
+    def unread_inputs(self, weights: torch.Tensor, words: tuple[Word, ...]) -> list[int]:
+        """The inputs that change no gate within the light cone of any word."""
+        base = np.random.default_rng(0).uniform(-1, 1, (2, self.n_uploads, self.n_inputs))
+        unread = []
+        for column in range(self.n_inputs):
+            probes = np.repeat(base[:, None], 3, axis=1)
+            probes[:, 1, :, column], probes[:, 2, :, column] = -1, 1
+            seen: list[set[Any]] = [set(), set()]
+            for batch in self.angles(torch.from_numpy(probes).flatten(0, 1), weights, words):
+                gates = _effective_gates(batch.structure)
+                slots = np.array([gate.slot for gate in gates if gate.slot is not None], dtype=int)
+                columns = slots[slots >= len(batch.shared)] - len(batch.shared)
+                rows = range(6) if batch.rows is None else batch.rows
+                for row, angles in zip(rows, batch.varying.numpy(), strict=True):
+                    seen[row // 3].add((gates, angles[columns].tobytes()))
+            if all(len(circuits) == 1 for circuits in seen):
+                unread.append(column)
+        return unread
+
+
+def _effective_gates(structure: Structure) -> _Gates:
+    """The gates in a light cone, less those that only put a phase on wires still in |0⟩."""
+    stirred: set[int] = set()
+    gates = []
+    for gate in without_idle_gates(structure).gates:
+        if stirred & set(gate.wires) or any("Z" not in p for p in commuting_paulis(gate.kind)):
+            stirred.update(gate.wires)
+            gates.append(gate)
+    return tuple(gates)
+
+
+def _sequences(
+    groups: list[Group], n_rows: int, length: int
+) -> list[tuple[np.ndarray | None, tuple[_Gates, ...], torch.Tensor, np.ndarray]]:
+    """Read a block's groups as rows of `length` calls each, and gather the rows that are alike."""
+    if len(groups) == 1:
+        _, gates, angles, moves = groups[0]
+        by_row = angles.reshape(n_rows, length * len(moves))
+        return [(None, (gates,) * length, by_row, np.concatenate([moves] * length))]
+    group_of, place = np.empty((2, n_rows * length), dtype=int)
+    for k, group in enumerate(groups):
+        group_of[group.members], place[group.members] = k, range(len(group.angles))
+    patterns, pattern_of = np.unique(group_of.reshape(n_rows, length), axis=0, return_inverse=True)
+    found: list[Any] = []
+    for k, pattern in enumerate(patterns):
+        rows = np.flatnonzero(pattern_of == k)
+        calls = [groups[index] for index in pattern]
+        parts = [call.angles[place[rows * length + j]] for j, call in enumerate(calls)]
+        moves = np.concatenate([call.moves for call in calls])
+        found.append((rows, tuple(call.gates for call in calls), torch.cat(parts, dim=1), moves))
+    return found
+
+
+@lru_cache(maxsize=256)
+def _assemble(
+    n_qubits: int, uploads: tuple[_Gates, ...], layers: tuple[_Gates, ...], words: tuple[Word, ...]
+) -> Structure:
+    """Interleave the blocks. The ansatz's slots come first, since all rows share them."""
+    n_slots = 0
+    blocks = []
+    for block in layers + uploads:
+        blocks.append([g if g.slot is None else g._replace(slot=g.slot + n_slots) for g in block])
+        n_slots += sum(gate.slot is not None for gate in block)
+    gates = []
+    for k in range(len(layers)):
+        gates += (blocks[len(layers) + k] if k < len(uploads) else []) + blocks[k]
+    return Structure(n_qubits, tuple(gates), words)
+
+
+def _with_shape(
+    ansatz: QuantumFunction, given: int | Sequence[int] | None, n_qubits: int
+) -> tuple[QuantumFunction, tuple[int, ...]]:
+    """The ansatz as a function of one array, and that array's shape."""
+    if given is not None:
+        sizes = given if isinstance(given, Sequence) else [given]
+        return ansatz, tuple(require_count("Each size in weight_shape", size) for size in sizes)
+    if ansatz is paper_layer:
+        return ansatz, (2, n_qubits, 2)
+    try:
+        shape = getattr(ansatz, "func", ansatz).shape(1, n_qubits)  # type: ignore[union-attr]
+    except (AttributeError, TypeError):
+        raise InputError(
+            f"The ansatz {name_of(ansatz)} needs weight_shape, the shape of one layer's weights: "
+            f"weight_shape=({n_qubits},) gives each wire one weight."
+        ) from None
+    if not isinstance(shape, list):
+        return ansatz, tuple(shape)
+    return partial(_split_weights, ansatz, shape), (sum(map(math.prod, shape)),)
+
+
+def _split_weights(
+    template: QuantumFunction, shapes: list[tuple[int, ...]], weights: torch.Tensor, wires: Any
+) -> None:
+    parts = weights.split([math.prod(shape) for shape in shapes])
+    template(*map(torch.reshape, parts, shapes), wires=wires)

@@ -1,0 +1,56 @@
+"""What every device offers to the model: the words of a batch, and their gradient."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from pennylane.devices import Device
+
+from pl_qtsne.circuits.batch import Batch, row_chunks
+from pl_qtsne.circuits.light_cone import without_idle_gates
+from pl_qtsne.circuits.readouts import settings_for
+from pl_qtsne.devices.shift import shift_gradient
+
+# From d/d(words) and a mask of the slots that are wanted, to d/d(shared) and d/d(varying).
+Pullback = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
+class Runner(ABC):
+    """Runs batches on one PennyLane device."""
+
+    def __init__(self, device: Device, rng: np.random.Generator) -> None:
+        self.device, self.rng = device, rng
+
+    @property
+    def only_samples(self) -> bool:
+        """Whether the device needs shots."""
+        return bool(self.device.shots)
+
+    def run(self, batch: Batch) -> np.ndarray:
+        """<word> for each row and word: exact, or from fresh shots if the batch has shots."""
+        if batch.shots is None:
+            return self._exact(batch)
+        words = batch.structure.words
+        values = np.empty((len(batch), len(words)))
+        for setting in settings_for(words):
+            read = batch.structure._replace(words=tuple(words[k] for k in setting.members))
+            gates = without_idle_gates(read).gates + setting.rotations
+            rotated = replace(batch, structure=read._replace(gates=gates, words=()))
+            for rows in row_chunks(len(batch), 2**read.n_wires):
+                frequencies = self._frequencies(rotated.take(rows), setting.wires)
+                values[rows, setting.members] = setting.averages(frequencies, words)
+        return values
+
+    def run_with_pullback(self, batch: Batch) -> tuple[np.ndarray, Pullback]:
+        """`run`, and a function for its gradient. Parameter-shift serves any device."""
+        return self.run(batch), partial(shift_gradient, self.run, batch)
+
+    @abstractmethod
+    def _exact(self, batch: Batch) -> np.ndarray:
+        """The exact words of a batch without shots."""
+
+    @abstractmethod
+    def _frequencies(self, batch: Batch, wires: list[int]) -> np.ndarray:
+        """How often each outcome of Z on `wires` comes up in each row's shots."""

@@ -1,0 +1,117 @@
+"""The affinities P of the data (Eqs. 1 and 2)."""
+
+import math
+from typing import Any
+
+import torch
+
+from pl_qtsne.cpu.memory import require_memory
+from pl_qtsne.errors import InputError, TooLargeError, require_positive
+from pl_qtsne.nn.tensors import as_matrix, require_finite
+
+MAX_POINTS = 30_000
+_ENTRIES_AT_ONCE = 2**18  # the search runs on blocks of rows that stay in the cache
+_MAX_STEPS = 100
+_ENTROPY_TOLERANCE = 1e-10
+_MAX_EXPONENT = 200.0  # smaller affinities would become subnormal numbers, which are slow
+_MAX_LOG_PRECISION = 80.0  # reached only where more points tie than the perplexity has room for
+
+
+class PerplexityAffinity(torch.nn.Module):
+    """p_ij = (p_j|i + p_i|j) / 2N, with p_j|i ∝ exp(−d_ij² / 2σ_i²).
+
+    Each σ_i makes the perplexity of row i equal to `perplexity`. P is a training target, so it
+    carries no gradient.
+
+    Args:
+        perplexity: The effective number of neighbours. "auto" is 30, or a third of the other
+            points where there are fewer than 91.
+        precomputed: Whether the input is a matrix of unsquared distances, and not points.
+    """
+
+    def __init__(self, perplexity: float | str = "auto", precomputed: bool = False) -> None:
+        super().__init__()
+        self.perplexity, self.precomputed = perplexity, precomputed
+
+    def perplexity_for(self, n_points: int) -> float:
+        """The perplexity that `n_points` get. Refuses a number of points that cannot be served."""
+        if n_points < 3:
+            raise InputError(f"A map needs at least 3 rows, but the data has {n_points} sample(s).")
+        if n_points > MAX_POINTS:
+            raise TooLargeError(
+                f"The data has {n_points:,} rows, and a fit takes at most {MAX_POINTS:,}. Fit a "
+                "random subset, then place all rows with transform."
+            )
+        if self.perplexity == "auto":
+            return min(30.0, max((n_points - 1) / 3, 1.5))
+        perplexity = require_positive("perplexity", self.perplexity)
+        if not 1 <= perplexity < n_points - 1:
+            raise InputError(
+                f"perplexity must be at least 1 and below {n_points - 1} for {n_points} rows, but "
+                f"it is {perplexity:g}. Change it, or leave it at 'auto'."
+            )
+        return perplexity
+
+    @torch.no_grad()
+    def forward(self, x: Any) -> torch.Tensor:
+        """The (N, N) matrix P, in double precision, which sums to 1."""
+        data = as_matrix("x", x).detach()
+        n_points = len(data)
+        entropy = math.log(self.perplexity_for(n_points))
+        require_finite("x", data.numpy())
+        if self.precomputed and (data.shape[1] != n_points or data.min() < 0):
+            raise InputError(
+                "Precomputed distances must be a square matrix without negative entries, but x "
+                f"has shape {tuple(data.shape)} and a least entry of {data.min():g}."
+            )
+        require_memory(9 * n_points**2, f"A fit of {n_points:,} rows", "Fit a random subset.")
+        if not self.precomputed:
+            data = data - data.median(dim=0).values
+        data = data / data.abs().max().clamp_min(1e-300)  # so that squares cannot overflow
+
+        affinities = data.new_empty(n_points, n_points)
+        step = max(1, _ENTRIES_AT_ONCE // n_points)
+        for start in range(0, n_points, step):
+            distances = data[start : start + step]
+            if not self.precomputed:
+                # The matrix-product form gives duplicate rows a distance that is not zero.
+                distances = torch.cdist(distances, data, compute_mode="donot_use_mm_for_euclid_dist")
+            affinities[start : start + step] = _conditional(distances**2, start, entropy)
+        for start in range(0, n_points, step):  # in place, since P may take gigabytes
+            rows = slice(start, start + step)
+            joint = (affinities[rows, start:] + affinities[start:, rows].T) / (2 * n_points)
+            affinities[rows, start:], affinities[start:, rows] = joint, joint.T
+        return affinities.to(x.device) if torch.is_tensor(x) else affinities
+
+
+def _conditional(squared: torch.Tensor, first_row: int, entropy: float) -> torch.Tensor:
+    """Rows of p_j|i, by Newton's method on log(1/2σ²) within a bracket, for all rows at once."""
+    squared.diagonal(first_row).fill_(math.inf)
+    squared -= squared.min(dim=1, keepdim=True).values
+    squared.diagonal(first_row).zero_()
+    squared /= squared.mean(dim=1, keepdim=True).clamp_min(1e-300)
+
+    result = torch.empty_like(squared)
+    active = torch.arange(len(squared))
+    guess = squared.new_full((len(squared),), 2.0)
+    low, high = guess - _MAX_LOG_PRECISION, guess + _MAX_LOG_PRECISION
+    for _ in range(_MAX_STEPS):
+        exponents = (squared[active] * guess.exp()[:, None]).clamp_max_(_MAX_EXPONENT)
+        weights = exponents.neg().exp_()
+        weights[torch.arange(len(active)), active + first_row] = 0
+        total = weights.sum(dim=1)
+        weights /= total[:, None]
+        result[active] = weights
+        weights *= exponents
+        mean = weights.sum(dim=1)
+        variance = weights.mul_(exponents).sum(dim=1) - mean**2  # minus the entropy's slope
+        excess = total.log() + mean - entropy
+
+        low, high = torch.where(excess > 0, guess, low), torch.where(excess > 0, high, guess)
+        newton = guess + (excess / variance.clamp_min(1e-300)).clamp(-4, 4)
+        guess = torch.where((low < newton) & (newton < high), newton, (low + high) / 2)
+        open_ = (excess.abs() > _ENTROPY_TOLERANCE) & (high - low > 1e-12)
+        active, guess, low, high = active[open_], guess[open_], low[open_], high[open_]
+        if not len(active):
+            break
+    return result

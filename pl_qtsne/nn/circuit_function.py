@@ -1,0 +1,47 @@
+"""The bridge from torch's graph to a runner and back."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch.autograd.function import once_differentiable
+
+from pl_qtsne.circuits.batch import Batch
+from pl_qtsne.circuits.layered import Angles
+from pl_qtsne.devices.runner import Runner
+
+
+def expectations(batches: list[Angles], runner: Runner, shots: int | None) -> torch.Tensor:
+    """<word> for each row and word, in the order of the rows, with its gradient."""
+    values = [_run(angles, runner, shots) for angles in batches]
+    if len(batches) == 1:
+        return values[0]
+    return torch.cat(values)[np.argsort(np.concatenate([angles.rows for angles in batches]))]
+
+
+def _run(angles: Angles, runner: Runner, shots: int | None) -> torch.Tensor:
+    batch = Batch(
+        angles.structure,
+        angles.shared.detach().numpy(),
+        angles.varying.detach().numpy(),
+        shots=None if shots is None else np.full(len(angles.varying), shots),
+    )
+    needed = [angles.shared.requires_grad, angles.varying.requires_grad]
+    if not any(needed):
+        return torch.from_numpy(runner.run(batch))
+    wanted = angles.moves & np.repeat(needed, [len(batch.shared), batch.varying.shape[1]])
+    return _Circuit.apply(angles.shared, angles.varying, runner, batch, wanted)
+
+
+class _Circuit(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, _: Any, __: Any, runner: Runner, batch: Batch, wanted: np.ndarray) -> Any:
+        values, ctx.pullback = runner.run_with_pullback(batch)
+        ctx.wanted = wanted
+        return torch.from_numpy(values)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, upstream: torch.Tensor) -> Any:
+        by_shared, by_varying = ctx.pullback(upstream.numpy(), ctx.wanted)
+        return torch.from_numpy(by_shared), torch.from_numpy(by_varying), None, None, None

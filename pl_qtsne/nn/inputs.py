@@ -1,0 +1,45 @@
+"""The classical layer between a table's columns and the encoding's inputs."""
+
+import math
+
+import numpy as np
+import torch
+
+
+class InputLayer(torch.nn.Module):
+    """Gives each upload its inputs: each column times a weight, or a linear mix of all columns.
+
+    Columns are mixed only when there are more of them than inputs. The mix starts from one run of
+    neighbouring columns for each input, and is always trained.
+    """
+
+    lowest: torch.Tensor
+    highest: torch.Tensor
+
+    def __init__(self, n_features: int, n_inputs: int, n_uploads: int, train: bool) -> None:
+        super().__init__()
+        self.mixes = n_features > n_inputs
+        self._shape = (n_uploads, n_inputs)
+        weight = torch.ones(self._shape, dtype=torch.float64)
+        if self.mixes:
+            weight = weight.new_zeros(n_features, *self._shape)
+            for k, run in enumerate(np.array_split(np.arange(n_features), n_inputs)):
+                weight[run, :, k] = 1 / math.sqrt(len(run))
+        self.weight = torch.nn.Parameter(weight, requires_grad=train or self.mixes)
+        self.register_buffer("lowest", weight.new_full(self._shape, -math.inf))
+        self.register_buffer("highest", weight.new_full(self._shape, math.inf))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        """Inputs of shape (rows, uploads, inputs), held within their limits outside training."""
+        inputs = self._unlimited(x)
+        return inputs if self.training else inputs.clamp(self.lowest, self.highest)
+
+    @torch.no_grad()
+    def limit_to(self, x: torch.Tensor) -> None:
+        """Keep later inputs within the range of these rows', since angles wrap round."""
+        self.lowest, self.highest = self._unlimited(x).aminmax(dim=0)
+
+    def _unlimited(self, x: torch.Tensor) -> torch.Tensor:
+        if self.mixes:
+            return (x @ self.weight.flatten(1)).unflatten(1, self._shape)
+        return x[:, None] * self.weight

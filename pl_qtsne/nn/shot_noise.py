@@ -1,0 +1,36 @@
+"""How much shots would scatter a map, from exact or measured expectation values."""
+
+from itertools import combinations_with_replacement
+
+import torch
+
+from pl_qtsne.circuits.readouts import Word, settings_for
+
+
+class ShotVariance:
+    """Var(Σ_s h_s P_s) in one shot = Σ_st h_s h_t (<P_s P_t> − <P_s><P_t>).
+
+    The sum runs over the words that one setting reads. Those come from the same shots, and their
+    correlation matters, since a trained head subtracts wires that move together.
+    """
+
+    def __init__(self, words: tuple[Word, ...]) -> None:
+        pairs = [
+            pair
+            for setting in settings_for(words)
+            for pair in combinations_with_replacement(setting.members, 2)
+        ]
+        products = [tuple(sorted(set(words[s]) ^ set(words[t]))) for s, t in pairs]
+        self.words = tuple(dict.fromkeys([*words, *filter(None, products)]))
+        """What to measure: the given words, then their products."""
+        position = {word: k for k, word in enumerate(self.words)} | {(): len(self.words)}
+        self._left, self._right = torch.tensor(pairs).T
+        self._products = torch.tensor([position[word] for word in products])
+        self._repeats = (2.0 - (self._left == self._right).double())[:, None]
+
+    def __call__(self, values: torch.Tensor, mixing: torch.Tensor) -> torch.Tensor:
+        """(rows, outputs) variances, from the values of `words` and the (words, outputs) h."""
+        moments = torch.nn.functional.pad(values, (0, 1), value=1.0).index_select(1, self._products)
+        means = values.index_select(1, self._left) * values.index_select(1, self._right)
+        weights = mixing.index_select(0, self._left) * mixing.index_select(0, self._right)
+        return ((moments - means) @ (weights * self._repeats)).clamp_min(1e-30)

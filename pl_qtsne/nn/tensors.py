@@ -1,0 +1,28 @@
+"""The one check that every layer makes of its input."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from pl_qtsne.errors import InputError
+
+
+def as_matrix(name: str, values: Any) -> torch.Tensor:
+    """A two-dimensional tensor of doubles on the CPU, still attached to its graph."""
+    tensor = values if torch.is_tensor(values) else torch.tensor(np.ascontiguousarray(values))
+    if tensor.is_complex():
+        raise InputError(f"{name} must be real, but it holds complex numbers.")
+    if tensor.ndim != 2:
+        raise InputError(f"{name} must have rows and columns, but has shape {tuple(tensor.shape)}.")
+    return tensor.to("cpu", torch.float64)
+
+
+def require_finite(name: str, matrix: np.ndarray) -> None:
+    """Refuse NaN and infinity, naming the first place."""
+    if not np.isfinite(matrix).all():
+        row, column = np.argwhere(~np.isfinite(matrix))[0]
+        raise InputError(
+            f"{name} must be finite, but row {row}, column {column} is {matrix[row, column]}. "
+            "Drop or fill such rows first."
+        )
