@@ -14,6 +14,7 @@ import pennylane as qp
 import torch
 
 from pl_qtsne.circuits.gates import ROTATIONS, Gate, as_gate, decompose, operators
+from pl_qtsne.cpu.linear import linear
 from pl_qtsne.errors import CircuitError
 
 QuantumFunction = Callable[..., Any]
@@ -43,7 +44,7 @@ class AffineBlock:
 
     def groups(self, arguments: torch.Tensor) -> list[Group]:
         """The gates and angles for (count, size) flattened arguments."""
-        angles = torch.addmm(self.offsets, arguments, self.matrix)
+        angles = linear(arguments, self.matrix, self.offsets)
         return [Group(None, self.gates, angles, self.matrix.numpy().any(axis=0))]
 
     def __call__(self, argument: torch.Tensor, wires: Sequence[int]) -> None:

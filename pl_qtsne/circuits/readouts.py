@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +39,12 @@ class Readouts:
         coefficients = np.array([[terms.get(word, 0.0) for terms in sums] for word in words])
         offsets = np.array([terms.get((), 0.0) for terms in sums])
         return cls(words, coefficients.reshape(len(words), len(sums)), offsets)
+
+    @cached_property
+    def are_words(self) -> bool:
+        """Whether readout k is simply word k."""
+        identity = np.eye(len(self.offsets))
+        return np.array_equal(self.coefficients, identity) and not self.offsets.any()
 
     def observables(self) -> list[Operator]:
         """The readouts as PennyLane observables."""

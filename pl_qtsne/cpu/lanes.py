@@ -5,6 +5,7 @@ LLVM turns each operation into the widest instructions that the processor has. A
 rest take either, so one kernel serves both a tile of eight rows and a single row.
 """
 
+import ctypes
 import math
 import operator
 from collections.abc import Callable
@@ -48,7 +49,7 @@ def empty(shape: tuple[int, ...], width: int = WIDTH) -> np.ndarray:
     """An array of vectors that starts on a cache line, or of plain doubles if `width` is 1."""
     size = math.prod(shape) * width
     raw = np.empty(size + WIDTH)
-    start = -raw.ctypes.data % 64 // 8
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % 64 // 8
     return raw[start : start + size].reshape(shape if width == 1 else (*shape, width))
 
 

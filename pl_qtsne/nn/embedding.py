@@ -15,6 +15,7 @@ from pl_qtsne.circuits.blocks import QuantumFunction
 from pl_qtsne.circuits.layered import LayeredCircuit
 from pl_qtsne.circuits.library import paper_layer, ry_encoding, x_readouts
 from pl_qtsne.circuits.readouts import Readouts, Word
+from pl_qtsne.cpu.linear import linear
 from pl_qtsne.devices.selection import runner_for
 from pl_qtsne.errors import CircuitError, InputError, require_count, require_positive
 from pl_qtsne.nn.circuit_function import expectations
@@ -95,16 +96,16 @@ class QuantumEmbedding(torch.nn.Module):
         if self.training and self.train_shots and self.shots is None:
             y, variance = self.with_variance(x)
             noise = torch.from_numpy(self.rng.standard_normal(y.shape))
-            y = y + (variance / self.train_shots).sqrt() * noise
+            y = y + (self.train_shots / variance).rsqrt() * noise
         else:
-            y = self._readouts(self._measure(x, self.readouts.words)) @ self.head
+            y = self._through_head(self._measure(x, self.readouts.words))
         return y.to(x) if torch.is_tensor(x) and x.is_floating_point() else y
 
     def with_variance(self, x: Any) -> tuple[torch.Tensor, torch.Tensor]:
         """The map, and the variance that each of its coordinates has in a single shot."""
         values = self._measure(x, self._shot_variance.words)
-        y = self._readouts(values[:, : len(self.readouts.words)]) @ self.head
-        mixing = torch.from_numpy(self.readouts.coefficients) @ self.head
+        y = self._through_head(values[:, : len(self.readouts.words)])
+        mixing = linear(torch.from_numpy(self.readouts.coefficients), self.head)
         return y, self._shot_variance(values, mixing)
 
     def on(
@@ -139,9 +140,11 @@ class QuantumEmbedding(torch.nn.Module):
         batches = self.circuit.angles(self.inputs(rows), self.weights, words)
         return expectations(batches, self.runner, self.shots)
 
-    def _readouts(self, values: torch.Tensor) -> torch.Tensor:
-        offsets, coefficients = self.readouts.offsets, self.readouts.coefficients
-        return torch.addmm(torch.from_numpy(offsets), values, torch.from_numpy(coefficients))
+    def _through_head(self, values: torch.Tensor) -> torch.Tensor:
+        if not self.readouts.are_words:
+            offsets, coefficients = self.readouts.offsets, self.readouts.coefficients
+            values = linear(values, torch.from_numpy(coefficients), torch.from_numpy(offsets))
+        return linear(values, self.head)
 
     @cached_property
     def _shot_variance(self) -> ShotVariance:

@@ -5,6 +5,8 @@ import math
 import numpy as np
 import torch
 
+from pl_qtsne.cpu.linear import linear
+
 
 class InputLayer(torch.nn.Module):
     """Gives each upload its inputs: each column times a weight, or a linear mix of all columns.
@@ -41,5 +43,5 @@ class InputLayer(torch.nn.Module):
 
     def _unlimited(self, x: torch.Tensor) -> torch.Tensor:
         if self.mixes:
-            return (x @ self.weight.flatten(1)).unflatten(1, self._shape)
+            return linear(x, self.weight.flatten(1)).unflatten(1, self._shape)
         return x[:, None] * self.weight

@@ -5,6 +5,7 @@ from itertools import combinations_with_replacement
 import torch
 
 from pl_qtsne.circuits.readouts import Word, settings_for
+from pl_qtsne.cpu.linear import linear
 
 
 class ShotVariance:
@@ -33,4 +34,4 @@ class ShotVariance:
         moments = torch.nn.functional.pad(values, (0, 1), value=1.0).index_select(1, self._products)
         means = values.index_select(1, self._left) * values.index_select(1, self._right)
         weights = mixing.index_select(0, self._left) * mixing.index_select(0, self._right)
-        return ((moments - means) @ (weights * self._repeats)).clamp_min(1e-30)
+        return linear(moments - means, weights * self._repeats).clamp_min(1e-30)

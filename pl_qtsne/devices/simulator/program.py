@@ -40,7 +40,7 @@ class Program(NamedTuple):
     n_wires: int
     phase: float
     phase_rates: dict[int, float]
-    n_spare: int  # working items that the largest matrix needs
+    table_size: int  # two items for each turn, then room for the largest matrix to work in
     work: int  # roughly, the vector operations of one forward pass
 
 
@@ -62,10 +62,10 @@ def lower(structure: Structure, from_zero: bool) -> Program:
         np.array(builder.offsets, dtype=np.int64),
         np.array(words, dtype=np.int64).reshape(-1, 2),
     )
-    n_spare = 2 * max((step[3] for step in steps if step[0] == MATRIX), default=0)
+    size = 2 * len(builder.slots) + 2 * max((s[3] for s in steps if s[0] == MATRIX), default=0)
     work = 8 * sum(step[1] for step in steps) + 60 * len(builder.slots)
     work += 4 * len(words) << structure.n_wires
-    return Program(code, structure.n_wires, builder.phase, builder.phase_rates, n_spare, work)
+    return Program(code, structure.n_wires, builder.phase, builder.phase_rates, size, work)
 
 
 class _Step(NamedTuple):

@@ -96,13 +96,13 @@ class Simulation:
 
         def sweep(start: int, stop: int) -> None:
             adjoint = self._new_states(1) if adjoints is None else adjoints[start:stop]
-            spare = lanes.empty((program.n_spare,), self._width)
+            table = lanes.empty((program.table_size,), self._width)
 
             def undo(tiles: slice, states: np.ndarray) -> None:
                 angles = (self._shared, self._varying[tiles])
                 slopes = (by_shared[tiles], by_varying[tiles])
                 sweeps.backward(
-                    program.code, *angles, states, adjoint, spare, weights[tiles], *slopes
+                    program.code, *angles, states, adjoint, table, weights[tiles], *slopes
                 )
 
             if final is not None:
@@ -140,10 +140,10 @@ class Simulation:
         return final
 
     def _evolve(self, tiles: slice, states: np.ndarray) -> None:
-        spare = lanes.empty((self._program.n_spare,), self._width)
+        table = lanes.empty((self._program.table_size,), self._width)
         angles = (self._shared, self._varying[tiles])
         sweeps.forward(
-            self._program.code, *angles, states, spare, self._from_zero, self._values[tiles]
+            self._program.code, *angles, states, table, self._from_zero, self._values[tiles]
         )
 
     def _new_states(self, n_tiles: int) -> np.ndarray:

@@ -15,28 +15,31 @@ from pl_qtsne.devices.simulator.program import BLOCK, CZ, FIXED, MATRIX, PAULI_R
 
 
 @inlined
-def _cos_sin_of(code: Code, turn: int, shared: np.ndarray, varying: np.ndarray) -> Any:
-    slot = code.slots[turn]
-    if slot < len(shared):
-        return cos_sin(spread(shared[slot] * code.turns[turn, 0], varying))
-    return cos_sin(load(varying, slot - len(shared)) * code.turns[turn, 0])
+def _tabulate(
+    code: Code, shared: np.ndarray, varying: np.ndarray, table: np.ndarray, first_tile: bool
+) -> None:
+    """Put each turn's cosine and sine in `table`. Only the varying ones change between tiles."""
+    for turn in range(len(code.slots)):
+        slot, rate = code.slots[turn], code.turns[turn, 0]
+        if slot >= len(shared):
+            amplitudes.put(table, turn, cos_sin(load(varying, slot - len(shared)) * rate))
+        elif first_tile and slot == FIXED:
+            amplitudes.put(table, turn, (spread(rate, table), spread(1.0, table)))
+        elif first_tile:
+            amplitudes.put(table, turn, cos_sin(spread(shared[slot] * rate, table)))
 
 
 @inlined
-def _quaternion(code: Code, turn: int, shared: np.ndarray, varying: np.ndarray) -> Any:
-    if code.slots[turn] == FIXED:
-        w, scale = spread(code.turns[turn, 0], varying), spread(1.0, varying)
-    else:
-        w, scale = _cos_sin_of(code, turn, shared, varying)
-    return w, scale * code.turns[turn, 1], scale * code.turns[turn, 2], scale * code.turns[turn, 3]
+def _quaternion(code: Code, turn: int, table: np.ndarray) -> Any:
+    w, sine = amplitudes.get(table, turn)
+    return w, sine * code.turns[turn, 1], sine * code.turns[turn, 2], sine * code.turns[turn, 3]
 
 
 @inlined
-def _fused(code: Code, first: int, last: int, shared: np.ndarray, varying: np.ndarray) -> Any:
-    w = spread(1.0, varying)
-    x = y = z = spread(0.0, varying)
-    for turn in range(first, last):
-        a, b, c, d = _quaternion(code, turn, shared, varying)
+def _fused(code: Code, first: int, last: int, table: np.ndarray) -> Any:
+    w, x, y, z = _quaternion(code, first, table)
+    for turn in range(first + 1, last):
+        a, b, c, d = _quaternion(code, turn, table)
         w, x, y, z = (
             a * w - b * x - c * y - d * z,
             a * x + b * w + c * z - d * y,
@@ -54,23 +57,16 @@ def _before_turn(vector: Any, quaternion: Any) -> Any:
     return a + w * p + q * z - r * y, b + w * q + r * x - p * z, c + w * r + p * y - q * x
 
 
-@kernel
-def _entangle(
-    code: Code,
-    step: int,
-    shared: np.ndarray,
-    varying: np.ndarray,
-    state: np.ndarray,
-    spare: np.ndarray,
-    inverse: bool,
-) -> None:
+@inlined
+def _entangle(code: Code, step: int, table: np.ndarray, state: np.ndarray, inverse: bool) -> None:
     """Apply or undo any instruction but a block."""
     opcode, size, a, b, first, last = _instruction(code, step)
     if opcode == PAULI_ROTATION:
-        cosine, sine = _cos_sin_of(code, first, shared, varying)
+        cosine, sine = amplitudes.get(table, first)
         amplitudes.rotate_about_word(state, size, a, b, cosine, sine * (1.0 - 2.0 * inverse))
     elif opcode == MATRIX:
         entries, offsets = code.entries[first:], code.offsets[last : last + b]
+        spare = table[2 * len(code.slots) :]
         amplitudes.multiply(state, spare, size, a, entries, offsets, inverse)
     else:
         amplitudes.controlled_flip(state, size, a, b, opcode == CZ)
@@ -94,22 +90,23 @@ def forward(
     shared: np.ndarray,
     varying: np.ndarray,
     states: np.ndarray,
-    spare: np.ndarray,
+    table: np.ndarray,
     from_zero: bool,
     values: np.ndarray,
 ) -> None:
     """Evolve each tile and read its words. With one tile of `states`, all tiles take turns in it."""
     for tile in range(len(varying)):
-        state, angles = states[tile % len(states)], varying[tile]
+        state = states[tile % len(states)]
+        _tabulate(code, shared, varying[tile], table, tile == 0)
         if from_zero:
             _clear(state)
             store(state, 0, 1.0)
         for step in range(len(code.instructions)):
             opcode, size, bit, _, first, last = _instruction(code, step)
             if opcode == BLOCK:
-                amplitudes.turn(state, size, bit, _fused(code, first, last, shared, angles))
+                amplitudes.turn(state, size, bit, _fused(code, first, last, table))
             else:
-                _entangle(code, step, shared, angles, state, spare, np.bool_(False))
+                _entangle(code, step, table, state, False)
         for word in range(len(code.words)):
             flips, signs = code.words[word, 0], code.words[word, 1]
             overlap = amplitudes.word_overlap(state, state, len(state) >> 1, flips, signs)
@@ -132,7 +129,7 @@ def backward(
     varying: np.ndarray,
     states: np.ndarray,
     adjoints: np.ndarray,
-    spare: np.ndarray,
+    table: np.ndarray,
     cotangents: np.ndarray,
     by_shared: np.ndarray,
     by_varying: np.ndarray,
@@ -142,7 +139,8 @@ def backward(
     λ comes from `cotangents` if the program reads words, and is already in `adjoints` otherwise.
     """
     for tile in range(len(varying)):
-        state, adjoint, angles = states[tile], adjoints[tile % len(adjoints)], varying[tile]
+        state, adjoint = states[tile], adjoints[tile % len(adjoints)]
+        _tabulate(code, shared, varying[tile], table, tile == 0)
         of_shared, of_varying = by_shared[tile], by_varying[tile]
         if len(code.words):
             _clear(adjoint)
@@ -153,7 +151,7 @@ def backward(
         for step in range(len(code.instructions) - 1, -1, -1):
             opcode, size, a, b, first, last = _instruction(code, step)
             if opcode == BLOCK:
-                block = _fused(code, first, last, shared, angles)
+                block = _fused(code, first, last, table)
                 along = amplitudes.turn_back(state, adjoint, size, a, block)
                 for turn in range(last - 1, first - 1, -1):
                     if code.slots[turn] != FIXED:
@@ -161,11 +159,11 @@ def backward(
                         slope = 2.0 * rate * (along[0] * x + along[1] * y + along[2] * z)
                         _credit(code.slots[turn], slope, of_shared, of_varying)
                     if turn > first:
-                        along = _before_turn(along, _quaternion(code, turn, shared, angles))
+                        along = _before_turn(along, _quaternion(code, turn, table))
                 continue
             if opcode == PAULI_ROTATION:
                 overlap = amplitudes.word_overlap(adjoint, state, size, a, b)
                 slope = 2.0 * code.turns[first, 0] * overlap[1]
                 _credit(code.slots[first], slope, of_shared, of_varying)
-            _entangle(code, step, shared, angles, state, spare, np.bool_(True))
-            _entangle(code, step, shared, angles, adjoint, spare, np.bool_(True))
+            _entangle(code, step, table, state, True)
+            _entangle(code, step, table, adjoint, True)
