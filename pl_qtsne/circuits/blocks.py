@@ -122,7 +122,11 @@ class TracedBlock:
 
     def queue(self, argument: torch.Tensor) -> None:
         """Call the function on one flattened argument."""
-        self.function(argument.reshape(self.shape), wires=list(range(self.n_wires)))
+        parts = [argument.reshape(self.shape)]
+        if len(shapes := template_shapes(self.function, self.n_wires)) > 1:
+            flat = argument.reshape(-1).split([math.prod(shape) for shape in shapes])
+            parts = list(map(torch.reshape, flat, shapes))
+        self.function(*parts, wires=list(range(self.n_wires)))
 
     def refusal(self, reason: str) -> CircuitError:
         return CircuitError(f"The {self.role} {name_of(self.function)} {reason}.")
@@ -137,6 +141,15 @@ def name_of(function: QuantumFunction) -> str:
         return function.name
     function = getattr(function, "func", function)
     return getattr(function, "__name__", type(function).__name__)
+
+
+def template_shapes(function: QuantumFunction, n_wires: int) -> list[tuple[int, ...]]:
+    """The shape of each array that one layer of a PennyLane template takes, if it tells."""
+    try:
+        shape = getattr(function, "func", function).shape(1, n_wires)  # type: ignore[union-attr]
+    except (AttributeError, TypeError):
+        return []
+    return shape if isinstance(shape, list) else [tuple(shape)]
 
 
 def _group(members: list[int] | None, gates: tuple[Gate, ...], angles: torch.Tensor) -> Group:

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from pl_qtsne.circuits.batch import Structure
-from pl_qtsne.circuits.blocks import Group, QuantumFunction, TracedBlock, compile_block, name_of
+from pl_qtsne.circuits.blocks import AffineBlock, Group, QuantumFunction, TracedBlock, compile_block, name_of, template_shapes
 from pl_qtsne.circuits.gates import Gate, commuting_paulis, operators
 from pl_qtsne.circuits.library import paper_layer
 from pl_qtsne.circuits.light_cone import without_idle_gates
@@ -53,25 +53,25 @@ class LayeredCircuit:
                 )
         self.n_qubits, self.n_inputs, self.n_layers = n_qubits, n_inputs, n_layers
         self.n_uploads = n_layers if reupload else 1
-        ansatz, self.weight_shape = _with_shape(ansatz, weight_shape, n_qubits)
-        self._source = (
+        self.weight_shape = _weight_shape(ansatz, weight_shape, n_qubits)
+        self.sources = (
             TracedBlock("encoding", encoding, (n_inputs,), n_inputs),
             TracedBlock("ansatz", ansatz, self.weight_shape, n_qubits),
         )
-        self.encoding = compile_block(self._source[0], differentiate_inputs)
-        self.ansatz = compile_block(self._source[1], differentiable=True)
+        self.encoding = compile_block(self.sources[0], differentiate_inputs)
+        self.ansatz = compile_block(self.sources[1], differentiable=True)
 
     def queue(self, inputs: torch.Tensor, weights: torch.Tensor) -> None:
         """Apply the quantum functions themselves, to one row of inputs or to a batch."""
         for layer in range(self.n_layers):
             if layer < self.n_uploads and inputs.ndim == 2:
-                self._source[0].queue(inputs[layer])
+                self.sources[0].queue(inputs[layer])
             elif layer < self.n_uploads:
                 group, *others = self.encoding.groups(inputs[:, layer])
                 if others:
                     raise CircuitError("The encoding branches, so pass one row at a time.")
                 operators(group.gates, group.angles.T)
-            self._source[1].queue(weights[layer])
+            self.sources[1].queue(weights[layer])
 
     def angles(
         self, inputs: torch.Tensor, weights: torch.Tensor, words: tuple[Word, ...]
@@ -162,29 +162,20 @@ def _assemble(
     return Structure(n_qubits, tuple(gates), words)
 
 
-def _with_shape(
+def _weight_shape(
     ansatz: QuantumFunction, given: int | Sequence[int] | None, n_qubits: int
-) -> tuple[QuantumFunction, tuple[int, ...]]:
-    """The ansatz as a function of one array, and that array's shape."""
+) -> tuple[int, ...]:
     if given is not None:
         sizes = given if isinstance(given, Sequence) else [given]
-        return ansatz, tuple(require_count("Each size in weight_shape", size) for size in sizes)
+        return tuple(require_count("Each size in weight_shape", size) for size in sizes)
     if ansatz is paper_layer:
-        return ansatz, (2, n_qubits, 2)
-    try:
-        shape = getattr(ansatz, "func", ansatz).shape(1, n_qubits)  # type: ignore[union-attr]
-    except (AttributeError, TypeError):
+        return (2, n_qubits, 2)
+    if isinstance(ansatz, AffineBlock):
+        return (len(ansatz.matrix),)
+    shapes = template_shapes(ansatz, n_qubits)
+    if not shapes:
         raise InputError(
             f"The ansatz {name_of(ansatz)} needs weight_shape, the shape of one layer's weights: "
             f"weight_shape=({n_qubits},) gives each wire one weight."
-        ) from None
-    if not isinstance(shape, list):
-        return ansatz, tuple(shape)
-    return partial(_split_weights, ansatz, shape), (sum(map(math.prod, shape)),)
-
-
-def _split_weights(
-    template: QuantumFunction, shapes: list[tuple[int, ...]], weights: torch.Tensor, wires: Any
-) -> None:
-    parts = weights.split([math.prod(shape) for shape in shapes])
-    template(*map(torch.reshape, parts, shapes), wires=wires)
+        )
+    return shapes[0] if len(shapes) == 1 else (sum(map(math.prod, shapes)),)

@@ -1,6 +1,6 @@
 """Observables as sums of Pauli words, and the measurement settings that read those words."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -34,7 +34,7 @@ class Readouts:
     @classmethod
     def of(cls, observables: Sequence[Operator]) -> "Readouts":
         """Expand observables on whole-number wires in Pauli words."""
-        sums = [_pauli_sum(observable) for observable in observables]
+        sums = [pauli_terms(observable) for observable in observables]
         words = tuple(dict.fromkeys(word for terms in sums for word in terms if word))
         coefficients = np.array([[terms.get(word, 0.0) for terms in sums] for word in words])
         offsets = np.array([terms.get((), 0.0) for terms in sums])
@@ -48,16 +48,18 @@ class Readouts:
 
     def observables(self) -> list[Operator]:
         """The readouts as PennyLane observables."""
-        words = [qp.pauli.PauliWord(dict(word)) for word in ((), *self.words)]
-        return [
-            qp.pauli.PauliSentence(
-                {word: float(factor) for word, factor in zip(words, column, strict=True) if factor}
-            ).operation()
-            for column in np.vstack([self.offsets, self.coefficients]).T
-        ]
+        columns = np.vstack([self.offsets, self.coefficients]).T.tolist()
+        return [observable_from_terms(zip(((), *self.words), c, strict=True)) for c in columns]
 
 
-def _pauli_sum(observable: Operator) -> dict[Word, float]:
+def observable_from_terms(terms: Iterable[tuple[Iterable[tuple[int, str]], float]]) -> Operator:
+    """The inverse of `pauli_terms`."""
+    sentence = {qp.pauli.PauliWord(dict(word)): factor for word, factor in terms if factor}
+    return qp.pauli.PauliSentence(sentence).operation(wire_order=[0])
+
+
+def pauli_terms(observable: Operator) -> dict[Word, float]:
+    """The real factor of each Pauli word in an observable. The empty word is the identity."""
     if not isinstance(observable, Operator):
         raise CircuitError(
             f"observables must be PennyLane operators such as qp.X(0), but one is {observable!r}."

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from pennylane.devices import Device
@@ -27,6 +28,13 @@ class Runner(ABC):
     def only_samples(self) -> bool:
         """Whether the device needs shots."""
         return bool(self.device.shots)
+
+    def wire_map(self, n_wires: int) -> dict[int, Any]:
+        """The device's label for each of the model's wires, where they differ."""
+        labels = self.device.wires
+        if not labels or set(range(n_wires)) <= set(labels):
+            return {}
+        return dict(enumerate(labels[:n_wires]))
 
     def run(self, batch: Batch) -> np.ndarray:
         """<word> for each row and word: exact, or from fresh shots if the batch has shots."""

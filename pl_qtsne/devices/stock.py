@@ -98,10 +98,8 @@ class StockRunner(Runner):
         wires = range(batch.structure.n_wires)
         start = [] if batch.amplitudes is None else [qp.StatePrep(batch.amplitudes, wires=wires)]
         tape = QuantumScript(start + operators(batch.structure.gates, angles), measurements, shots)
-        if not self.device.wires or set(wires) <= set(self.device.wires):
-            return tape
-        (relabelled,), _ = qp.map_wires(tape, dict(zip(wires, self.device.wires, strict=False)))
-        return relabelled
+        labels = self.wire_map(len(wires))
+        return qp.map_wires(tape, labels)[0][0] if labels else tape
 
     def _chunks(self, batch: Batch, extra: int = 0) -> Iterator[slice]:
         per_gate = max(2**batch.structure.n_wires // 8, _NUMBERS_PER_OPERATOR)

@@ -1,9 +1,10 @@
 """The parametric map: columns to angles, a circuit, and a linear head."""
 
 import copy
+import inspect
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pennylane as qp
@@ -27,9 +28,8 @@ DEFAULT_SHOTS = 1024
 MAX_SHOTS = 10**9
 MAX_LAYERS = 1000
 _MAX_AUTO_QUBITS = 8
-_DEFAULT_LAYERS = 4
-_WEIGHT_SPREAD = 0.1
-_HEAD_SPREAD = 1.0
+_DEFAULT_LAYERS = 6
+_WEIGHT_SPREAD = 0.3
 
 
 class QuantumEmbedding(torch.nn.Module):
@@ -85,11 +85,17 @@ class QuantumEmbedding(torch.nn.Module):
         self.inputs = InputLayer(n_features, n_inputs, self.circuit.n_uploads, train_inputs)
         shape = (self.circuit.n_layers, *self.circuit.weight_shape)
         self.weights = torch.nn.Parameter(torch.tensor(weight_rng.normal(0, _WEIGHT_SPREAD, shape)))
-        head = weight_rng.normal(0, _HEAD_SPREAD, (len(self.readouts.offsets), n_components))
+        head = weight_rng.standard_normal((len(self.readouts.offsets), n_components))
         if self.scale is not None:
             head = self.scale * np.eye(n_components)
         self.head = torch.nn.Parameter(torch.tensor(head), requires_grad=self.scale is None)
         self._require_every_feature_read()
+
+    @classmethod
+    def from_settings(cls, n_features: int, settings: dict[str, Any]) -> Self:
+        """Build the layer from those of the settings that it takes."""
+        taken = inspect.signature(cls).parameters
+        return cls(n_features, **{name: settings[name] for name in settings if name in taken})
 
     def forward(self, x: Any) -> torch.Tensor:
         """The (rows, n_components) map. In training, `train_shots` adds their noise to it."""
@@ -114,7 +120,7 @@ class QuantumEmbedding(torch.nn.Module):
         shots: int | None = None,
         assume_local: bool = False,
         default_shots: int = DEFAULT_SHOTS,
-    ) -> "QuantumEmbedding":
+    ) -> Self:
         """The same weights on another device. One that only samples gets `default_shots`."""
         twin = copy.copy(self)
         twin._connect(device, shots, assume_local, default_shots)
@@ -126,6 +132,14 @@ class QuantumEmbedding(torch.nn.Module):
         self.circuit.queue(inputs[0] if x.ndim == 1 else inputs, self.weights)
         return [qp.expval(observable) for observable in self.readouts.observables()]
 
+    def checked(self, x: Any) -> torch.Tensor:
+        """Rows as a tensor, once they are known to be finite and to have the right columns."""
+        rows = as_matrix("x", x)
+        if rows.shape[1] != self.n_features:
+            raise InputError(f"x must have {self.n_features} columns, but it has {rows.shape[1]}.")
+        require_finite("x", rows.detach().numpy())
+        return rows
+
     def _connect(self, device: Any, shots: int | None, assume_local: bool, default: int) -> None:
         self.shots = _shots("shots", shots)
         self.runner = runner_for(device, self.n_qubits, self.rng, assume_local)
@@ -133,11 +147,7 @@ class QuantumEmbedding(torch.nn.Module):
             self.shots = self.runner.device.shots.total_shots or default
 
     def _measure(self, x: Any, words: tuple[Word, ...]) -> torch.Tensor:
-        rows = as_matrix("x", x)
-        if rows.shape[1] != self.n_features:
-            raise InputError(f"x must have {self.n_features} columns, but it has {rows.shape[1]}.")
-        require_finite("x", rows.detach().numpy())
-        batches = self.circuit.angles(self.inputs(rows), self.weights, words)
+        batches = self.circuit.angles(self.inputs(self.checked(x)), self.weights, words)
         return expectations(batches, self.runner, self.shots)
 
     def _through_head(self, values: torch.Tensor) -> torch.Tensor:

@@ -23,33 +23,31 @@ class KLLoss(torch.nn.Module):
     `y` only.
     """
 
-    def forward(self, y: Any, affinities: Any, exaggeration: float = 1.0) -> torch.Tensor:
-        """The divergence. `exaggeration` multiplies the attraction in its gradient alone."""
+    def forward(self, y: Any, affinities: Any) -> torch.Tensor:
+        """The divergence of the (N, d) map `y` from the (N, N) affinities."""
         points, targets = as_matrix("y", y), as_matrix("affinities", affinities)
         if len(points) < 2 or targets.shape != (len(points), len(points)):
             raise InputError(
                 "KLLoss takes (y, affinities) of shapes (N, d) and (N, N) with N of at least 2, "
                 f"but they are {tuple(points.shape)} and {tuple(targets.shape)}."
             )
-        loss = _Divergence.apply(points, targets.detach().contiguous().numpy(), exaggeration)
+        loss = _Divergence.apply(points, targets.detach().contiguous().numpy())
         return loss.to(y) if torch.is_tensor(y) and y.is_floating_point() else loss
 
 
 class _Divergence(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, y: torch.Tensor, affinities: np.ndarray, exaggeration: float) -> Any:
-        loss, ctx.gradient = divergence(y.detach().numpy(), affinities, exaggeration)
+    def forward(ctx: Any, y: torch.Tensor, affinities: np.ndarray) -> Any:
+        loss, ctx.gradient = divergence(y.detach().numpy(), affinities)
         return torch.tensor(loss, dtype=torch.float64)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, upstream: torch.Tensor) -> Any:
-        return torch.from_numpy(ctx.gradient * upstream.item()), None, None
+        return torch.from_numpy(ctx.gradient * upstream.item()), None
 
 
-def divergence(
-    y: np.ndarray, affinities: np.ndarray, exaggeration: float = 1.0
-) -> tuple[float, np.ndarray]:
+def divergence(y: np.ndarray, affinities: np.ndarray) -> tuple[float, np.ndarray]:
     """KL(P ‖ Q) and its gradient by y, for a C-contiguous P of doubles."""
     require_finite("y", y)
     n_points, n_dimensions = y.shape
@@ -69,7 +67,7 @@ def divergence(
     if not (0 < mass < np.inf and negative_mass == 0):
         raise InputError("affinities must be finite, not negative, and not all zero.")
     attraction = pulls.sum(axis=0).reshape(n_dimensions, -1)[:, :n_points]
-    gradient = 2 * exaggeration * attraction - 4 * mass / normaliser * pushes
+    gradient = 2 * attraction - 4 * mass / normaliser * pushes
     return float(weighted_logs + mass * np.log(normaliser)), gradient.T
 
 

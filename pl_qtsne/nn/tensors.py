@@ -18,11 +18,12 @@ def as_matrix(name: str, values: Any) -> torch.Tensor:
     return tensor.to("cpu", torch.float64)
 
 
-def require_finite(name: str, matrix: np.ndarray) -> None:
-    """Refuse NaN and infinity, naming the first place."""
+def require_finite(name: str, matrix: np.ndarray, columns: Any = None) -> None:
+    """Refuse NaN and infinity, naming the first place, by its name if `columns` are given."""
     if not np.isfinite(matrix).all():
         row, column = np.argwhere(~np.isfinite(matrix))[0]
+        where = column if columns is None else repr(columns[column])
         raise InputError(
-            f"{name} must be finite, but row {row}, column {column} is {matrix[row, column]}. "
-            "Drop or fill such rows first."
+            f"{name} must hold no NaN or infinity, but row {row}, column {where} is "
+            f"{matrix[row, column]}. Drop or fill such rows first."
         )

@@ -1,0 +1,72 @@
+"""Bringing a table's columns into [-1, 1], and new rows back to where the circuit was trained."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.metrics import pairwise_distances_argmin
+
+from pl_qtsne.errors import OutOfRangeWarning
+
+_ROUNDING = 8 * np.finfo(float).eps
+_MAX_ANCHORS = 1000
+_FAR = 0.5  # beyond the range, in scaled units: a quarter of a column's width
+_LONGEST_OVERSHOOT = 2.0  # so that one wild cell does not outvote all the others
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnScaler:
+    """x ↦ (x − centre) / unit, for the training range [lowest, highest] of each column.
+
+    Angles wrap round, and even the corners of the range are places that training never saw. So a
+    row outside the range is moved to its edge, and from there towards the nearest training row.
+    """
+
+    lowest: np.ndarray
+    highest: np.ndarray
+    unit: np.ndarray  # infinite for a constant column, which then always gives 0
+    anchors: np.ndarray  # training rows: all, or an even sample and each column's extremes
+
+    @classmethod
+    def of(cls, rows: np.ndarray, each_column: bool) -> "ColumnScaler":
+        """Scale each column by its own range, or all by the widest, which keeps their ratios."""
+        lowest, highest = rows.min(axis=0), rows.max(axis=0)
+        half = highest / 2 - lowest / 2
+        varies = half > _ROUNDING * np.abs(highest)
+        unit = half if each_column else half.max(where=varies, initial=0)
+        sample = np.linspace(0, len(rows) - 1, _MAX_ANCHORS).round().astype(int)
+        chosen = np.unique(np.concatenate([sample, rows.argmin(axis=0), rows.argmax(axis=0)]))
+        return cls(lowest, highest, np.where(varies, unit, np.inf), rows[chosen])
+
+    @property
+    def centre(self) -> np.ndarray:
+        return self.lowest / 2 + self.highest / 2
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        """The circuit's inputs for rows of data."""
+        inside = np.clip(rows, self.lowest, self.highest)
+        scaled = self._scale(inside)
+        outside = np.flatnonzero((rows != inside).any(axis=1))
+        if not len(outside):
+            return scaled
+        with np.errstate(over="ignore"):
+            overshoot = (rows[outside] / 2 - inside[outside] / 2) / self.unit * 2
+        overshoot = overshoot.clip(-1e100, 1e100)
+        length = np.linalg.norm(overshoot, axis=1, keepdims=True)
+        targets = scaled[outside] + overshoot / np.maximum(1, length / _LONGEST_OVERSHOOT)
+        anchors = self._scale(self.anchors)
+        nearest = anchors[pairwise_distances_argmin(targets, anchors)]
+        pull = np.minimum(1, length / _FAR)
+        scaled[outside] = (1 - pull) * scaled[outside] + pull * nearest
+        if len(far := outside[length[:, 0] >= _FAR]):
+            warnings.warn(
+                f"{len(far)} of {len(rows)} rows lie far outside the range of the training data, "
+                "so each is drawn on top of a near training row. Check their units, or fit again "
+                "with them included.",
+                OutOfRangeWarning,
+                stacklevel=4,
+            )
+        return scaled
+
+    def _scale(self, inside: np.ndarray) -> np.ndarray:
+        return np.clip((inside - self.centre) / self.unit, -1, 1)

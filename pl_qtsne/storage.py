@@ -1,0 +1,93 @@
+"""Files that are written whole or not at all, and archives that carry a format version."""
+
+import json
+import os
+import secrets
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from pl_qtsne.errors import FileFormatError, TooLargeError
+
+MAX_ARCHIVE_BYTES = 2**30
+_HEADER = "header"
+
+
+@contextmanager
+def atomic_write(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+    """Yield a file that takes the place of `path` only once all of it is on the disk."""
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot write {path}: the folder {target.parent} does not exist.")
+    draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.part")
+    try:
+        with draft.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_archive(
+    path: str | os.PathLike[str],
+    kind: str,
+    version: int,
+    header: dict[str, Any],
+    arrays: dict[str, Any],
+) -> None:
+    """Write an .npz of plain arrays, with `header` as a JSON entry."""
+    text = json.dumps({"format": kind, "format_version": version, **header}, allow_nan=False)
+    entries = {_HEADER: np.array(text), **arrays}
+    with atomic_write(path) as file:
+        np.savez_compressed(file, allow_pickle=False, **entries)
+
+
+def read_archive(
+    path: str | os.PathLike[str], kind: str, newest_version: int
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The header and the arrays of an archive that this release can read."""
+    with Path(path).open("rb") as file, reporting_damage(path, kind):
+        with zipfile.ZipFile(file) as archive:
+            size = sum(entry.file_size for entry in archive.infolist())
+            if size > MAX_ARCHIVE_BYTES:
+                raise TooLargeError(
+                    f"{path} unpacks to {size / 2**30:.1f} GiB, and the limit for a {kind} is "
+                    f"{MAX_ARCHIVE_BYTES / 2**30:g} GiB."
+                )
+        file.seek(0)
+        arrays = dict(np.load(file, allow_pickle=False))
+        header = json.loads(arrays.pop(_HEADER).item())
+        if header.pop("format") != kind:
+            raise ValueError("it holds something else")
+        version = header.pop("format_version")
+        if version > newest_version:
+            raise FileFormatError(
+                f"{path} has format version {version}, and this release reads up to version "
+                f"{newest_version}. Upgrade pl_qtsne."
+            )
+    return header, arrays
+
+
+_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RuntimeError, EOFError, OSError)
+
+
+@contextmanager
+def reporting_damage(path: str | os.PathLike[str], kind: str) -> Iterator[None]:
+    """Turn whatever goes wrong in making sense of a file into one error that names it."""
+    try:
+        yield
+    except (FileFormatError, TooLargeError):
+        raise
+    except (*_DAMAGE, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        reason = f"{error} is missing" if isinstance(error, KeyError) else str(error).split("\n")[0]
+        raise FileFormatError(
+            f"{path} is damaged, or is not a {kind} ({reason}). Restore it from a copy, or make "
+            "it again."
+        ) from error

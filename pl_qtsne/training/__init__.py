@@ -1,0 +1,1 @@
+"""Training a map: the loop, its optimisers, and the shots that the result needs."""

@@ -1,0 +1,89 @@
+"""Gradient descent on KL(P ‖ Q(encoder(x)))."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from pl_qtsne.errors import InputError, require_count, require_positive
+from pl_qtsne.nn.loss import KLLoss
+from pl_qtsne.training.optimizers import optimizer_named
+from pl_qtsne.training.progress import progress_bar
+
+_DEFAULT_STEPS = 600
+_DEFAULT_RATE = 0.08
+_HEAD_RATE_FACTOR = 5  # a head's weights end near 10, and angles near 1
+_WARM_UP, _COOL_DOWN = 0.05, 0.5  # the parts of a run in which the rate rises and falls
+
+
+class Step(NamedTuple):
+    """What a callback is told, before the weights are updated."""
+
+    iteration: int
+    kl_divergence: float
+    embedding: np.ndarray
+    module: torch.nn.Module
+
+
+Callback = Callable[[Step], bool | None]
+
+
+@dataclass
+class Trainer:
+    """Trains any torch module that maps rows to points. A callback returns True to stop it."""
+
+    optimizer: str = "adam"
+    learning_rate: float | str = "auto"
+    max_iter: int | str = "auto"
+    callbacks: Callback | Sequence[Callback] | None = None
+    verbose: bool | str = "auto"
+
+    def __post_init__(self) -> None:
+        self._make_optimizer = optimizer_named(self.optimizer)
+        rate, steps, callbacks = self.learning_rate, self.max_iter, self.callbacks
+        self._rate = require_positive("learning_rate", _DEFAULT_RATE if rate == "auto" else rate)
+        self._steps = require_count("max_iter", _DEFAULT_STEPS if steps == "auto" else steps, 0)
+        self._callbacks = [callbacks] if callable(callbacks) else callbacks or []
+        if not (isinstance(self._callbacks, Sequence) and all(map(callable, self._callbacks))):
+            raise InputError(f"callbacks must be a function or a list of them, not {callbacks!r}.")
+
+    @torch.enable_grad()
+    def train(self, module: torch.nn.Module, x: torch.Tensor, p: torch.Tensor) -> np.ndarray:
+        """Train `module` in place on the affinities `p`, and return the KL before each step."""
+        loss = KLLoss()
+        groups = [
+            {"params": [weights], "lr": self._rate * (_HEAD_RATE_FACTOR if name == "head" else 1)}
+            for name, weights in module.named_parameters()
+            if weights.requires_grad
+        ]
+        optimizer = self._make_optimizer(groups)
+        peaks = [group["lr"] for group in optimizer.param_groups]
+
+        def evaluate() -> tuple[torch.Tensor, torch.Tensor]:
+            module.zero_grad()
+            y = module(x)
+            return y, loss(y, p)
+
+        history = []
+        module.train()
+        with progress_bar(self._steps, self.verbose) as report:
+            for iteration in range(self._steps):
+                y, kl = evaluate()
+                history.append(kl.item())
+                step = Step(iteration, history[-1], y.detach().numpy().copy(), module)
+                verdicts = [callback(step) for callback in self._callbacks]
+                if any(isinstance(stop, bool | np.bool_) and stop for stop in verdicts):
+                    break
+                kl.backward()
+                for group, peak in zip(optimizer.param_groups, peaks, strict=True):
+                    group["lr"] = peak * self._rate_factor(iteration)
+                optimizer.step(lambda: evaluate()[1].backward())
+                report(history[-1])
+        module.eval()
+        return np.array(history)
+
+    def _rate_factor(self, iteration: int) -> float:
+        rising = (iteration + 1) / (_WARM_UP * self._steps)
+        return min(1.0, rising, (self._steps - iteration) / (_COOL_DOWN * self._steps))
