@@ -9,7 +9,15 @@ import numpy as np
 import torch
 
 from pl_qtsne.circuits.batch import Structure
-from pl_qtsne.circuits.blocks import AffineBlock, Group, QuantumFunction, TracedBlock, compile_block, name_of, template_shapes
+from pl_qtsne.circuits.blocks import (
+    AffineBlock,
+    Group,
+    QuantumFunction,
+    TracedBlock,
+    compile_block,
+    name_of,
+    template_shapes,
+)
 from pl_qtsne.circuits.gates import Gate, commuting_paulis, operators
 from pl_qtsne.circuits.library import paper_layer
 from pl_qtsne.circuits.light_cone import without_idle_gates

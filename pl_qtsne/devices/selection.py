@@ -80,4 +80,6 @@ def _require_installed(name: str) -> None:
     installed = [known for known in LOCAL_DEVICES if known in qp.plugin_devices]
     close = difflib.get_close_matches(name.lower(), installed, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
-    raise InputError(f"Unknown device {name!r}.{hint} Installed simulators: {', '.join(installed)}.")
+    raise InputError(
+        f"Unknown device {name!r}.{hint} Installed simulators: {', '.join(installed)}."
+    )

@@ -75,7 +75,9 @@ class PerplexityAffinity(torch.nn.Module):
             distances = data[start : start + step]
             if not self.precomputed:
                 # The matrix-product form gives duplicate rows a distance that is not zero.
-                distances = torch.cdist(distances, data, compute_mode="donot_use_mm_for_euclid_dist")
+                distances = torch.cdist(
+                    distances, data, compute_mode="donot_use_mm_for_euclid_dist"
+                )
             affinities[start : start + step] = _conditional(distances**2, start, entropy)
         for start in range(0, n_points, step):  # in place, since P may take gigabytes
             rows = slice(start, start + step)

@@ -1,0 +1,1 @@
+"""The `pl-qtsne` command."""
