@@ -42,6 +42,13 @@ def require_count(name: str, value: object, lowest: int = 1, highest: int | None
     raise InputError(f"{name} must be a whole number {allowed}, but it is {value!r}.")
 
 
+def require_flag(name: str, value: object) -> bool:
+    """Return `value` if it is True or False. A string such as "no" would count as true."""
+    if value in (True, False):
+        return bool(value)
+    raise InputError(f"{name} must be True or False, but it is {value!r}.")
+
+
 def require_positive(name: str, value: object) -> float:
     """Return `value` if it is a finite number above zero, and refuse it otherwise."""
     if isinstance(value, Real) and not isinstance(value, bool) and 0 < float(value) < math.inf:

@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pl_qtsne.circuits.blocks import QuantumFunction
-from pl_qtsne.errors import InputError, require_count
+from pl_qtsne.errors import InputError, require_count, require_flag
 from pl_qtsne.files.model_file import read_model, write_model
 from pl_qtsne.nn.affinity import PerplexityAffinity
 from pl_qtsne.nn.embedding import QuantumEmbedding
@@ -249,7 +249,7 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             self.optimizer, self.learning_rate, self.max_iter, self.callbacks, self.verbose
         )
         module = QuantumEmbedding.from_settings(rows.shape[1], self.get_params())
-        scaler = ColumnScaler.of(rows, each_column=self.scale_columns)
+        scaler = ColumnScaler.of(rows, require_flag("scale_columns", self.scale_columns))
         x = torch.from_numpy(scaler(rows))
         affinities = affinity(x)
 

@@ -45,7 +45,7 @@ class AffineBlock:
     def groups(self, arguments: torch.Tensor) -> list[Group]:
         """The gates and angles for (count, size) flattened arguments."""
         angles = linear(arguments, self.matrix, self.offsets)
-        return [Group(None, self.gates, angles, self.matrix.numpy().any(axis=0))]
+        return [Group(None, self.gates, angles, np.count_nonzero(self.matrix.numpy(), axis=0) > 0)]
 
     def __call__(self, argument: torch.Tensor, wires: Sequence[int]) -> None:
         operators(self.gates, argument.reshape(-1) @ self.matrix + self.offsets)
@@ -108,7 +108,8 @@ class TracedBlock:
             raise self.refusal("measures. Apply gates only, and pass readouts as observables")
         if strangers := [wire for wire in tape.wires if wire not in range(self.n_wires)]:
             raise self.refusal(f"acts on wires {strangers}, not among 0 to {self.n_wires - 1}")
-        gates, angles = [], []
+        gates: list[Gate] = []
+        angles: list[torch.Tensor] = []
         for operator in steps:
             if operator.batch_size is not None:
                 raise self.refusal(f"gives {operator.name} an array where one angle belongs")

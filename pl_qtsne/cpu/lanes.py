@@ -49,7 +49,7 @@ def empty(shape: tuple[int, ...], width: int = WIDTH) -> np.ndarray:
     """An array of vectors that starts on a cache line, or of plain doubles if `width` is 1."""
     size = math.prod(shape) * width
     raw = np.empty(size + WIDTH)
-    start = -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % 64 // 8
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % 64 // 8
     return raw[start : start + size].reshape(shape if width == 1 else (*shape, width))
 
 
@@ -216,6 +216,6 @@ def cos_sin(angle: Any) -> tuple[Any, Any]:
 @inlined
 def log(value: Any) -> Any:
     """The natural logarithm of every lane, by log m = 2 artanh((m − 1) / (m + 1))."""
-    mantissa, exponent = _mantissa_and_exponent(value)  # type: ignore[call-arg]
+    mantissa, exponent = _mantissa_and_exponent(value)
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
     return exponent * math.log(2.0) + ratio * _polynomial(_LOGARITHM, ratio * ratio)

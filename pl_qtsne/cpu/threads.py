@@ -16,7 +16,7 @@ _WORK_PER_THREAD = 1_000_000  # vector operations; less is done before a thread 
 
 def thread_limit() -> int:
     """The cores this process may use, or `NUMBA_NUM_THREADS` where that is set."""
-    return numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    return numba.config.NUMBA_NUM_THREADS
 
 
 @cache

@@ -145,6 +145,8 @@ def _as_tensor(states: Any, tape: QuantumScript) -> Any:
 
 
 def _has_only_a_matrix(operator: qp.operation.Operator) -> bool:
+    if isinstance(operator, qp.ops.Conditional):
+        operator = operator.base
     trainable = any(map(qp.math.requires_grad, operator.data))
     return trainable and not operator.has_decomposition and operator.name not in ROTATIONS
 
@@ -183,9 +185,10 @@ def _pull_back(tape: QuantumScript, cotangent: Any, for_torch: bool) -> tuple[An
     readouts = None if in_observables else pauli_readouts(tape)
     compiled = TapeBatch(tape, readouts)
     simulation = Simulation(compiled.batch, differentiable=True)
+    slopes: dict[int, np.ndarray] = {}
     if readouts is not None:
         weights = np.column_stack([np.ravel(part) for part in cotangents]).real
-        by_output, slopes = weights @ readouts.coefficients.T, {}
+        by_output = weights @ readouts.coefficients.T
     else:
         by_output, slopes = _through_measurements(
             tape, simulation.states, cotangents, in_observables
@@ -196,7 +199,16 @@ def _pull_back(tape: QuantumScript, cotangent: Any, for_torch: bool) -> tuple[An
         for k in tape.trainable_params
     )
     # By a complex parameter, torch wants ∂/∂Re + i·∂/∂Im, and autograd and JAX its conjugate.
-    return tuple(np.asarray(slope if for_torch else np.conj(slope)) for slope in derivatives)
+    if for_torch:
+        return _Ragged(map(np.asarray, derivatives))
+    return tuple(np.asarray(np.conj(slope)) for slope in derivatives)
+
+
+class _Ragged(tuple[Any, ...]):
+    """Derivatives of unlike shapes, which PennyLane's torch interface squeezes to count them."""
+
+    def squeeze(self) -> np.ndarray:
+        return np.empty(len(self))
 
 
 def _through_measurements(
@@ -208,10 +220,12 @@ def _through_measurements(
     parameters = tape.get_parameters(trainable_only=False)
     with torch.enable_grad():
         leaves = [torch.tensor(states, requires_grad=True)]
-        leaves += [torch.tensor(parameters[k], requires_grad=True) for k in in_observables]
+        leaves += [
+            torch.tensor(np.asarray(parameters[k]), requires_grad=True) for k in in_observables
+        ]
         measurements = tape.bind_new_parameters(leaves[1:], in_observables).measurements
         state, batched = _as_tensor(leaves[0], tape), tape.batch_size is not None
-        total = sum(
+        total: Any = sum(
             (qp.devices.qubit.measure(m, state, batched) * torch.tensor(np.array(weight))).sum()
             for m, weight in zip(measurements, cotangents, strict=True)
         )

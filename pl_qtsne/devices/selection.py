@@ -32,7 +32,7 @@ def runner_for(
     device: str | Device, n_wires: int, rng: np.random.Generator, assume_local: bool = False
 ) -> Runner:
     """The runner for a model of `n_wires` qubits. Shots are drawn from `rng` where we can."""
-    if isinstance(device, qp.devices.LegacyDevice):
+    if isinstance(device, qp.devices.LegacyDevice) and not isinstance(device, Device):
         device = qp.devices.LegacyDeviceFacade(device)
     if isinstance(device, str):
         _require_installed(device)

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pennylane as qp
-import torch
 from pennylane.measurements import MeasurementProcess
 from pennylane.tape import QuantumScript
 
@@ -28,14 +27,15 @@ def is_from_qiskit(device: Any) -> bool:
 
 
 class StockRunner(Runner):
-    """Uses the device's own gradient where it has one, and parameter-shift otherwise."""
+    """Uses a state-vector simulator's own gradient, and parameter-shift on any other device."""
 
     @property
     def only_samples(self) -> bool:
         return super().only_samples or is_from_qiskit(self.device)
 
     def run_with_pullback(self, batch: Batch) -> tuple[np.ndarray, Pullback]:
-        if batch.shots is not None or not self.device.supports_derivatives():
+        adjoint = qp.devices.ExecutionConfig(gradient_method="adjoint")
+        if batch.shots is not None or not self.device.supports_derivatives(adjoint):
             return super().run_with_pullback(batch)
         return self.run(batch), partial(self._gradient, batch)
 
@@ -47,24 +47,24 @@ class StockRunner(Runner):
             values[rows] = np.column_stack(np.broadcast_arrays(*words))
         return values
 
-    @torch.enable_grad()
     def _gradient(
         self, batch: Batch, cotangents: np.ndarray, wanted: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
+        def total(shared: Any, varying: Any, part: Batch, weights: np.ndarray) -> Any:
+            angles = [*part.shared, *part.varying.T]
+            for slot in np.flatnonzero(wanted):
+                column = slot - len(shared)
+                angles[slot] = shared[slot] if column < 0 else varying[:, column]
+            words = self._words(part, angles, diff_method="best")
+            return sum(qp.math.sum(word * weights[:, k]) for k, word in enumerate(words))
+
         # Run again in chunks, since backpropagation keeps the state after every gate.
         by_shared, by_varying = np.zeros_like(batch.shared), np.zeros_like(batch.varying)
         for rows in self._chunks(batch):
             part = batch.take(rows)
-            leaves = [torch.tensor(a, requires_grad=True) for a in (part.shared, part.varying)]
-            pairs = zip([*leaves[0], *leaves[1].T], wanted, strict=True)
-            angles = [angle if needed else angle.detach() for angle, needed in pairs]
-            words = self._words(part, angles, diff_method="best")
-            weights = torch.tensor(cotangents[rows]).T
-            total = sum((w * torch.as_tensor(v)).sum() for w, v in zip(weights, words, strict=True))
-            if torch.is_tensor(total) and total.requires_grad:
-                slopes = torch.autograd.grad(total, leaves, materialize_grads=True)
-                by_shared += slopes[0].numpy()
-                by_varying[rows] = slopes[1].numpy()
+            angles = qp.numpy.array(part.shared), qp.numpy.array(part.varying)
+            slopes = qp.grad(partial(total, part=part, weights=cotangents[rows]))(*angles)
+            by_shared, by_varying[rows] = by_shared + slopes[0], slopes[1]
         return by_shared, by_varying
 
     def _frequencies(self, batch: Batch, wires: list[int]) -> np.ndarray:

@@ -15,7 +15,7 @@ AXES = ("x", "y", "z")
 def write_embedding(
     path: Path, points: np.ndarray, complete: np.ndarray, labels: pd.Series | None
 ) -> None:
-    """Write the points of the `complete` rows. The other rows keep their place, with empty cells."""
+    """Write the points of the `complete` rows. The others keep their place, with empty cells."""
     frame = pd.DataFrame(np.nan, range(len(complete)), AXES[: points.shape[1]])
     frame.loc[complete] = points
     if labels is not None:

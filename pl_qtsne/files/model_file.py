@@ -95,7 +95,7 @@ def write_model(
         "random_state": seed if isinstance(seed, Integral) else None,
     }
     header = _Header(
-        settings=_Settings(**kept),
+        settings=_Settings.model_validate(kept),
         trained=_Shape(
             n_components=module.n_components,
             n_qubits=module.n_qubits,
@@ -139,7 +139,7 @@ def read_model(
         module.eval()
         ranges = [scaler.lowest, scaler.highest, scaler.anchors]
         sizes = {len(header.columns or scaler.unit), *(values.shape[-1] for values in ranges)}
-        numbers = [*state.values(), *ranges]
+        numbers = [*state.values(), *ranges, np.where(scaler.unit > 0, 0, np.nan)]
         if sizes != {n_features} or not all(np.isfinite(np.asarray(a)).all() for a in numbers):
             raise ValueError("its arrays do not fit together, or are not finite")
         fitted = FittedMap(

@@ -17,7 +17,7 @@ def is_missing(cells: np.ndarray) -> np.ndarray:
 
 
 def parse_numbers(cells: np.ndarray, decimal: str | None) -> np.ndarray:
-    """The value of each string, or NaN. Unless given, the decimal mark is the one that reads more."""
+    """The value of each string, or NaN. By default, the decimal mark that reads more is used."""
     if decimal is not None:
         if decimal not in (".", ","):
             raise InputError(f"--decimal must be '.' or ',', but it is {decimal!r}.")

@@ -48,7 +48,7 @@ def select(
         raise InputError(f"Several columns are named {twice!r}. Give each its own name.")
     notes.append(f"Columns used ({len(names)}): {listed(names, 100)}.")
 
-    complete = ~table.missing[:, chosen].any(axis=1)
+    complete = table.missing[:, chosen].sum(axis=1) == 0
     if not complete.any():
         raise InputError(
             "No row has a value in every column. The emptiest column is "
@@ -60,7 +60,7 @@ def select(
             f"Rows left out for missing values ({len(rows)} of {len(complete)}, counting data rows "
             f"from 1): {listed(rows, 100)}."
         )
-    features = pd.DataFrame(table.numbers[np.ix_(complete, chosen)], columns=names)
+    features = pd.DataFrame(table.numbers[:, chosen][complete], columns=names)
     coarse = list(features.columns[features.nunique().between(2, _FEW_VALUES)])
     if coarse and not columns and 2 * len(coarse) < len(names) <= len(features) / _FEW_VALUES:
         notes.append(

@@ -58,7 +58,7 @@ def read_table(
     expected_names: Sequence[str] = (),
 ) -> Table:
     """Read a CSV file. A row that holds one of `expected_names` is known to be the header."""
-    cells = read_cells(path, separator).to_numpy()
+    cells = read_cells(path, separator)
     filled = cells != ""
     n_empty = int((~filled.any(axis=1)).sum())
     cells = cells[np.ix_(filled.any(axis=1), filled.any(axis=0))]
@@ -67,64 +67,75 @@ def read_table(
     missing = is_missing(distinct)[codes].reshape(cells.shape)
     if np.isnan(numbers).all():
         raise InputError(
-            f"{path} has no numbers. If its columns were not split, name the separator with "
+            f"{path} has no row of numbers. If its columns were not split, name the separator with "
             "--separator."
         )
 
     notes = [f"Skipped {n_empty} empty rows."] if n_empty else []
-    row = None if header is False else _header_row(cells, numbers, missing, header, expected_names)
+    row, start = _top(cells, numbers, missing, header, expected_names)
+    if skipped := start if row is None else row:
+        notes.append(f"Skipped {skipped} rows above the table.")
     names = [f"column_{k + 1}" for k in range(cells.shape[1])]
     if row is None:
         notes.append("Found no header, so the columns are named column_1, column_2 and so on.")
     else:
         given = list(cells[row])
-        if not given[-1] and not missing[row + 1 :, -1].any() and _is_key(cells[row + 1 :, 0]):
+        n_named = max(k + 1 for k, name in enumerate(given) if name)
+        if len(longer := np.flatnonzero((cells[start:, n_named:] != "").any(axis=1))):
             raise InputError(
-                "The header has one name fewer than the rows have cells. If the first column "
-                "holds row names, put a separator at the start of the header."
+                f"Data row {longer[0] + 1} has more cells than the header's {n_named} names. Name "
+                "every column, and put quotation marks round a cell that holds the separator."
             )
+        names[0] = "index"  # what pandas and R leave unnamed there
         names = [name or fallback for name, fallback in zip(given, names, strict=True)]
-        names[0] = given[0] or "index"
-        notes += [f"Skipped {row} rows above the header."] if row else []
-    data = slice(0 if row is None else row + 1, None)
-    return Table(names, cells[data], numbers[data], missing[data], notes)
+    return Table(names, cells[start:], numbers[start:], missing[start:], notes)
 
 
 def _key(name: str) -> str:
     return name.strip().casefold()
 
 
-def _is_key(column: np.ndarray) -> bool:
-    return len(set(column)) == len(column)
-
-
-def _header_row(
+def _top(
     cells: np.ndarray,
     numbers: np.ndarray,
     missing: np.ndarray,
-    required: bool | None,
+    has_header: bool | None,
     expected_names: Sequence[str],
-) -> int | None:
-    """The fullest of the rows above the data. Titles and notes have fewer cells than a header."""
+) -> tuple[int | None, int]:
+    """The header's row, if there is one, and the row where the data starts.
+
+    The header is the fullest row above the numbers, since titles and notes have fewer cells.
+    """
     is_number = ~np.isnan(numbers)
     numeric = 2 * is_number[1:].sum(axis=0) >= np.maximum(1, (~missing[1:]).sum(axis=0))
     has_words = (~is_number & ~missing)[:, numeric].any(axis=1)
-    has_numbers = is_number[:, numeric].any(axis=1)
     widths = (cells != "").sum(axis=1)
-    is_data = has_numbers & (~has_words | (widths >= np.median(widths)))
-    first = int(is_data.argmax())
+    is_full = widths >= np.median(widths) - 1
+    first = int((is_number[:, numeric].any(axis=1) & is_full).argmax())
+    fullest = int(widths[: max(1, first)].argmax())
+    after_titles = int((is_full | ~has_words).argmax())
 
-    above = int(widths[:first].argmax()) if first else None
-    if above is not None and widths[above] >= cells.shape[1] - 1 and has_words[above]:
-        return above
-    labels = numbers[first, is_number[first]]
-    counts_columns = len(labels) > 1 and np.array_equal(labels, np.arange(len(labels)))
+    if has_header is False:
+        return None, after_titles
+    if first and has_words[fullest] and is_full[fullest]:
+        return fullest, fullest + 1
+    values = numbers[first, is_number[first]]
     named = {_key(name) for name in expected_names} & {_key(cell) for cell in cells[first]}
-    if required or named or (counts_columns and len(labels) > 2):
-        return first
-    if has_words[first] or counts_columns:
+    counts_columns = len(values) > 1 and np.array_equal(values, np.arange(len(values)))
+    if has_header or named or (counts_columns and len(values) > 2):
+        return first, first + 1
+    if has_words[first] or counts_columns or _looks_like_a_scale(values, numbers[first + 1 :]):
         raise InputError(
             f"The row {listed(list(cells[first]), 8)} could be a header or data. Say which with "
             "--header or --no-header."
         )
-    return above if above is not None and has_words[above] and widths[above] > 1 else None
+    return None, after_titles
+
+
+def _looks_like_a_scale(values: np.ndarray, below: np.ndarray) -> bool:
+    """Whether a row could name years or wavelengths: in order, and unlike the rest of the table."""
+    steps = np.diff(values)
+    if len(values) < 3 or not ((steps > 0).all() or (steps < 0).all()):
+        return False
+    columns = pd.DataFrame(below[:, -len(values) :])
+    return bool(((values < columns.min()) | (values > columns.max())).mean() > 0.5)

@@ -18,7 +18,7 @@ from pl_qtsne.circuits.library import paper_layer, ry_encoding, x_readouts
 from pl_qtsne.circuits.readouts import Readouts, Word
 from pl_qtsne.cpu.linear import linear
 from pl_qtsne.devices.selection import runner_for
-from pl_qtsne.errors import CircuitError, InputError, require_count, require_positive
+from pl_qtsne.errors import CircuitError, InputError, require_count, require_flag, require_positive
 from pl_qtsne.nn.circuit_function import expectations
 from pl_qtsne.nn.inputs import InputLayer
 from pl_qtsne.nn.shot_noise import ShotVariance
@@ -70,6 +70,7 @@ class QuantumEmbedding(torch.nn.Module):
         weight_rng, self.rng = np.random.default_rng(_entropy(random_state)).spawn(2)
         self._connect(device, shots, assume_local, self.train_shots or DEFAULT_SHOTS)
 
+        train_inputs = require_flag("train_inputs", train_inputs)
         n_inputs = min(n_features, self.n_qubits)
         layers = _DEFAULT_LAYERS if n_layers == "auto" else n_layers
         self.circuit = LayeredCircuit(
@@ -79,7 +80,7 @@ class QuantumEmbedding(torch.nn.Module):
             ry_encoding if encoding is None else encoding,
             paper_layer if ansatz is None else ansatz,
             weight_shape,
-            reupload,
+            require_flag("reupload", reupload),
             differentiate_inputs=train_inputs or n_features > n_inputs,
         )
         self.inputs = InputLayer(n_features, n_inputs, self.circuit.n_uploads, train_inputs)
@@ -142,7 +143,9 @@ class QuantumEmbedding(torch.nn.Module):
 
     def _connect(self, device: Any, shots: int | None, assume_local: bool, default: int) -> None:
         self.shots = _shots("shots", shots)
-        self.runner = runner_for(device, self.n_qubits, self.rng, assume_local)
+        self.runner = runner_for(
+            device, self.n_qubits, self.rng, require_flag("assume_local", assume_local)
+        )
         if self.shots is None and self.runner.only_samples:
             self.shots = self.runner.device.shots.total_shots or default
 

@@ -20,7 +20,7 @@ class Adam:
 
     def __init__(self, groups: Groups) -> None:
         self.param_groups = groups
-        self._states = [
+        self._states: list[tuple[Any, Any, Any, Any]] = [
             (
                 [torch.zeros_like(p) for p in group["params"]],
                 [torch.zeros_like(p) for p in group["params"]],

@@ -94,7 +94,7 @@ def forward(
     from_zero: bool,
     values: np.ndarray,
 ) -> None:
-    """Evolve each tile and read its words. With one tile of `states`, all tiles take turns in it."""
+    """Evolve each tile and read its words. Given one tile of `states`, all tiles reuse it."""
     for tile in range(len(varying)):
         state = states[tile % len(states)]
         _tabulate(code, shared, varying[tile], table, tile == 0)

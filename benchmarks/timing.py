@@ -1,0 +1,31 @@
+"""What the benchmarks share."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterable
+
+
+def median_seconds(task: Callable[[], object], budget: float = 2.0) -> float:
+    """The median time of `task` after one untimed call, over at least 3 calls."""
+    task()
+    times: list[float] = []
+    while len(times) < 3 or sum(times) < budget:
+        start = time.perf_counter()
+        task()
+        times.append(time.perf_counter() - start)
+    time.sleep(0.3)  # lets another library's threads stop spinning before the next contestant
+    return statistics.median(times)
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
+
+
+def print_header(*names: str) -> None:
+    print()
+    print_row(names)
+    print("|" + "---|" * len(names))
+
+
+def print_row(cells: Iterable[object]) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)

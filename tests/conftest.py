@@ -1,0 +1,84 @@
+import numpy as np
+import pennylane as qp
+import pytest
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from sklearn.datasets import load_iris
+
+from pl_qtsne import QuantumTSNE
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=40,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+ROTATIONS = [
+    *(qp.RX, qp.RY, qp.RZ, qp.PhaseShift, qp.CRX, qp.CRY, qp.CRZ, qp.ControlledPhaseShift),
+    *(qp.IsingXX, qp.IsingYY, qp.IsingZZ, qp.IsingXY, qp.SingleExcitation, qp.DoubleExcitation),
+]
+FIXED = [qp.X, qp.Y, qp.Z, qp.H, qp.S, qp.T, qp.SX, qp.CNOT, qp.CY, qp.CZ, qp.SWAP, qp.Toffoli]
+
+
+@pytest.fixture(scope="session")
+def random_structures():
+    """A hypothesis strategy for circuits of every named gate, with Pauli words to read."""
+    from pl_qtsne.circuits.batch import Structure
+    from pl_qtsne.circuits.gates import as_gate
+
+    @st.composite
+    def structures(draw):
+        rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+        n_wires, gates, n_slots = draw(st.integers(1, 5)), [], 0
+        kinds = [kind for kind in ROTATIONS + FIXED if kind.num_wires <= n_wires]
+        for kind in [qp.RY, qp.RX, *rng.choice(kinds, draw(st.integers(0, 25)))]:
+            wires = rng.permutation(n_wires)[: kind.num_wires].tolist()
+            gates.append(as_gate(kind(*[0.0] * kind.num_params, wires=wires), n_slots))
+            n_slots += kind.num_params
+        words = []
+        for _ in range(draw(st.integers(1, 3))):
+            wires = sorted(rng.permutation(n_wires)[: rng.integers(1, 4)].tolist())
+            words.append(tuple((wire, "XYZ"[rng.integers(3)]) for wire in wires))
+        return Structure(n_wires, tuple(gates), tuple(words)), n_slots, rng
+
+    return structures()
+
+
+@pytest.fixture(scope="session")
+def reference_qnode():
+    """A structure's words on default.qubit, as a function of one row of angles."""
+    from pl_qtsne.circuits.gates import operators
+    from pl_qtsne.circuits.readouts import word_operator
+
+    def make(structure, amplitudes=None, **keywords):
+        @qp.qnode(qp.device("default.qubit", wires=structure.n_wires), **keywords)
+        def circuit(angles):
+            if amplitudes is not None:
+                qp.StatePrep(amplitudes, wires=range(structure.n_wires))
+            operators(structure.gates, angles)
+            return [qp.expval(word_operator(word)) for word in structure.words]
+
+        return circuit
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def iris():
+    return load_iris(return_X_y=True)
+
+
+@pytest.fixture(scope="session")
+def scaled_iris(iris):
+    rows = iris[0]
+    return 2 * (rows - rows.min(axis=0)) / np.ptp(rows, axis=0) - 1
+
+
+@pytest.fixture(scope="session")
+def iris_model(iris):
+    """The default model, fitted once. Copy it before changing its settings."""
+    return QuantumTSNE(random_state=0).fit(iris[0])

@@ -1,0 +1,171 @@
+"""qtsne.qubit under ordinary QNodes, with default.qubit as the oracle."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pennylane as qp
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import unitary_group
+
+from pl_qtsne.circuits.gates import operators
+from pl_qtsne.errors import TooLargeError
+
+HERMITIAN = np.array([[0.3, 1 - 2j], [1 + 2j, -1]])
+MEASUREMENTS = {
+    "expval": lambda: qp.expval(qp.Y(0)),
+    "several": lambda: [qp.expval(qp.Z(0) @ qp.X(5) + 2), qp.expval(0.5 * qp.Y(1) - qp.Z(0))],
+    "hermitian": lambda: qp.expval(qp.Hermitian(HERMITIAN, wires=0) @ qp.Z(1)),
+    "mixed": lambda: [qp.var(qp.X(0) + qp.Z(1)), qp.probs(wires=[1, 0]), qp.expval(qp.H(0))],
+    "state": qp.state,
+    "density": lambda: [qp.density_matrix([0]), qp.purity([1])],
+}
+
+
+def assert_agree(function, *arguments, wires=None, **keywords):
+    """The values, and the torch gradient of a random mix of them, on both devices."""
+    found = []
+    theirs = {} if keywords.get("diff_method") == "adjoint" else keywords
+    for name, options in [("qtsne.qubit", keywords), ("default.qubit", theirs)]:
+        leaves = [torch.tensor(argument, requires_grad=True) for argument in arguments]
+        results = qp.QNode(function, qp.device(name, wires=wires), **options)(*leaves)
+        parts = results if isinstance(results, list | tuple) else [results]
+        flat = torch.cat([part.reshape(-1).to(torch.complex128) for part in parts])
+        mix = torch.tensor(np.random.default_rng(0).normal(size=2 * len(flat)).view(complex))
+        slopes = torch.autograd.grad((flat * mix).sum().real, leaves)
+        found.append([[part.shape for part in parts], flat, *slopes])
+    assert found[0][0] == found[1][0]
+    torch.testing.assert_close(found[0][1:], found[1][1:], rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize("measurement", MEASUREMENTS)
+@given(data=st.data(), batch=st.sampled_from([(), (1,), (2,), (11,)]))
+def test_random_circuits(random_structures, measurement, data, batch):
+    structure, n_slots, rng = data.draw(random_structures)
+
+    def circuit(shared, varying):
+        # default.qubit cannot differentiate a batched IsingXY in torch.
+        plain = {gate.slot for gate in structure.gates if gate.name == "IsingXY"}
+        angles = [shared[k] if k % 3 or k in plain else varying[k] for k in range(n_slots)]
+        operators(structure.gates, angles)
+        return MEASUREMENTS[measurement]()
+
+    assert_agree(circuit, rng.normal(0, 2, n_slots), rng.normal(0, 2, (n_slots, *batch)), wires=6)
+
+
+@pytest.mark.parametrize("diff_method", ["best", "adjoint", "parameter-shift"])
+def test_templates_matrices_and_wire_labels(diff_method):
+    wires = ["b", 3, "a"]
+
+    def circuit(weights, angle):
+        qp.BasisState(np.array([1, 0]), wires=["a", "b"])
+        qp.StronglyEntanglingLayers(weights, wires=wires)
+        qp.QubitUnitary(unitary_group.rvs(8, random_state=1), wires=["a", "b", 3])
+        qp.ctrl(qp.RX, control=["b", 3], control_values=[0, 1])(angle, wires="a")
+        if diff_method != "parameter-shift":  # PennyLane has no shift rule for this gate
+            qp.ctrl(qp.Rot, control=["b", 3])(angle, 0.2, -angle, wires="a")
+        qp.adjoint(qp.QFT)(wires)
+        qp.PauliRot(angle**2, "XYZ", wires=wires)
+        qp.Barrier()
+        qp.cond(qp.measure("b"), qp.RY)(angle, wires="a")
+        return qp.expval(qp.X("a") @ qp.Z(3)), qp.probs(wires=[3, "a"])
+
+    weights = np.random.default_rng(0).normal(size=(2, 3, 3))
+    assert_agree(circuit, weights, np.array(0.7), diff_method=diff_method)
+
+
+@pytest.mark.parametrize("batch", [(), (3,)])
+@pytest.mark.parametrize("kind", [float, complex])
+def test_trainable_amplitudes(batch, kind):
+    def circuit(amplitudes, angles):
+        qp.AmplitudeEmbedding(amplitudes, wires=[2, 0], normalize=True)
+        qp.RX(angles, wires=1)
+        qp.CRY(0.4, wires=[0, 1])
+        return qp.expval(qp.Y(1) @ qp.X(2)), qp.expval(qp.Y(0))
+
+    numbers = np.random.default_rng(0).normal(size=(*batch, 8)).view(kind)[..., :4]
+    assert_agree(circuit, numbers, np.array([0.1, 0.5, 2.0]))
+
+
+def test_trainable_observable_and_global_phase():
+    def energy(angle, factors):
+        qp.RY(angle, wires=0)
+        return qp.expval(qp.Hamiltonian(factors, [qp.X(0), qp.Z(0)]))
+
+    def state(angle):
+        qp.H(0)
+        qp.GlobalPhase(angle)
+        qp.PhaseShift(2 * angle, wires=0)
+        return qp.state()
+
+    assert_agree(energy, np.array(0.3), np.array([0.5, -2.0]))
+    assert_agree(state, np.array(0.3))
+
+
+def test_a_batch_of_matrices():
+    def circuit(angle):
+        qp.RY(angle, wires=0)
+        qp.QubitUnitary(unitary_group.rvs(4, size=3, random_state=0), wires=[1, 0])
+        return qp.expval(qp.Z(0))
+
+    assert_agree(circuit, np.array(0.3))
+
+
+def test_autograd_has_first_and_second_derivatives():
+    def circuit(angles):
+        qp.RX(angles, wires=0)
+        return qp.expval(qp.Z(0))
+
+    angles, device = qp.numpy.array([0.1, 0.7, 2.0]), qp.device("qtsne.qubit")
+    jacobian = qp.jacobian(qp.QNode(circuit, device))(angles)
+    np.testing.assert_allclose(jacobian, np.diag(-np.sin(angles)), atol=1e-12)
+    second = qp.grad(qp.grad(qp.QNode(circuit, device, max_diff=2)))(angles[1])
+    assert second == pytest.approx(-np.cos(0.7))
+
+
+def test_a_single_wide_circuit():
+    def circuit(weights):
+        qp.BasicEntanglerLayers(weights, wires=range(14), rotation=qp.RY)
+        return qp.expval(qp.Z(0) @ qp.X(13))
+
+    assert_agree(circuit, np.random.default_rng(0).normal(size=(2, 14)))
+
+
+def test_shots_are_fresh_on_each_call_and_follow_the_seed():
+    def draws():
+        @qp.set_shots([4000, 4000])
+        @qp.qnode(qp.device("qtsne.qubit", seed=5))
+        def circuit():
+            qp.RY(np.array([0.5, 2.0]), wires=0)
+            return qp.expval(qp.Z(0))
+
+        return np.array([circuit(), circuit()]).reshape(4, 2)
+
+    first = draws()
+    np.testing.assert_array_equal(first, draws())
+    assert len(np.unique(first, axis=0)) == 4
+    np.testing.assert_allclose(first, np.tile(np.cos([0.5, 2.0]), (4, 1)), atol=0.06)
+
+
+def test_too_many_qubits_are_refused():
+    @qp.qnode(qp.device("qtsne.qubit", wires=50))
+    def circuit():
+        return qp.state()
+
+    with pytest.raises(TooLargeError, match="50 qubits"):
+        circuit()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shots", ["None", "20000"])
+def test_pennylanes_conformance_suite(shots, tmp_path):
+    suite = Path(qp.devices.__file__).parent / "tests"
+    command = [sys.executable, "-m", "pytest", str(suite), "-q", "-p", "no:cacheprovider"]
+    result = subprocess.run(
+        [*command, "--device=qtsne.qubit", f"--shots={shots}"], cwd=tmp_path, capture_output=True
+    )
+    assert result.returncode == 0, result.stdout.decode()[-5000:]

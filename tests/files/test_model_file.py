@@ -1,0 +1,166 @@
+import json
+import os
+import zipfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pennylane as qp
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.datasets import load_iris
+
+from pl_qtsne import QuantumTSNE, storage
+from pl_qtsne.errors import FileFormatError, TooLargeError
+
+FRAME = load_iris(as_frame=True).data[::4]
+
+
+def own_layer(weights, wires):
+    qp.QubitUnitary(qp.matrix(qp.IsingXY(0.3, [0, 1])), wires=[0, 2])
+    for k in wires:
+        qp.CRX(2 * weights[k, 0] + weights[k, 1], wires=[k, (k + 1) % len(wires)])
+
+
+def curved(x, wires):
+    qp.AngleEmbedding(torch.arctan(x), wires)
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "model.npz"
+    QuantumTSNE(max_iter=2, n_layers=1, random_state=0).fit(FRAME).save(path)
+    return path
+
+
+def rewritten(source, target, change):
+    arrays = dict(np.load(source, allow_pickle=False))
+    header = json.loads(arrays["header"].item())
+    change(header, arrays)
+    np.savez(target, **arrays | {"header": json.dumps(header)})
+    return target
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"n_layers": np.int64(4), "scale": 10, "reupload": False, "train_inputs": False},
+        {"n_qubits": 3, "n_components": 3, "scale_columns": False, "train_shots": 256},
+        {"n_qubits": 6, "device": "lightning.qubit", "n_layers": 1},
+        {"ansatz": qp.StronglyEntanglingLayers, "encoding": qp.IQPEmbedding},
+        {"ansatz": qp.SimplifiedTwoDesign, "encoding": partial(qp.AngleEmbedding, rotation="Y")},
+        {"ansatz": partial(qp.BasicEntanglerLayers, rotation=qp.RY)},
+        {"ansatz": own_layer, "weight_shape": (4, 2)},
+        {"observables": [qp.Z(0) @ qp.X(3) - 1, qp.Hermitian(np.diag([1.0, 3]), 1), qp.Y(2)]},
+    ],
+)
+def test_a_loaded_model_is_the_saved_one(tmp_path, settings):
+    model = QuantumTSNE(max_iter=3, random_state=0, **settings).fit(FRAME)
+    model.save(tmp_path / "first")
+    QuantumTSNE.load(tmp_path / "first").save(tmp_path / "second")
+    loaded = QuantumTSNE.load(tmp_path / "second")
+    new_rows = FRAME * 1.02
+    np.testing.assert_array_equal(loaded.transform(new_rows), model.transform(new_rows))
+    np.testing.assert_allclose(loaded.qnode_(), model.qnode_(), atol=1e-12)
+    for name in ("embedding_", "history_", "kl_divergence_", "shots_needed_", "feature_names_in_"):
+        np.testing.assert_array_equal(getattr(loaded, name), getattr(model, name))
+    np.testing.assert_allclose(loaded.fit_transform(FRAME), model.embedding_, atol=1e-6)
+
+
+def test_settings_changed_after_the_fit_do_not_change_the_stored_map(tmp_path):
+    model = QuantumTSNE(max_iter=2).fit(FRAME).set_params(n_layers=2, n_components=3)
+    model.save(tmp_path / "model.npz")
+    loaded = QuantumTSNE.load(tmp_path / "model.npz")
+    assert loaded.get_params() == model.get_params()
+    np.testing.assert_array_equal(loaded.transform(FRAME), model.transform(FRAME))
+
+
+def test_a_function_that_cannot_be_stored_is_asked_for_and_checked(tmp_path):
+    path = tmp_path / "model.npz"
+    model = QuantumTSNE(encoding=curved, max_iter=2).fit(FRAME)
+    model.save(path)
+    with pytest.raises(FileFormatError, match=r"load\(path, encoding=curved\)"):
+        QuantumTSNE.load(path)
+    with pytest.raises(FileFormatError, match="another circuit"):
+        QuantumTSNE.load(path, encoding=qp.AngleEmbedding)
+    loaded = QuantumTSNE.load(path, encoding=curved)
+    np.testing.assert_array_equal(loaded.transform(FRAME), model.transform(FRAME))
+
+
+def test_version_1_still_opens():
+    model = QuantumTSNE.load(Path(__file__).with_name("model_v1.npz"))
+    assert model.kl_divergence_ == pytest.approx(0.1483892)
+    np.testing.assert_allclose(
+        model.transform(load_iris(as_frame=True).data), model.embedding_, atol=1e-10
+    )
+
+
+def test_a_loaded_model_never_points_at_a_paid_device(saved, tmp_path):
+    model = QuantumTSNE.load(saved).set_params(device="qiskit.remote", assume_local=True)
+    model.save(tmp_path / "own.npz")
+    edited = rewritten(
+        saved, tmp_path / "edited.npz", lambda h, _: h["settings"].update(device="qiskit.remote")
+    )
+    for path in (tmp_path / "own.npz", edited):
+        loaded = QuantumTSNE.load(path)
+        assert (loaded.device, loaded.assume_local) == ("qtsne.qubit", False)
+
+
+def test_a_failed_save_keeps_the_earlier_file(saved, tmp_path, monkeypatch):
+    def disk_full(_):
+        raise OSError("no space")
+
+    path = tmp_path / "model.npz"
+    path.write_bytes(b"earlier")
+    monkeypatch.setattr(os, "fsync", disk_full)
+    with pytest.raises(OSError, match="no space"):
+        QuantumTSNE.load(saved).save(path)
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"earlier"]
+
+
+@given(st.floats(0, 1, exclude_max=True), st.booleans())
+def test_a_cut_or_flipped_file_is_refused_or_unharmed(saved, place, cut):
+    raw = bytearray(saved.read_bytes())
+    position = int(place * len(raw))
+    raw[position] ^= 0x55
+    damaged = saved.with_name("damaged.npz")
+    damaged.write_bytes(raw[:position] if cut else raw)
+    try:
+        points = QuantumTSNE.load(damaged).transform(FRAME)
+    except (FileFormatError, TooLargeError) as error:
+        assert "damaged.npz" in str(error)
+    else:
+        np.testing.assert_array_equal(points, QuantumTSNE.load(saved).transform(FRAME))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda h, a: h.update(format_version=2), "version 2.*Upgrade"),
+        (lambda h, a: h.update(format="other"), "not a pl_qtsne model"),
+        (lambda h, a: h.pop("trained"), "damaged"),
+        (lambda h, a: h["ansatz"]["gates"][0].update(name="device"), "'device' is no gate"),
+        (lambda h, a: h["ansatz"]["gates"][0].update(wires=[9]), "damaged"),
+        (lambda h, a: h["ansatz"]["gates"][0].update(wires=[0, 1]), "damaged"),
+        (lambda h, a: a.pop("module.head"), "damaged"),
+        (lambda h, a: a.pop("embedding"), "'embedding' is missing"),
+        (lambda h, a: a["module.head"].fill(np.nan), "not finite"),
+        (lambda h, a: a["scaler.unit"].fill(0), "damaged"),
+        (lambda h, a: a.update({"scaler.lowest": np.zeros(1)}), "do not fit together"),
+        (lambda h, a: a.update({"history": np.array([print])}), "damaged"),
+    ],
+)
+def test_an_inconsistent_file_is_refused(saved, tmp_path, change, message):
+    with pytest.raises(FileFormatError, match=message):
+        QuantumTSNE.load(rewritten(saved, tmp_path / "changed.npz", change))
+
+
+def test_a_file_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(storage, "MAX_ARCHIVE_BYTES", 10**6)
+    with zipfile.ZipFile(tmp_path / "big.npz", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("header.npy", bytes(2 * 10**6))
+    with pytest.raises(TooLargeError, match="unpacks to"):
+        QuantumTSNE.load(tmp_path / "big.npz")
