@@ -65,8 +65,9 @@ def compare(name: str, n_qubits: int, n_points: int, ansatz: Any, reupload: bool
 
     tasks = [through_layers, through_qnode("qtsne.qubit", "adjoint")]
     tasks += [through_qnode(*peer) for peer in PEERS.items()]
-    for task in tasks[1:]:
-        torch.testing.assert_close(task(), through_layers(), rtol=1e-6, atol=1e-10)
+    ours = through_layers()
+    for task in tasks[1:]:  # lightning.qubit hands torch its results in single precision
+        torch.testing.assert_close(task(), ours, rtol=0, atol=1e-5 * ours.abs().max().item())
     times = [median_seconds(task) for task in tasks]
     ratio = f"{min(times[2:]) / times[0]:.0f}×"
     print_row([name, f"{n_qubits} × {n_points:,}", *map(duration, times), ratio])

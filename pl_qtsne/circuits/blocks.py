@@ -7,6 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,8 +45,17 @@ class AffineBlock:
 
     def groups(self, arguments: torch.Tensor) -> list[Group]:
         """The gates and angles for (count, size) flattened arguments."""
-        angles = linear(arguments, self.matrix, self.offsets)
-        return [Group(None, self.gates, angles, np.count_nonzero(self.matrix.numpy(), axis=0) > 0)]
+        unchanged = self._is_identity
+        angles = arguments if unchanged else linear(arguments, self.matrix, self.offsets.numpy())
+        return [Group(None, self.gates, angles, self._moves)]
+
+    @cached_property
+    def _is_identity(self) -> bool:
+        return np.array_equal(self.matrix, np.eye(len(self.matrix))) and not self.offsets.any()
+
+    @cached_property
+    def _moves(self) -> np.ndarray:
+        return np.count_nonzero(self.matrix.numpy(), axis=0) > 0
 
     def __call__(self, argument: torch.Tensor, wires: Sequence[int]) -> None:
         operators(self.gates, argument.reshape(-1) @ self.matrix + self.offsets)

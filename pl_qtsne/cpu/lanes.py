@@ -19,12 +19,12 @@ from numba.extending import intrinsic, models, overload, register_model
 
 WIDTH = 8
 
-kernel: Callable[[Callable[..., Any]], Any] = numba.njit(
-    cache=True, nogil=True, error_model="numpy"
-)
+# Kernels allocate nothing, so numba need not count references to their arrays.
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+kernel: Callable[[Callable[..., Any]], Any] = numba.njit(cache=True, nogil=True, **_OPTIONS)
 # Small functions that LLVM must inline, or every vector would pass through memory.
 inlined: Callable[[Callable[..., Any]], Any] = numba.njit(
-    error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True
+    forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
 )
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)

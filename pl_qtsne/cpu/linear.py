@@ -1,37 +1,58 @@
 """A matrix product for torch's graph that leaves the other cores to our kernels.
 
-After even a tiny product of its own, torch keeps its OpenMP threads spinning for milliseconds,
-which halves the speed of the kernel that runs next on two cores.
+After a product, or any operation on a long array, torch and OpenBLAS keep their threads spinning
+for milliseconds, which halves the speed of the kernel that runs next. So the layers do their work
+on whole batches here, in NumPy and on one thread.
 """
 
+from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
+from threadpoolctl import ThreadpoolController
+from torch.autograd.function import once_differentiable
+
+_NEVER_THREADED = 2**18  # multiplications
+_WORTH_THREADS = 2**28
 
 
-def linear(x: torch.Tensor, matrix: torch.Tensor, offsets: torch.Tensor | None = None) -> Any:
-    """x @ matrix + offsets, for two-dimensional tensors of doubles on the CPU."""
-    if not (torch.is_grad_enabled() and (x.requires_grad or matrix.requires_grad)):
-        product = _product(x, matrix)
+def linear(x: torch.Tensor, matrix: torch.Tensor, offsets: np.ndarray | None = None) -> Any:
+    """x @ matrix + offsets, for two-dimensional tensors on the CPU and constant offsets."""
+    if (x.requires_grad or matrix.requires_grad) and torch.is_grad_enabled():
+        return _Product.apply(x, matrix, offsets)
+    return _product(x.numpy(force=True), matrix.numpy(force=True), offsets)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _product(left: np.ndarray, right: np.ndarray, offsets: np.ndarray | None = None) -> Any:
+    if _NEVER_THREADED < left.size * right.shape[1] < _WORTH_THREADS:
+        with _blas().limit(limits=1):
+            product = left @ right
     else:
-        product = _Product.apply(x, matrix)
-    return product if offsets is None else product + offsets
-
-
-def _product(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
-    return torch.from_numpy(left.numpy(force=True) @ right.numpy(force=True))
+        product = left @ right
+    if offsets is not None:
+        product += offsets
+    return torch.from_numpy(product)
 
 
 class _Product(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: torch.Tensor, matrix: torch.Tensor) -> torch.Tensor:
+    def forward(ctx: Any, x: torch.Tensor, matrix: torch.Tensor, offsets: Any) -> torch.Tensor:
         ctx.save_for_backward(x, matrix)
-        return _product(x, matrix)
+        return _product(x.numpy(), matrix.numpy(), offsets)
 
     @staticmethod
+    @once_differentiable
     def backward(ctx: Any, upstream: torch.Tensor) -> Any:
-        (x, matrix), (for_x, for_matrix) = ctx.saved_tensors, ctx.needs_input_grad
+        x, matrix, slopes = (tensor.numpy() for tensor in (*ctx.saved_tensors, upstream))
+        for_x, for_matrix, _ = ctx.needs_input_grad
         return (
-            linear(upstream, matrix.T) if for_x else None,
-            linear(x.T, upstream) if for_matrix else None,
+            _product(slopes, matrix.T) if for_x else None,
+            _product(x.T, slopes) if for_matrix else None,
+            None,
         )

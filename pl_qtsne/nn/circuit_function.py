@@ -29,7 +29,9 @@ def _run(angles: Angles, runner: Runner, shots: int | None) -> torch.Tensor:
     needed = [angles.shared.requires_grad, angles.varying.requires_grad]
     if not any(needed):
         return torch.from_numpy(runner.run(batch))
-    wanted = angles.moves & np.repeat(needed, [len(batch.shared), batch.varying.shape[1]])
+    wanted = angles.moves.copy()
+    wanted[: len(batch.shared)] &= needed[0]
+    wanted[len(batch.shared) :] &= needed[1]
     return _Circuit.apply(angles.shared, angles.varying, runner, batch, wanted)
 
 

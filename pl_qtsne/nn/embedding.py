@@ -130,7 +130,7 @@ class QuantumEmbedding(torch.nn.Module):
     def queue(self, x: torch.Tensor) -> list[Any]:
         """The quantum function of one row or of a batch: gates, then the readouts' <O>."""
         inputs = self.inputs(torch.atleast_2d(x))
-        self.circuit.queue(inputs[0] if x.ndim == 1 else inputs, self.weights)
+        self.circuit.queue(inputs[0] if x.ndim == 1 else inputs, self.weights.double())
         return [qp.expval(observable) for observable in self.readouts.observables()]
 
     def checked(self, x: Any) -> torch.Tensor:
@@ -150,14 +150,14 @@ class QuantumEmbedding(torch.nn.Module):
             self.shots = self.runner.device.shots.total_shots or default
 
     def _measure(self, x: Any, words: tuple[Word, ...]) -> torch.Tensor:
-        batches = self.circuit.angles(self.inputs(self.checked(x)), self.weights, words)
+        batches = self.circuit.angles(self.inputs(self.checked(x)), self.weights.double(), words)
         return expectations(batches, self.runner, self.shots)
 
     def _through_head(self, values: torch.Tensor) -> torch.Tensor:
         if not self.readouts.are_words:
             offsets, coefficients = self.readouts.offsets, self.readouts.coefficients
-            values = linear(values, torch.from_numpy(coefficients), torch.from_numpy(offsets))
-        return linear(values, self.head)
+            values = linear(values, torch.from_numpy(coefficients), offsets)
+        return linear(values, self.head) if self.scale is None else values * self.scale
 
     @cached_property
     def _shot_variance(self) -> ShotVariance:

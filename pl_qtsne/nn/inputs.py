@@ -22,6 +22,7 @@ class InputLayer(torch.nn.Module):
         super().__init__()
         self.mixes = n_features > n_inputs
         self._shape = (n_uploads, n_inputs)
+        self._own_column = torch.eye(n_inputs, dtype=torch.float64)[:, None]
         weight = torch.ones(self._shape, dtype=torch.float64)
         if self.mixes:
             weight = weight.new_zeros(n_features, *self._shape)
@@ -42,6 +43,5 @@ class InputLayer(torch.nn.Module):
         self.lowest, self.highest = self._unlimited(x).aminmax(dim=0)
 
     def _unlimited(self, x: torch.Tensor) -> torch.Tensor:
-        if self.mixes:
-            return linear(x, self.weight.flatten(1)).unflatten(1, self._shape)
-        return x[:, None] * self.weight
+        matrix = self.weight if self.mixes else self.weight * self._own_column
+        return linear(x, matrix.flatten(1)).view(len(x), *self._shape)

@@ -88,7 +88,7 @@ def _pair_sums(
     """
     n_points, n_dimensions, n_vectors = len(affinities), len(coordinates), scratch.shape[1]
     row, pull, push, others = scratch[0], scratch[1], scratch[2], scratch[3:]
-    row_numbers, other_numbers = row.ravel(), others.reshape(n_dimensions, -1)
+    row_numbers, other_numbers = row.reshape(-1), others.reshape(n_dimensions, -1)
     for j in range(len(row_numbers)):
         row_numbers[j] = 0.0
         for axis in range(n_dimensions):

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
-from torch.optim.adam import adam
 
 from pl_qtsne.errors import InputError
 
@@ -16,37 +16,28 @@ Groups = list[dict[str, Any]]  # as torch.optim takes them, each with "params" a
 
 
 class Adam:
-    """torch's Adam without its `Optimizer` class, whose first use imports for a second."""
+    """Adam on the parameters' NumPy views.
+
+    `torch.optim.Adam` imports for a second on first use, longer than a small fit takes, and each
+    of its steps leaves threads spinning on the cores that the simulator needs.
+    """
 
     def __init__(self, groups: Groups) -> None:
         self.param_groups = groups
-        self._states: list[tuple[Any, Any, Any, Any]] = [
-            (
-                [torch.zeros_like(p) for p in group["params"]],
-                [torch.zeros_like(p) for p in group["params"]],
-                [],
-                [torch.zeros(()) for _ in group["params"]],
-            )
-            for group in groups
-        ]
+        self._moments = {p: np.zeros((2, *p.shape)) for group in groups for p in group["params"]}
+        self._steps = 0
 
-    @torch.no_grad()
     def step(self, closure: Callable[[], object]) -> None:
         """Move along the gradients that the parameters hold. Only SAM calls `closure`."""
-        for group, state in zip(self.param_groups, self._states, strict=True):
-            adam(
-                group["params"],
-                [torch.zeros_like(p) if p.grad is None else p.grad for p in group["params"]],
-                *state,
-                foreach=False,
-                amsgrad=False,
-                beta1=_BETAS[0],
-                beta2=_BETAS[1],
-                lr=group["lr"],
-                weight_decay=0,
-                eps=1e-8,
-                maximize=False,
-            )
+        self._steps += 1
+        mean_bias, square_bias = (1 - beta**self._steps for beta in _BETAS)
+        for group in self.param_groups:
+            for parameter in (p for p in group["params"] if p.grad is not None):
+                (mean, square), slope = self._moments[parameter], parameter.grad.numpy()
+                mean += (1 - _BETAS[0]) * (slope - mean)
+                square += (1 - _BETAS[1]) * (slope**2 - square)
+                change = mean / mean_bias / (np.sqrt(square / square_bias) + 1e-8)
+                parameter.detach().numpy()[...] -= group["lr"] * change
 
 
 def _sam(groups: Groups) -> Any:

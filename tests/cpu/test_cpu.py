@@ -51,12 +51,14 @@ def test_tiles_hold_every_row(n_rows, n_columns, width):
     np.testing.assert_array_equal(lanes.from_tiles(lanes.to_tiles(rows, width), n_rows), rows)
 
 
-def test_linear_has_torchs_gradient():
-    x, matrix, offsets = (
-        torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in [(5, 3), (3, 2), 2]
-    )
-    torch.testing.assert_close(linear(x, matrix, offsets), x @ matrix + offsets)
-    assert torch.autograd.gradcheck(linear, (x, matrix, offsets))
+@pytest.mark.parametrize("n_rows", [5, 50_000])
+def test_linear_has_torchs_value_and_gradient(n_rows):
+    rng = np.random.default_rng(0)
+    leaves = [torch.tensor(rng.normal(size=s), requires_grad=True) for s in [(n_rows, 3), (3, 2)]]
+    offsets = rng.normal(size=2)
+    results = linear(*leaves, offsets), leaves[0] @ leaves[1] + torch.tensor(offsets)
+    torch.testing.assert_close(*results)
+    torch.testing.assert_close(*(torch.autograd.grad(y.sin().sum(), leaves) for y in results))
 
 
 def visits(n_items):

@@ -26,11 +26,10 @@ MEASUREMENTS = {
 }
 
 
-def assert_agree(function, *arguments, wires=None, **keywords):
+def assert_agree(function, *arguments, wires=None, tolerance=1e-10, **keywords):
     """The values, and the torch gradient of a random mix of them, on both devices."""
     found = []
-    theirs = {} if keywords.get("diff_method") == "adjoint" else keywords
-    for name, options in [("qtsne.qubit", keywords), ("default.qubit", theirs)]:
+    for name, options in [("qtsne.qubit", keywords), ("default.qubit", {})]:
         leaves = [torch.tensor(argument, requires_grad=True) for argument in arguments]
         results = qp.QNode(function, qp.device(name, wires=wires), **options)(*leaves)
         parts = results if isinstance(results, list | tuple) else [results]
@@ -39,7 +38,7 @@ def assert_agree(function, *arguments, wires=None, **keywords):
         slopes = torch.autograd.grad((flat * mix).sum().real, leaves)
         found.append([[part.shape for part in parts], flat, *slopes])
     assert found[0][0] == found[1][0]
-    torch.testing.assert_close(found[0][1:], found[1][1:], rtol=0, atol=1e-10)
+    torch.testing.assert_close(found[0][1:], found[1][1:], rtol=0, atol=tolerance)
 
 
 @pytest.mark.parametrize("measurement", MEASUREMENTS)
@@ -75,7 +74,9 @@ def test_templates_matrices_and_wire_labels(diff_method):
         return qp.expval(qp.X("a") @ qp.Z(3)), qp.probs(wires=[3, "a"])
 
     weights = np.random.default_rng(0).normal(size=(2, 3, 3))
-    assert_agree(circuit, weights, np.array(0.7), diff_method=diff_method)
+    # Parameter-shift misses backpropagation by 6e-9 here on default.qubit too.
+    tolerance = 1e-7 if diff_method == "parameter-shift" else 1e-10
+    assert_agree(circuit, weights, np.array(0.7), tolerance=tolerance, diff_method=diff_method)
 
 
 @pytest.mark.parametrize("batch", [(), (3,)])
