@@ -24,6 +24,7 @@ from pl_qtsne.nn.scaling import ColumnScaler
 from pl_qtsne.nn.tensors import require_finite
 from pl_qtsne.training.fitted import FittedMap
 from pl_qtsne.training.loop import Callback, Trainer
+from pl_qtsne.training.mixing import regularised_mixing
 from pl_qtsne.training.shot_needs import ShotNeeds
 
 
@@ -253,7 +254,8 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         x = torch.from_numpy(scaler(rows))
         affinities = affinity(x)
 
-        history = trainer.train(module, x, affinities)
+        with regularised_mixing(module.inputs, x):
+            history = trainer.train(module, x, affinities)
         module.inputs.limit_to(x)
         with torch.no_grad():
             y, variance = (part.numpy() for part in module.with_variance(x))

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pennylane as qp
 import pytest
-from sklearn.datasets import load_iris, load_wine
+from sklearn.datasets import load_iris, load_wine, make_blobs
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_score, train_test_split
 from sklearn.neighbors import KNeighborsClassifier
@@ -143,6 +143,25 @@ def test_held_out_rows_of_a_wide_table_find_their_class():
         assert pipeline.score(np.vstack([new_rows, new_rows[:1] * 9]), [*new_labels, 0]) > 0.88
 
 
+@pytest.mark.filterwarnings("ignore::pl_qtsne.errors.OutOfRangeWarning")
+@pytest.mark.parametrize("optimizer", ["adam", "sam"])
+def test_more_columns_than_rows_are_not_memorised(optimizer):
+    rows, labels = make_blobs(300, 600, centers=5, cluster_std=10, random_state=1)
+    model = QuantumTSNE(n_qubits=4, optimizer=optimizer, random_state=0).fit(rows[:200])
+    neighbours = KNeighborsClassifier().fit(model.embedding_, labels[:200])
+    assert neighbours.score(model.transform(rows[200:]), labels[200:]) > 0.95
+
+
+def test_an_encoding_without_a_derivative_is_named(iris):
+    def encoding(x, wires):
+        qp.AngleEmbedding(qp.math.sqrt(x + 1), wires)
+
+    with pytest.raises(InputError, match=r"gradient by inputs.weight.*train_inputs=False"):
+        QuantumTSNE(encoding=encoding).fit(iris[0])
+    model = QuantumTSNE(encoding=encoding, train_inputs=False, max_iter=30, random_state=0)
+    assert model.fit(iris[0]).kl_divergence_ < 0.5
+
+
 def test_dataframes_and_set_output():
     frame = load_iris(as_frame=True).data.set_axis(range(1000, 1150))
     model = QuantumTSNE(max_iter=3).set_output(transform="pandas")
@@ -163,7 +182,9 @@ def test_constant_columns_and_duplicate_rows(iris):
     model = QuantumTSNE(max_iter=100, random_state=0).fit(rows)
     np.testing.assert_array_equal(model.embedding_[:30], model.embedding_[60:])
     assert model.kl_divergence_ < 0.3 * model.history_[0]
-    assert QuantumTSNE(max_iter=5).fit(np.ones((9, 2))).kl_divergence_ == pytest.approx(0, abs=1e-9)
+    assert QuantumTSNE(max_iter=5).fit(np.ones((9, 12))).kl_divergence_ == pytest.approx(
+        0, abs=1e-9
+    )
 
 
 @pytest.mark.parametrize("distance", [1, np.pi, 2 * np.pi, 4 * np.pi, 1e6])

@@ -56,9 +56,9 @@ class ColumnScaler:
         targets = scaled[outside] + overshoot / np.maximum(1, length / _LONGEST_OVERSHOOT)
         anchors = self._scale(self.anchors)
         nearest = anchors[pairwise_distances_argmin(targets, anchors)]
-        pull = np.minimum(1, length / _FAR)
+        pull = np.minimum(1, np.abs(overshoot).max(axis=1, keepdims=True) / _FAR)
         scaled[outside] = (1 - pull) * scaled[outside] + pull * nearest
-        if len(far := outside[length[:, 0] >= _FAR]):
+        if len(far := outside[pull[:, 0] == 1]):
             warnings.warn(
                 f"{len(far)} of {len(rows)} rows lie far outside the range of the training data, "
                 "so each is drawn on top of a near training row. Check their units, or fit again "

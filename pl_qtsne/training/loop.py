@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from pl_qtsne.errors import InputError, require_count, require_positive
+from pl_qtsne.errors import CircuitError, InputError, require_count, require_positive
 from pl_qtsne.nn.loss import KLLoss
 from pl_qtsne.training.optimizers import optimizer_named
 from pl_qtsne.training.progress import progress_bar
@@ -77,6 +77,7 @@ class Trainer:
                 if any(isinstance(stop, bool | np.bool_) and stop for stop in verdicts):
                     break
                 kl.backward()
+                _require_finite_gradients(module, iteration)
                 for group, peak in zip(optimizer.param_groups, peaks, strict=True):
                     group["lr"] = peak * self._rate_factor(iteration)
                 optimizer.step(lambda: evaluate()[1].backward())
@@ -87,3 +88,12 @@ class Trainer:
     def _rate_factor(self, iteration: int) -> float:
         rising = (iteration + 1) / (_WARM_UP * self._steps)
         return min(1.0, rising, (self._steps - iteration) / (_COOL_DOWN * self._steps))
+
+
+def _require_finite_gradients(module: torch.nn.Module, iteration: int) -> None:
+    for name, weights in module.named_parameters():
+        if weights.grad is not None and not np.isfinite(weights.grad.numpy()).all():
+            raise CircuitError(
+                f"At step {iteration}, the gradient by {name} is NaN or infinite: the encoding or "
+                "the ansatz has no derivative there. For an encoding, pass train_inputs=False."
+            )

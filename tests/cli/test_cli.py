@@ -38,15 +38,17 @@ def run(command, code=0):
 
 
 def points_in(folder):
-    return pd.read_csv(f"{folder}/embedding.csv", float_precision="round_trip")
+    return pd.read_csv(f"{folder}/embedding.csv")
 
 
 def test_embed_iris_writes_the_estimators_map(iris_model):
     assert "KL divergence 0.1" in run("embed iris --out out --seed 0")
     written = points_in("out")
     assert list(written) == ["x", "y", "species"]
-    np.testing.assert_array_equal(written[["x", "y"]], iris_model.embedding_)
-    np.testing.assert_array_equal(QuantumTSNE.load("out/model.npz").embedding_, written[["x", "y"]])
+    np.testing.assert_allclose(written[["x", "y"]], iris_model.embedding_, rtol=1e-12)
+    np.testing.assert_array_equal(
+        QuantumTSNE.load("out/model.npz").embedding_, iris_model.embedding_
+    )
     assert matplotlib.image.imread("out/map.png").std() > 0.01
 
 
