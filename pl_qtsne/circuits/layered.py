@@ -93,7 +93,7 @@ class LayeredCircuit:
             Angles(
                 rows,
                 _assemble(self.n_qubits, uploads, layers, words),
-                shared[0],
+                shared.view(-1),
                 varying,
                 np.concatenate([shared_moves, moves]),
             )

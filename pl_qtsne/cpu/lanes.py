@@ -61,8 +61,9 @@ def to_tiles(rows: np.ndarray, width: int) -> np.ndarray:
     tiles = empty((whole + (rest > 0), rows.shape[1]))
     by_row = tiles.transpose(0, 2, 1)
     by_row[:whole] = rows[: whole * width].reshape(whole, width, rows.shape[1])
-    by_row[whole:, :rest] = rows[whole * width :]
-    by_row[whole:, rest:] = 0
+    if rest:
+        tiles[-1] = 0
+        by_row[-1, :rest] = rows[-rest:]
     return tiles
 
 

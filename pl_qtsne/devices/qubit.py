@@ -14,7 +14,14 @@ from pennylane.tape import QuantumScript
 
 from pl_qtsne.circuits.gates import ROTATIONS, decompose
 from pl_qtsne.devices.simulator.simulation import Simulation
-from pl_qtsne.devices.tapes import TapeBatch, pauli_readouts, starts_with_amplitudes
+from pl_qtsne.devices.tape_derivatives import jacobian, pull_back
+from pl_qtsne.devices.tapes import (
+    TapeBatch,
+    as_tensor,
+    pauli_readouts,
+    starts_with_amplitudes,
+    unwrapped,
+)
 
 NAME = "qtsne.qubit"
 
@@ -70,20 +77,24 @@ class QubitDevice(Device):
             )
         if config.gradient_method not in ("adjoint", "best"):
             return config
-        # Always a vector-Jacobian product: a batch's full Jacobian is quadratic in its size.
+        # A batch's full Jacobian is quadratic in its size, but JAX needs it for `jax.jacobian`.
         return replace(
             config,
             gradient_method="adjoint",
             use_device_gradient=True,
-            use_device_jacobian_product=True,
+            use_device_jacobian_product=not _is_jax(config),
             grad_on_execution=False,
         )
 
     def preprocess_transforms(self, execution_config: ExecutionConfig | None = None) -> Any:
-        adjoint = execution_config is not None and execution_config.gradient_method == "adjoint"
+        config = execution_config or ExecutionConfig()
+        adjoint = config.gradient_method == "adjoint"
         pipeline = qp.CompilePipeline()
         pipeline.add_transform(qp.defer_measurements, allow_postselect=False)
         pipeline.add_transform(_split_what_cannot_broadcast)
+        if adjoint and _is_jax(config):
+            # PennyLane's JAX interface takes Jacobians by scalar parameters only.
+            pipeline.add_transform(qp.transforms.broadcast_expand)
         pipeline.add_transform(_to_gates, adjoint=adjoint)
         pipeline.add_transform(
             preprocess.device_resolve_dynamic_wires, wires=self.wires, allow_resets=False
@@ -105,9 +116,22 @@ class QubitDevice(Device):
     ) -> Any:
         for_torch = execution_config is not None and execution_config.interface.value == "torch"
         return tuple(
-            _pull_back(tape.map_to_standard_wires(), cotangent, for_torch)
+            pull_back(tape.map_to_standard_wires(), cotangent, for_torch)
             for tape, cotangent in zip(circuits, cotangents, strict=True)
         )
+
+    def compute_derivatives(
+        self, circuits: Any, execution_config: ExecutionConfig | None = None
+    ) -> Any:
+        tapes = (tape.map_to_standard_wires() for tape in circuits)
+        return tuple(jacobian(tape, self._measure(tape)) for tape in tapes)
+
+    def execute_and_compute_derivatives(
+        self, circuits: Any, execution_config: ExecutionConfig | None = None
+    ) -> Any:
+        tapes = [tape.map_to_standard_wires() for tape in circuits]
+        results = tuple(map(self._measure, tapes))
+        return results, tuple(map(jacobian, tapes, results))
 
     def execute_and_compute_vjp(
         self, circuits: Any, cotangents: Any, execution_config: ExecutionConfig | None = None
@@ -123,25 +147,20 @@ class QubitDevice(Device):
             values = simulation.values @ readouts.coefficients + readouts.offsets
             results = list(np.ascontiguousarray(values.T) if batched else values[0])
         elif not tape.shots:
-            state = _as_tensor(simulation.states, tape)
+            state = as_tensor(simulation.states, tape)
             results = [qp.devices.qubit.measure(m, state, batched) for m in tape.measurements]
         else:
-            state = _as_tensor(simulation.states, tape)
+            state = as_tensor(simulation.states, tape)
             results = qp.devices.qubit.measure_with_samples(
                 tape.measurements, state, tape.shots, batched, rng=self._rng
             )
             if tape.shots.has_partitioned_shots:
-                return tuple(map(_unwrapped, results))
-        return _unwrapped(results)
+                return tuple(map(unwrapped, results))
+        return unwrapped(results)
 
 
-def _unwrapped(results: Sequence[Any]) -> Any:
-    return results[0] if len(results) == 1 else tuple(results)
-
-
-def _as_tensor(states: Any, tape: QuantumScript) -> Any:
-    """States with an axis for each wire, as PennyLane's measurements take them."""
-    return states.reshape((-1,) * (tape.batch_size is not None) + (2,) * tape.num_wires)
+def _is_jax(config: ExecutionConfig) -> bool:
+    return config.interface in (qp.math.Interface.JAX, qp.math.Interface.JAX_JIT)
 
 
 def _has_only_a_matrix(operator: qp.operation.Operator) -> bool:
@@ -175,60 +194,3 @@ def _to_gates(tape: QuantumScript, adjoint: bool) -> _Transformed:
 
     decomposed = decompose(tape, varies, keep_preparation=starts_with_amplitudes(tape))
     return (decomposed,), preprocess.null_postprocessing
-
-
-def _pull_back(tape: QuantumScript, cotangent: Any, for_torch: bool) -> tuple[Any, ...]:
-    """One derivative for each trainable parameter, in that parameter's shape."""
-    cotangents = [cotangent] if len(tape.measurements) == 1 else list(cotangent)
-    n_gate_parameters = sum(len(operator.data) for operator in tape.operations)
-    in_observables = [k for k in tape.trainable_params if k >= n_gate_parameters]
-    readouts = None if in_observables else pauli_readouts(tape)
-    compiled = TapeBatch(tape, readouts)
-    simulation = Simulation(compiled.batch, differentiable=True)
-    slopes: dict[int, np.ndarray] = {}
-    if readouts is not None:
-        weights = np.column_stack([np.ravel(part) for part in cotangents]).real
-        by_output = weights @ readouts.coefficients.T
-    else:
-        by_output, slopes = _through_measurements(
-            tape, simulation.states, cotangents, in_observables
-        )
-    gradient = simulation.gradient(by_output)
-    derivatives = (
-        slopes[k] if k in slopes else compiled.derivative(k, gradient)
-        for k in tape.trainable_params
-    )
-    # By a complex parameter, torch wants ∂/∂Re + i·∂/∂Im, and autograd and JAX its conjugate.
-    if for_torch:
-        return _Ragged(map(np.asarray, derivatives))
-    return tuple(np.asarray(np.conj(slope)) for slope in derivatives)
-
-
-class _Ragged(tuple[Any, ...]):
-    """Derivatives of unlike shapes, which PennyLane's torch interface squeezes to count them."""
-
-    def squeeze(self) -> np.ndarray:
-        return np.empty(len(self))
-
-
-def _through_measurements(
-    tape: QuantumScript, states: np.ndarray, cotangents: list[Any], in_observables: list[int]
-) -> tuple[np.ndarray, dict[int, np.ndarray]]:
-    """Let torch differentiate PennyLane's own measurements by the states and the observables."""
-    import torch  # here, so that loading the plugin does not wait for it
-
-    parameters = tape.get_parameters(trainable_only=False)
-    with torch.enable_grad():
-        leaves = [torch.tensor(states, requires_grad=True)]
-        leaves += [
-            torch.tensor(np.asarray(parameters[k]), requires_grad=True) for k in in_observables
-        ]
-        measurements = tape.bind_new_parameters(leaves[1:], in_observables).measurements
-        state, batched = _as_tensor(leaves[0], tape), tape.batch_size is not None
-        total: Any = sum(
-            (qp.devices.qubit.measure(m, state, batched) * torch.tensor(np.array(weight))).sum()
-            for m, weight in zip(measurements, cotangents, strict=True)
-        )
-        slopes = torch.autograd.grad(torch.real(total), leaves, materialize_grads=True)
-    by_state, *others = (slope.numpy(force=True) for slope in slopes)
-    return by_state, dict(zip(in_observables, others, strict=True))

@@ -1,5 +1,6 @@
 """A PennyLane tape as a batch for the simulator, and the batch's gradient as the tape's."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,16 @@ def pauli_readouts(tape: QuantumScript) -> Readouts | None:
         return None
     readouts = Readouts.of(observables)
     return readouts if readouts.words else None
+
+
+def as_tensor(states: Any, tape: QuantumScript) -> Any:
+    """States with an axis for each wire, as PennyLane's measurements take them."""
+    return states.reshape((-1,) * (tape.batch_size is not None) + (2,) * tape.num_wires)
+
+
+def unwrapped(results: Sequence[Any]) -> Any:
+    """A tuple, or its only item, as PennyLane nests results."""
+    return results[0] if len(results) == 1 else tuple(results)
 
 
 class TapeBatch:

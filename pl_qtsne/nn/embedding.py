@@ -37,7 +37,7 @@ class QuantumEmbedding(torch.nn.Module):
 
     The columns of x become angles, so scale them to about [-1, 1]. The layer computes in double
     precision on the CPU, and answers in the precision of a tensor that it is given. The keywords
-    are those of `QuantumTSNE`, and docs/api.md describes them.
+    are those of `QuantumTSNE`.
     """
 
     def __init__(

@@ -21,6 +21,7 @@ class InputLayer(torch.nn.Module):
     def __init__(self, n_features: int, n_inputs: int, n_uploads: int, train: bool) -> None:
         super().__init__()
         self.mixes = n_features > n_inputs
+        self._passes_through = n_uploads == 1 and not (train or self.mixes)
         self._shape = (n_uploads, n_inputs)
         self._own_column = torch.eye(n_inputs, dtype=torch.float64)[:, None]
         weight = torch.ones(self._shape, dtype=torch.float64)
@@ -43,5 +44,7 @@ class InputLayer(torch.nn.Module):
         self.lowest, self.highest = self._unlimited(x).aminmax(dim=0)
 
     def _unlimited(self, x: torch.Tensor) -> torch.Tensor:
+        if self._passes_through:
+            return x.unsqueeze(1)
         matrix = self.weight if self.mixes else self.weight * self._own_column
         return linear(x, matrix.flatten(1)).view(len(x), *self._shape)

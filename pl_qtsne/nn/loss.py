@@ -39,7 +39,7 @@ class _Divergence(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, y: torch.Tensor, affinities: np.ndarray) -> Any:
         loss, ctx.gradient = divergence(y.detach().numpy(), affinities)
-        return torch.tensor(loss, dtype=torch.float64)
+        return torch.from_numpy(np.array(loss))
 
     @staticmethod
     @once_differentiable

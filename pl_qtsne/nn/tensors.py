@@ -15,7 +15,7 @@ def as_matrix(name: str, values: Any) -> torch.Tensor:
         raise InputError(f"{name} must be real, but it holds complex numbers.")
     if tensor.ndim != 2:
         raise InputError(f"{name} must have rows and columns, but has shape {tuple(tensor.shape)}.")
-    return tensor.to("cpu", torch.float64)
+    return tensor.cpu().double()
 
 
 def require_finite(name: str, matrix: np.ndarray, columns: Any = None) -> None:

@@ -128,6 +128,17 @@ def test_autograd_has_first_and_second_derivatives():
     assert second == pytest.approx(-np.cos(0.7))
 
 
+def test_the_full_jacobian_of_a_tape():
+    tape = qp.tape.QuantumScript(
+        [qp.RY(0.4, wires=0), qp.RZ(0.6, wires=0)], [qp.expval(qp.X(0)), qp.state()]
+    )
+    by_expval, by_state = qp.device("qtsne.qubit").compute_derivatives(tape)
+    phases = np.exp([-0.3j, 0.3j]) / 2
+    np.testing.assert_allclose(by_expval, [np.cos(0.4) * np.cos(0.6), -np.sin(0.4) * np.sin(0.6)])
+    cosine, sine = np.cos(0.2), np.sin(0.2)
+    np.testing.assert_allclose(by_state, phases * [[-sine, cosine], [-1j * cosine, 1j * sine]])
+
+
 def test_a_single_wide_circuit():
     def circuit(weights):
         qp.BasicEntanglerLayers(weights, wires=range(14), rotation=qp.RY)
