@@ -1,6 +1,6 @@
 """The gates that a compiled circuit is made of, and how PennyLane operators become them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ ROTATIONS = frozenset(
 NAMED_GATES = ROTATIONS | {"PauliX", "PauliY", "PauliZ", "Hadamard", "S", "T", "SX"}
 NAMED_GATES |= {"CNOT", "CY", "CZ", "SWAP", "Toffoli"}
 MATRIX_GATE = "QubitUnitary"
-_MAX_MATRIX_WIRES = 5  # above this, a gate without parameters is cheaper decomposed
+_MAX_MATRIX_WIRES = 5  # above this, a gate is cheaper decomposed
 
 
 class Gate(NamedTuple):
@@ -86,18 +86,29 @@ def decompose(
             return False
         if not operator.has_decomposition:
             return True
-        if operator.data:
-            return all(qp.math.ndim(parameter) > 0 for parameter in operator.data)
-        return len(operator.wires) <= _MAX_MATRIX_WIRES
+        if any(qp.math.ndim(parameter) == 0 for parameter in operator.data):
+            return False  # angles, so that the structure stays the same when they change
+        return len(operator.wires) <= _MAX_MATRIX_WIRES or operator.name == MATRIX_GATE
 
     (decomposed,), _ = qp.devices.preprocess.decompose(
         tape,
         is_gate,
         skip_initial_state_prep=keep_preparation,
+        decomposer=_decomposition,
         target_gates=set(NAMED_GATES),
         name="pl_qtsne",
     )
     return decomposed
+
+
+def _decomposition(operator: Operator) -> Sequence[Operator]:
+    """PennyLane's, except for exp(c·P) of a Pauli word, where that fails on torch tensors."""
+    if isinstance(operator, qp.ops.Exp) and len(operator.base.pauli_rep or ()) == 1:
+        ((word, factor),) = operator.base.pauli_rep.items()
+        exponent = operator.coeff * factor * (1 + 0j)
+        if word and qp.math.allclose(qp.math.real(exponent), 0):
+            return [qp.PauliRot(-2 * qp.math.imag(exponent), "".join(word.values()), list(word))]
+    return operator.decomposition()
 
 
 @lru_cache(maxsize=256)

@@ -24,6 +24,8 @@ from pl_qtsne.circuits.light_cone import without_idle_gates
 from pl_qtsne.circuits.readouts import Word
 from pl_qtsne.errors import CircuitError, InputError, require_count
 
+MAX_WEIGHTS_PER_LAYER = 4096  # compiling a layer takes the square of this
+
 _Gates = tuple[Gate, ...]
 
 
@@ -62,6 +64,8 @@ class LayeredCircuit:
         self.n_qubits, self.n_inputs, self.n_layers = n_qubits, n_inputs, n_layers
         self.n_uploads = n_layers if reupload else 1
         self.weight_shape = _weight_shape(ansatz, weight_shape, n_qubits)
+        size = math.prod(self.weight_shape)
+        require_count("The number of weights in a layer", size, highest=MAX_WEIGHTS_PER_LAYER)
         self.sources = (
             TracedBlock("encoding", encoding, (n_inputs,), n_inputs),
             TracedBlock("ansatz", ansatz, self.weight_shape, n_qubits),

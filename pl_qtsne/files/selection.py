@@ -32,7 +32,7 @@ def select(
     excluded = set(_positions(table, exclude))
     chosen = [k for k in _positions(table, columns) if k not in excluded]
     if not columns:
-        candidates = [k for k in range(len(table.names)) if k not in excluded | {label_column}]
+        candidates = [k for k in range(len(table.names)) if k not in excluded and k != label_column]
         reasons = {k: _reason_to_leave_out(table, k) for k in candidates}
         chosen = [k for k in candidates if reasons[k] is None]
         for reason in dict.fromkeys(filter(None, reasons.values())):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -39,8 +40,15 @@ class Table:
         return found[0]
 
     def matches(self, name: str) -> list[int]:
-        exact = [k for k, known in enumerate(self.names) if known == name]
-        return exact or [k for k, known in enumerate(self.names) if _key(known) == _key(name)]
+        alike = self._positions.get(_key(name), [])
+        return [k for k in alike if self.names[k] == name] or alike
+
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for k, name in enumerate(self.names):
+            positions.setdefault(_key(name), []).append(k)
+        return positions
 
 
 def listed(items: Sequence[object], most: int = 20) -> str:
@@ -122,9 +130,12 @@ def _top(
     values = numbers[first, is_number[first]]
     named = {_key(name) for name in expected_names} & {_key(cell) for cell in cells[first]}
     counts_columns = len(values) > 1 and np.array_equal(values, np.arange(len(values)))
-    if has_header or named or (counts_columns and len(values) > 2):
+    below = pd.DataFrame(numbers[first + 1 :, is_number[first]])
+    # 0, 1, 2, … is the header that pandas gives an array, unless it could pass for a row of it.
+    unlike_the_rest = len(values) > 5 or (len(values) > 2 and (below % 1 > 0).any(axis=None))
+    if has_header or named or (counts_columns and unlike_the_rest):
         return first, first + 1
-    if has_words[first] or counts_columns or _looks_like_a_scale(values, numbers[first + 1 :]):
+    if has_words[first] or counts_columns or _looks_like_a_scale(values, below):
         raise InputError(
             f"The row {listed(list(cells[first]), 8)} could be a header or data. Say which with "
             "--header or --no-header."
@@ -132,10 +143,9 @@ def _top(
     return None, after_titles
 
 
-def _looks_like_a_scale(values: np.ndarray, below: np.ndarray) -> bool:
+def _looks_like_a_scale(values: np.ndarray, below: pd.DataFrame) -> bool:
     """Whether a row could name years or wavelengths: in order, and unlike the rest of the table."""
     steps = np.diff(values)
     if len(values) < 3 or not ((steps > 0).all() or (steps < 0).all()):
         return False
-    columns = pd.DataFrame(below[:, -len(values) :])
-    return bool(((values < columns.min()) | (values > columns.max())).mean() > 0.5)
+    return bool(((values < below.min()) | (values > below.max())).mean() > 0.5)

@@ -89,7 +89,9 @@ class PerplexityAffinity(torch.nn.Module):
 def _conditional(squared: torch.Tensor, first_row: int, entropy: float) -> torch.Tensor:
     """Rows of p_j|i, by Newton's method on log(1/2σ²) within a bracket, for all rows at once."""
     squared.diagonal(first_row).fill_(math.inf)
-    squared -= squared.min(dim=1, keepdim=True).values
+    nearest = squared.min(dim=1, keepdim=True).values
+    squared -= nearest
+    squared[squared < 1e-12 * nearest] = 0  # or the search would break ties by their rounding
     squared.diagonal(first_row).zero_()
     squared /= squared.mean(dim=1, keepdim=True).clamp_min(1e-300)
 

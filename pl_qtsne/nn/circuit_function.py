@@ -22,7 +22,7 @@ def expectations(batches: list[Angles], runner: Runner, shots: int | None) -> to
 def _run(angles: Angles, runner: Runner, shots: int | None) -> torch.Tensor:
     batch = Batch(
         angles.structure,
-        angles.shared.detach().numpy(),
+        angles.shared.detach().numpy().copy(),  # may be a view of weights that change
         angles.varying.detach().numpy(),
         shots=None if shots is None else np.full(len(angles.varying), shots),
     )

@@ -39,6 +39,11 @@ def controlled(weights, wires):
     qp.PauliRot(weights[0] - 2 * weights[1] + 1, "XY", wires=[2, 1])
 
 
+def evolving(weights, wires):
+    qp.evolve(qp.X(0) @ qp.Y(1), weights[0])
+    qp.evolve(qp.Z(1) @ qp.X(2), weights[1])
+
+
 CHOICES = {
     "built in": ({}, True),
     "AngleEmbedding": ({"encoding": qp.AngleEmbedding}, True),
@@ -47,6 +52,7 @@ CHOICES = {
     "partial": ({"ansatz": partial(qp.BasicEntanglerLayers, rotation=qp.RY)}, True),
     "two arrays": ({"ansatz": qp.SimplifiedTwoDesign}, True),
     "controlled": ({"ansatz": controlled, "weight_shape": 3}, True),
+    "evolve": ({"ansatz": evolving, "weight_shape": 2}, False),
     "IQPEmbedding": ({"encoding": qp.IQPEmbedding}, False),
     "curved": ({"encoding": each_wire(qp.math.arctan)}, False),
     "clamped": ({"encoding": each_wire(lambda x: torch.clamp(x, -50, 50))}, False),

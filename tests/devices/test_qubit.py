@@ -107,6 +107,16 @@ def test_trainable_observable_and_global_phase():
     assert_agree(state, np.array(0.3))
 
 
+def test_time_evolution_under_a_pauli_word():
+    def circuit(times):
+        qp.RY(0.4, wires=0)
+        qp.evolve(0.7 * (qp.Y(1) @ qp.X(0)), times[0])
+        qp.exp(qp.Z(0) @ qp.X(1), 1j * times[1])
+        return qp.state()
+
+    assert_agree(circuit, np.array([0.3, -1.1]))
+
+
 def test_a_batch_of_matrices():
     def circuit(angle):
         qp.RY(angle, wires=0)

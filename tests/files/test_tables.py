@@ -84,6 +84,12 @@ def test_a_header_of_numbers_is_asked_about(read, header):
     assert len(read(content, header=True).features) == 6
 
 
+def test_a_row_that_counts_from_zero_is_a_header_only_if_it_cannot_be_data(read):
+    assert list(read("0,1,2\n" + "0.5,3,1\n0.7,2,2\n" * 3).features) == ["0", "1", "2"]
+    with pytest.raises(InputError, match="--header or --no-header"):
+        read("0,1,2\n" + "1,1,0\n2,0,2\n" * 3)
+
+
 def test_columns_and_exclude_choose_the_features(read):
     assert list(read(CLEAN, columns=["MASS,length"]).features) == ["mass", "length"]
     assert list(read(CLEAN, columns=["mass", "length"], exclude=["mass"]).features) == ["length"]

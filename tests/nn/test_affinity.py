@@ -69,6 +69,11 @@ def test_bad_input_is_named(layer, rows, message):
         layer(rows)
 
 
+def test_ties_are_not_broken_by_rounding():
+    rotation = np.linalg.qr(np.random.default_rng(0).normal(size=(12, 12)))[0]
+    np.testing.assert_allclose(PerplexityAffinity(3)(rotation), (1 - np.eye(12)) / 132, atol=1e-12)
+
+
 def test_too_many_rows_are_refused():
     with pytest.raises(TooLargeError, match="at most 30,000"):
         PerplexityAffinity()(np.zeros((10**6, 1)))

@@ -92,6 +92,7 @@ def test_a_layer_leaves_global_generators_alone():
         ({"observables": [qp.X(0), qp.X(1), qp.X(2)], "scale": 2}, "exactly 2 observables"),
         ({"observables": qp.X(0)}, "must be a list"),
         ({"n_layers": 0}, "n_layers must be a whole number"),
+        ({"weight_shape": (10**4, 10**4)}, "weights in a layer"),
         ({"shots": 10.5}, "shots must be a whole number"),
         ({"scale": -1}, "scale must be a finite number above 0"),
         ({"random_state": -1}, "random_state"),
