@@ -52,7 +52,7 @@ class Folder:
         ax = figure.add_subplot(projection=projection_for(points.shape[1]), title=title)
         plot_map(points, data.colours, backdrop=backdrop, ax=ax)
         with atomic_write(self.picture) as file:
-            figure.savefig(file, format="png")
+            figure.savefig(file, format="png", bbox_inches="tight")
         typer.echo(f"Wrote {', '.join(map(str, self.files))}.")
 
 

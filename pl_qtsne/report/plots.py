@@ -26,10 +26,10 @@ def plot_map(
         import matplotlib.pyplot as plt  # only here, since it opens windows
 
         ax = plt.figure(layout="constrained").add_subplot(projection=projection_for(n_dimensions))
-    style: dict[str, Any] = {"s": np.clip(4000 / len(points), 2, 24), "linewidths": 0}
+    style: dict[str, Any] = {"s": _dot_size(points), "linewidths": 0}
     if backdrop is not None:
         behind = _coordinates(backdrop)
-        ax.scatter(*behind, color="0.88", s=np.clip(4000 / len(backdrop), 2, 24), linewidths=0)
+        ax.scatter(*behind, color="0.88", s=_dot_size(backdrop), linewidths=0)
     coordinates = _coordinates(points)
     if labels is None:
         ax.scatter(*coordinates, **style)
@@ -59,6 +59,10 @@ def plain_text(label: object) -> str:
     if len(text) > _MAX_LABEL_LENGTH:
         text = text[: _MAX_LABEL_LENGTH - 1] + "…"
     return text.replace("$", r"\$")
+
+
+def _dot_size(points: np.ndarray) -> float:
+    return float(np.clip(12000 / len(points), 2, 24))
 
 
 def _coordinates(points: np.ndarray) -> np.ndarray:
