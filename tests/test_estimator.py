@@ -5,13 +5,14 @@ import numpy as np
 import pandas as pd
 import pennylane as qp
 import pytest
-from sklearn.datasets import load_iris, load_wine, make_blobs
+from sklearn.datasets import load_digits, load_iris, load_wine, make_blobs
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_score, train_test_split
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from threadpoolctl import threadpool_limits
 
 from pl_qtsne import QuantumTSNE
 from pl_qtsne.errors import InputError, OutOfRangeWarning, ShotNoiseWarning, TooLargeError
@@ -122,6 +123,14 @@ def test_the_same_seed_gives_the_same_map(iris, shots):
     )
     np.testing.assert_array_equal(first, again)
     assert not np.allclose(first, other)
+
+
+def test_the_map_of_a_wide_table_does_not_depend_on_the_thread_count():
+    model = QuantumTSNE(n_qubits=3, max_iter=2, random_state=0)
+    rows = load_digits().data
+    with threadpool_limits(1):
+        serial = model.fit_transform(rows)
+    np.testing.assert_array_equal(model.fit_transform(rows), serial)
 
 
 @pytest.mark.parametrize("make", [QuantumTSNE, QuantumTSNE.paper])

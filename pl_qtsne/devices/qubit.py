@@ -39,11 +39,14 @@ class QubitDevice(Device):
     Args:
         wires: The number of wires or their labels. By default, those that a circuit uses.
         shots: The default number of shots. Prefer `qp.set_shots` on the QNode.
-        seed: Anything that `numpy.random.default_rng` takes.
+        seed: Anything that `numpy.random.default_rng` takes. As on `default.qubit`, "global" draws
+            one from NumPy's global generator.
     """
 
-    def __init__(self, wires: Any = None, shots: Any = None, seed: Any = None) -> None:
+    def __init__(self, wires: Any = None, shots: Any = None, seed: Any = "global") -> None:
         super().__init__(wires=wires, shots=shots)
+        if isinstance(seed, str) and seed == "global":
+            seed = np.random.randint(2**31)  # noqa: NPY002
         self._rng = np.random.default_rng(seed)
 
     @property

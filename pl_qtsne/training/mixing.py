@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 from sklearn.utils.extmath import randomized_svd
+from threadpoolctl import threadpool_limits
 from torch.nn.utils import parametrize
 
 from pl_qtsne.cpu.linear import linear
@@ -27,10 +28,11 @@ def regularised_mixing(layer: InputLayer, x: torch.Tensor) -> Iterator[None]:
         yield
         return
     centred = (x - x.mean(dim=0)).numpy()
-    _, sizes, directions = randomized_svd(centred, min(_DIRECTIONS, *x.shape), random_state=0)
-    basis = directions.T * (_SPREAD * np.sqrt(len(x)) / sizes[0])
-    start = directions @ layer.weight.detach().flatten(1).numpy()
-    start *= _SPREAD / max((centred @ basis @ start).std(), 0.01)
+    with threadpool_limits(1):  # or a seed's map would depend on the thread count
+        _, sizes, directions = randomized_svd(centred, min(_DIRECTIONS, *x.shape), random_state=0)
+        basis = directions.T * (_SPREAD * np.sqrt(len(x)) / sizes[0])
+        start = directions @ layer.weight.detach().flatten(1).numpy()
+        start *= _SPREAD / max((centred @ basis @ start).std(), 0.01)
     parametrize.register_parametrization(layer, "weight", _Span(basis, start, layer.weight.shape))
     free = next(layer.parameters())
     decay = free.register_hook(lambda slope: slope + _WEIGHT_DECAY * free.detach())

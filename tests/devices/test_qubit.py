@@ -157,10 +157,13 @@ def test_a_single_wide_circuit():
     assert_agree(circuit, np.random.default_rng(0).normal(size=(2, 14)))
 
 
-def test_shots_are_fresh_on_each_call_and_follow_the_seed():
+@pytest.mark.parametrize("seed", [{"seed": 5}, {}], ids=["own", "global"])
+def test_shots_are_fresh_on_each_call_and_follow_the_seed(seed):
     def draws():
+        np.random.seed(None if seed else 5)  # noqa: NPY002
+
         @qp.set_shots([4000, 4000])
-        @qp.qnode(qp.device("qtsne.qubit", seed=5))
+        @qp.qnode(qp.device("qtsne.qubit", **seed))
         def circuit():
             qp.RY(np.array([0.5, 2.0]), wires=0)
             return qp.expval(qp.Z(0))
