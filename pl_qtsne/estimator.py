@@ -259,7 +259,7 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         module.inputs.limit_to(x)
         with torch.no_grad():
             y, variance = (part.numpy() for part in module.with_variance(x))
-        needs = ShotNeeds.estimate(
-            y, variance, affinities.numpy(), module.shots or module.train_shots, module.rng
-        )
-        return FittedMap(module, scaler, y, divergence(y, affinities.numpy())[0], history, needs)
+        kl = divergence(y, affinities.numpy())[0]
+        trained_for = module.shots or module.train_shots
+        needs = ShotNeeds.estimate(y, variance, affinities.numpy(), kl, trained_for, module.rng)
+        return FittedMap(module, scaler, y, kl, history, needs)

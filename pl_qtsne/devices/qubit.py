@@ -136,12 +136,6 @@ class QubitDevice(Device):
         results = tuple(map(self._measure, tapes))
         return results, tuple(map(jacobian, tapes, results))
 
-    def execute_and_compute_vjp(
-        self, circuits: Any, cotangents: Any, execution_config: ExecutionConfig | None = None
-    ) -> Any:
-        results = tuple(self._measure(tape.map_to_standard_wires()) for tape in circuits)
-        return results, self.compute_vjp(circuits, cotangents, execution_config)
-
     def _measure(self, tape: QuantumScript) -> Any:
         readouts = pauli_readouts(tape)
         simulation = Simulation(TapeBatch(tape, readouts).batch)

@@ -139,8 +139,8 @@ def read_model(
         module.eval()
         ranges = [scaler.lowest, scaler.highest, scaler.anchors]
         sizes = {len(header.columns or scaler.unit), *(values.shape[-1] for values in ranges)}
-        numbers = [*state.values(), *ranges, np.where(scaler.unit > 0, 0, np.nan)]
-        if sizes != {n_features} or not all(np.isfinite(np.asarray(a)).all() for a in numbers):
+        finite = all(np.isfinite(np.asarray(a)).all() for a in [*state.values(), *ranges])
+        if sizes != {n_features} or not finite or not (scaler.unit > 0).all():
             raise ValueError("its arrays do not fit together, or are not finite")
         fitted = FittedMap(
             module,

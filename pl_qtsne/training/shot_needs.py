@@ -28,11 +28,11 @@ class ShotNeeds:
         y: np.ndarray,
         variance: np.ndarray,
         affinities: np.ndarray,
+        kl: float,
         trained_for: int | None,
         rng: np.random.Generator,
     ) -> "ShotNeeds":
-        """Scatter the map `y` as shots would, given each coordinate's variance in one shot."""
-        kl = divergence(y, affinities)[0]
+        """Scatter the map `y`, of divergence `kl`, by its coordinates' variances in one shot."""
         tolerated = max(_TOLERATED_RISE, _TOLERATED_FRACTION * kl)
         noise = rng.standard_normal((-(-_POINTS_PER_LEVEL // (2 * len(y))), *y.shape))
         # Opposite draws cancel the first-order term, which has no mean but most of the variance.
