@@ -1,0 +1,146 @@
+"""A table of samples as whole numbers: in each column, the rank of each value among its values."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pl_qtsne.cpu.memory import require_memory
+from pl_qtsne.errors import InputError
+from pl_qtsne.seriation.matrix import require_sites
+
+CELLS_AT_ONCE = 2**22
+_ALWAYS_FEW_LEVELS = 12
+_NEVER_FEW_LEVELS = 32
+
+
+@dataclass(frozen=True)
+class Columns:
+    """`codes[row, column]` runs from 0 to `levels[column] − 1`."""
+
+    codes: np.ndarray
+    levels: np.ndarray
+    discrete: np.ndarray
+    names: list[Any] | None
+
+
+def read_columns(samples: Any, discrete: Any) -> Columns:
+    """Check and encode an array, a DataFrame, or a list of rows or of bitstrings."""
+    table = samples if isinstance(samples, pd.DataFrame) else _as_array(samples)
+    if table.ndim != 2 or table.shape[0] < 2 or table.shape[1] < 1:
+        raise InputError(
+            "samples must be a table of at least 2 rows, with a column for each site, but its "
+            f"shape is {table.shape}."
+        )
+    n_rows, n_sites = table.shape
+    require_sites(n_sites, "samples")
+    names = list(table.columns) if isinstance(table, pd.DataFrame) else None
+    if isinstance(table, pd.DataFrame) and table.dtypes.nunique() == 1:
+        table = table.to_numpy() if isinstance(table.dtypes.iloc[0], np.dtype) else table
+    codes, levels, ordered = _two_valued(table) or _factorised(table, names or range(n_sites))
+    return Columns(codes, levels, _which_discrete(discrete, levels, ordered, n_rows), names)
+
+
+def _as_array(samples: Any) -> np.ndarray:
+    if hasattr(samples, "toarray"):
+        require_memory(
+            8 * np.prod(samples.shape, dtype=object), "A dense table", "Take fewer rows."
+        )
+        return samples.toarray()
+    try:
+        table = np.asarray(samples)
+    except ValueError as error:
+        raise InputError("samples must be a table, but its rows differ in length.") from error
+    if table.ndim == 1 and len(table) and all(isinstance(row, str) for row in table):
+        return _split_strings(table)
+    if table.dtype.kind == "U" and not isinstance(samples, np.ndarray):
+        return np.array(samples, dtype=object)  # numbers beside text stay numbers
+    return table
+
+
+def _split_strings(strings: np.ndarray) -> np.ndarray:
+    """One column for each character, from the left. Qiskit's spaces between registers are not."""
+    strings = np.strings.replace(strings.astype(str), " ", "")
+    lengths = np.strings.str_len(strings)
+    if (row := (lengths != lengths[0]).argmax()) > 0:
+        raise InputError(
+            f"The bitstrings in samples must be equally long, but the first has {lengths[0]} "
+            f"characters and that in row {row} has {lengths[row]}."
+        )
+    return strings.view(np.uint32).reshape(len(strings), -1)[:, : lengths[0]]
+
+
+def _two_valued(table: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    """The short way for bits and spins, which takes whole rows at a time."""
+    if not isinstance(table, np.ndarray) or table.dtype.kind not in "biuf":
+        return None
+    low, high = table.min(axis=0), table.max(axis=0)
+    if not np.isfinite([low, high]).all():
+        return None
+    require_memory(table.size, "Encoding the samples", "Take fewer rows.")
+    codes = np.empty(table.shape, bool)
+    step = max(1, CELLS_AT_ONCE // table.shape[1])
+    for start in range(0, len(table), step):
+        rows, raised = table[start : start + step], codes[start : start + step]
+        np.not_equal(rows, low, out=raised)
+        if (raised & (rows != high)).any():
+            return None
+    return codes.view(np.uint8), 1 + (high != low), np.ones(len(low), bool)
+
+
+def _factorised(table: Any, names: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    n_rows, n_sites = table.shape
+    dtype = np.min_scalar_type(n_rows)
+    require_memory(table.size * dtype.itemsize, "Encoding the samples", "Take fewer rows.")
+    codes = np.empty((n_sites, n_rows), dtype)
+    levels, ordered = np.empty(n_sites, int), np.empty(n_sites, bool)
+    for k, name in enumerate(names):
+        column = table.iloc[:, k] if isinstance(table, pd.DataFrame) else table[:, k]
+        codes[k], levels[k], ordered[k] = _factorise(column, name)
+    return codes.T, levels, ordered
+
+
+def _factorise(column: Any, name: Any) -> tuple[np.ndarray, int, bool]:
+    """A column's codes, its number of values, and whether those are quantities."""
+    if column.dtype == object:
+        column = pd.Series(column).infer_objects()
+    if column.dtype.kind == "c":
+        raise InputError(
+            f"samples must be real, but column {name!r} is complex. Wrap state vectors in "
+            "States.from_vectors."
+        )
+    try:
+        codes, values = pd.factorize(column, sort=True)
+    except TypeError as error:
+        raise InputError(
+            f"samples must hold numbers or text, but column {name!r} does not: {error}."
+        ) from error
+    unusable = codes < 0
+    if column.dtype.kind == "f" and not unusable.any():
+        unusable = np.isinf(np.asarray(values, dtype=float))[codes]
+    if unusable.any():
+        row = unusable.argmax()
+        raise InputError(
+            f"samples must be complete and finite, but row {row} of column {name!r} is "
+            f"{np.asarray(column)[row]}. Drop or fill such rows."
+        )
+    return codes, len(values), column.dtype.kind in "biufmM"
+
+
+def _which_discrete(
+    discrete: Any, levels: np.ndarray, ordered: np.ndarray, n_rows: int
+) -> np.ndarray:
+    if isinstance(discrete, str) and discrete == "auto":
+        # Only the count of values decides, so that a change of units changes nothing.
+        few = min(np.clip(np.sqrt(n_rows), _ALWAYS_FEW_LEVELS, _NEVER_FEW_LEVELS), n_rows - 1)
+        return (levels <= max(few, 2)) | ~ordered
+    flags = np.asarray(discrete, dtype=object)
+    if flags.shape not in ((), levels.shape) or not all(
+        isinstance(flag, bool | np.bool_) for flag in flags.flat
+    ):
+        raise InputError(
+            f"discrete must be 'auto', True, False, or one such flag for each of the "
+            f"{len(levels)} columns, but it is {discrete!r}."
+        )
+    return flags.astype(bool) | ~ordered
