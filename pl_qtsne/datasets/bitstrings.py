@@ -1,0 +1,103 @@
+"""Bitstrings with known correlations: bars and stripes, and ground states of Ising trees."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pl_qtsne.cpu.memory import require_memory
+from pl_qtsne.errors import InputError, TooLargeError, require_count
+
+MAX_SIDE = 16
+MAX_SPINS = 20
+
+
+def bars_and_stripes(n_rows: int = 4, n_columns: int = 3) -> np.ndarray:
+    """The 2^rows + 2^columns − 2 images whose rows, or whose columns, are each of one colour.
+
+    Returns one image a row, with its pixels in reading order.
+    """
+    n_rows = require_count("n_rows", n_rows, highest=MAX_SIDE)
+    n_columns = require_count("n_columns", n_columns, highest=MAX_SIDE)
+    stripes = np.repeat(_bits(np.arange(2**n_rows), n_rows), n_columns, axis=1)
+    bars = np.tile(_bits(np.arange(1, 2**n_columns - 1), n_columns), n_rows)
+    return np.vstack([stripes, bars])
+
+
+@dataclass(frozen=True, eq=False)
+class IsingTree:
+    """H = −Σ_{i<j} J_ij Z_i Z_j − Σ_i X_i and its ground state, made by `random_ising_tree`.
+
+    Attributes:
+        couplings: The symmetric matrix J, which is zero off the tree's edges.
+        ground_state: The 2^n amplitudes, with spin 0 as the highest bit.
+    """
+
+    couplings: np.ndarray
+    ground_state: np.ndarray
+
+    def sample(self, n_samples: int, random_state: Any = None) -> np.ndarray:
+        """Measurements of Z on every spin, one a row. Bit 0 is s = +1, and bit 1 is s = −1."""
+        n_samples, n_spins = require_count("n_samples", n_samples), len(self.couplings)
+        require_memory(n_samples * (n_spins + 48), f"Drawing {n_samples:,} samples", "Draw fewer.")
+        rng = generator(random_state)
+        return _bits(rng.choice(2**n_spins, n_samples, p=self.ground_state**2), n_spins)
+
+
+def random_ising_tree(n_spins: int = 12, random_state: Any = None) -> IsingTree:
+    """A uniformly random tree, with |J_ij| uniform on [0.5, 1.5] and a random sign on each edge.
+
+    The transverse field equals the mean |J|. Without it a tree would have two ground states,
+    in which every pair of spins is fully correlated whatever J is.
+    """
+    import networkx  # slow to import, and not needed for a user's own file
+
+    if require_count("n_spins", n_spins, lowest=2) > MAX_SPINS:
+        raise TooLargeError(
+            f"n_spins must be at most {MAX_SPINS}, since the ground state is found exactly, but it "
+            f"is {n_spins:,}."
+        )
+    rng = generator(random_state)
+    tree = networkx.from_prufer_sequence(rng.integers(n_spins, size=n_spins - 2).tolist())
+    i, j = np.array(tree.edges).T
+    couplings = np.zeros((n_spins, n_spins))
+    couplings[i, j] = rng.uniform(0.5, 1.5, n_spins - 1) * rng.choice([-1, 1], n_spins - 1)
+    couplings += couplings.T
+    return IsingTree(couplings, _ground_state(couplings))
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    """NumPy's generator for a seed, a generator or None."""
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            "random_state must be None, a whole number of at least 0 or a NumPy generator, but it "
+            f"is {random_state!r}."
+        ) from error
+
+
+def _ground_state(couplings: np.ndarray) -> np.ndarray:
+    """By Lanczos, among the states that flipping every spin leaves unchanged.
+
+    The ground state is one of them. Leaving out the rest removes the level just above it.
+    """
+    from scipy.sparse import csr_array, diags_array
+    from scipy.sparse.linalg import eigsh
+
+    n_spins = len(couplings)
+    size = 2 ** (n_spins - 1)
+    states = np.arange(size, dtype=np.int32)  # those with s_0 = +1
+    spins = 1.0 - 2.0 * _bits(states, n_spins)
+    energies = -np.einsum("xi,xi->x", spins @ couplings, spins) / 2
+    # Flipping spin 0 is the same as flipping all the others.
+    flipped = states[:, None] ^ np.array([size - 1, *2 ** np.arange(n_spins - 1)], dtype=np.int32)
+    field = csr_array((np.ones(flipped.size), flipped.ravel(), n_spins * np.arange(size + 1)))
+    half = eigsh(diags_array(energies) - field, k=1, which="SA", v0=np.ones(size))[1][:, 0]
+    return np.abs(np.concatenate([half, half[::-1]])) / np.sqrt(2)
+
+
+def _bits(numbers: np.ndarray, width: int) -> np.ndarray:
+    """Each number as a row of `width` bits, the highest first."""
+    digits = np.unpackbits(numbers.astype(">u4")[:, None].view(np.uint8), axis=1)
+    return np.ascontiguousarray(digits[:, -width:])
