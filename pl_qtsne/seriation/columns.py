@@ -11,16 +11,18 @@ from pl_qtsne.errors import InputError
 from pl_qtsne.seriation.matrix import require_sites
 
 CELLS_AT_ONCE = 2**22
+FULL_CELL = 5  # rows in a cell of a pair's table; from here on, chance follows the χ² law
 _ALWAYS_FEW_LEVELS = 12
 _NEVER_FEW_LEVELS = 32
 
 
 @dataclass(frozen=True)
 class Columns:
-    """`codes[row, column]` runs from 0 to `levels[column] − 1`."""
+    """`codes[row, column]` runs from 0 to `levels[column] − 1`. `ordered` marks quantities."""
 
     codes: np.ndarray
     levels: np.ndarray
+    ordered: np.ndarray
     discrete: np.ndarray
     names: list[Any] | None
 
@@ -38,8 +40,10 @@ def read_columns(samples: Any, discrete: Any) -> Columns:
     names = list(table.columns) if isinstance(table, pd.DataFrame) else None
     if isinstance(table, pd.DataFrame) and table.dtypes.nunique() == 1:
         table = table.to_numpy() if isinstance(table.dtypes.iloc[0], np.dtype) else table
-    codes, levels, ordered = _two_valued(table) or _factorised(table, names or range(n_sites))
-    return Columns(codes, levels, _which_discrete(discrete, levels, ordered, n_rows), names)
+    codes, levels, kinds = _two_valued(table) or _factorised(table, names or range(n_sites))
+    ordered = np.isin(kinds, list("biufmM"))
+    flags = _which_discrete(discrete, levels, kinds == "f", n_rows) | ~ordered
+    return Columns(codes, levels, ordered, flags, names)
 
 
 def _as_array(samples: Any) -> np.ndarray:
@@ -60,7 +64,7 @@ def _as_array(samples: Any) -> np.ndarray:
 
 
 def _split_strings(strings: np.ndarray) -> np.ndarray:
-    """One column for each character, from the left. Qiskit's spaces between registers are not."""
+    """One column for each character, from the left. Spaces, as between registers, are dropped."""
     strings = np.strings.replace(strings.astype(str), " ", "")
     lengths = np.strings.str_len(strings)
     if (row := (lengths != lengths[0]).argmax()) > 0:
@@ -86,7 +90,7 @@ def _two_valued(table: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
         np.not_equal(rows, low, out=raised)
         if (raised & (rows != high)).any():
             return None
-    return codes.view(np.uint8), 1 + (high != low), np.ones(len(low), bool)
+    return codes.view(np.uint8), 1 + (high != low), np.full(len(low), table.dtype.kind)
 
 
 def _factorised(table: Any, names: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -94,15 +98,15 @@ def _factorised(table: Any, names: Any) -> tuple[np.ndarray, np.ndarray, np.ndar
     dtype = np.min_scalar_type(n_rows)
     require_memory(table.size * dtype.itemsize, "Encoding the samples", "Take fewer rows.")
     codes = np.empty((n_sites, n_rows), dtype)
-    levels, ordered = np.empty(n_sites, int), np.empty(n_sites, bool)
+    levels, kinds = np.empty(n_sites, int), np.empty(n_sites, "U1")
     for k, name in enumerate(names):
         column = table.iloc[:, k] if isinstance(table, pd.DataFrame) else table[:, k]
-        codes[k], levels[k], ordered[k] = _factorise(column, name)
-    return codes.T, levels, ordered
+        codes[k], levels[k], kinds[k] = _factorise(column, name)
+    return codes.T, levels, kinds
 
 
-def _factorise(column: Any, name: Any) -> tuple[np.ndarray, int, bool]:
-    """A column's codes, its number of values, and whether those are quantities."""
+def _factorise(column: Any, name: Any) -> tuple[np.ndarray, int, str]:
+    """A column's codes, its number of values, and numpy's letter for their kind."""
     if column.dtype == object:
         column = pd.Series(column).infer_objects()
     if column.dtype.kind == "c":
@@ -125,16 +129,17 @@ def _factorise(column: Any, name: Any) -> tuple[np.ndarray, int, bool]:
             f"samples must be complete and finite, but row {row} of column {name!r} is "
             f"{np.asarray(column)[row]}. Drop or fill such rows."
         )
-    return codes, len(values), column.dtype.kind in "biufmM"
+    return codes, len(values), column.dtype.kind
 
 
 def _which_discrete(
-    discrete: Any, levels: np.ndarray, ordered: np.ndarray, n_rows: int
+    discrete: Any, levels: np.ndarray, floating: np.ndarray, n_rows: int
 ) -> np.ndarray:
     if isinstance(discrete, str) and discrete == "auto":
-        # Only the count of values decides, so that a change of units changes nothing.
-        few = min(np.clip(np.sqrt(n_rows), _ALWAYS_FEW_LEVELS, _NEVER_FEW_LEVELS), n_rows - 1)
-        return (levels <= max(few, 2)) | ~ordered
+        # Few values leave some rows to each cell of a pair's table. Their size does not matter,
+        # so that scaling a column changes nothing. In a tiny table any measurement has few.
+        few = np.clip(np.sqrt(n_rows / FULL_CELL), _ALWAYS_FEW_LEVELS, _NEVER_FEW_LEVELS)
+        return levels <= np.where(floating, np.clip(n_rows / 2, 2, few), few)
     flags = np.asarray(discrete, dtype=object)
     if flags.shape not in ((), levels.shape) or not all(
         isinstance(flag, bool | np.bool_) for flag in flags.flat
@@ -143,4 +148,4 @@ def _which_discrete(
             f"discrete must be 'auto', True, False, or one such flag for each of the "
             f"{len(levels)} columns, but it is {discrete!r}."
         )
-    return flags.astype(bool) | ~ordered
+    return flags.astype(bool)

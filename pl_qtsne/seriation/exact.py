@@ -10,7 +10,7 @@ from itertools import combinations, permutations
 
 import numpy as np
 
-from pl_qtsne.seriation.matrix import TIE, laplacian_of
+from pl_qtsne.seriation.matrix import TIE, centred_places, laplacian_of
 
 MAX_EXACT_SITES = 10
 
@@ -44,6 +44,6 @@ def _halves(n_sites: int) -> tuple[np.ndarray, ...]:
     half, sites = n_sites // 2, range(n_sites)
     left = list(combinations(sites, half))
     right = [[site for site in sites if site not in chosen] for chosen in left]
-    places = np.arange(n_sites) - (n_sites - 1) / 2
+    places = centred_places(n_sites)
     arrangements = list(permutations(places[:half])), list(permutations(places[half:]))
     return tuple(np.array(table) for table in (left, right, *arrangements))

@@ -97,6 +97,20 @@ def cost_of(weights: np.ndarray, order: np.ndarray) -> float:
     return float(np.vdot(weights, np.subtract.outer(position, position) ** 2)) / 2
 
 
+def centred_places(n_sites: int) -> np.ndarray:
+    """The positions 0 to `n_sites` − 1, less their mean."""
+    return np.arange(n_sites) - (n_sites - 1) / 2
+
+
+def ranked(weights: np.ndarray, orders: np.ndarray) -> np.ndarray:
+    """The rows of `orders` by rising cost. Of rows that cost the same, the first is kept."""
+    position = centred_places(len(weights))[orders.argsort(axis=1)]
+    costs = np.vecdot(position * weights.sum(axis=1) - position @ weights, position)
+    ranking = costs.argsort(kind="stable")
+    firsts = np.flatnonzero(np.diff(costs[ranking], prepend=-np.inf) > TIE * costs[ranking])
+    return orders[np.minimum.reduceat(ranking, firsts)]
+
+
 def connected_groups(weights: np.ndarray) -> list[np.ndarray]:
     """The sites of each connected part of the graph, in the order of their first sites."""
     linked, unseen, groups = weights > 0, np.ones(len(weights), bool), []

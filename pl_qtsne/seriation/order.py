@@ -1,21 +1,32 @@
 """From a similarity matrix to an order."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
+from functools import cache
 from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from pl_qtsne.errors import InputError
-from pl_qtsne.seriation.exact import MAX_EXACT_SITES, exact_order
+from pl_qtsne.seriation.exact import MAX_EXACT_SITES
 from pl_qtsne.seriation.matrix import TIE, as_similarity, connected_groups, cost_of, facing_forward
-from pl_qtsne.seriation.relaxation import relaxed_order
+from pl_qtsne.seriation.search import lowest_found, quickly_found, relaxed_order
 from pl_qtsne.seriation.spectrum import fiedler_order
 
-METHODS = ("auto", "spectral", "relaxation")
+_SOLVERS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "auto": lowest_found,
+    "spectral": fiedler_order,
+    "relaxation": relaxed_order,
+}
+METHODS = tuple(_SOLVERS)
+_WORTH_THREADS = 1_200  # sites
 
 
 def best_order(similarity: Any, method: str = "auto") -> np.ndarray:
     """An order of low 2-SUM cost: `order[k]` is the site placed at position k.
+
+    The same matrix always gives the same order, and the given order wins a tie.
 
     Args:
         similarity: A square, symmetric, finite and non-negative matrix. Its diagonal is ignored.
@@ -35,33 +46,32 @@ def require_method(method: object) -> str:
     )
 
 
-def order_of(weights: np.ndarray, method: str, thorough: bool = True) -> np.ndarray:
-    """`best_order` of a matrix that has been checked. Without `thorough`, one descent is made."""
-    solvers: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-        "auto": lambda part: _lowest_found(part, thorough),
-        "spectral": fiedler_order,
-        "relaxation": relaxed_order,
-    }
+def order_of(weights: np.ndarray, method: str, known: np.ndarray | None = None) -> np.ndarray:
+    """`best_order` of a checked matrix. An order `known` for one like it shortens the search."""
     # Nothing is gained by putting a site between two that it has no link to, even through others.
     groups = connected_groups(weights)
-    return np.concatenate([_order_group(weights, sites, solvers[method]) for sites in groups])
+    return np.concatenate([_order_group(weights, sites, method, known) for sites in groups])
 
 
 def _order_group(
-    weights: np.ndarray, sites: np.ndarray, solve: Callable[[np.ndarray], np.ndarray]
+    weights: np.ndarray, sites: np.ndarray, method: str, known: np.ndarray | None
 ) -> np.ndarray:
     if len(sites) < 3:
         return sites
     part = weights[np.ix_(sites, sites)]
     part /= part.max()
-    order = solve(part)
+    # The search makes many small products. Threads would wait on each other after every one.
+    small = MAX_EXACT_SITES <= len(sites) < _WORTH_THREADS
+    with _blas().limit(limits=1) if small else nullcontext():
+        if method == "auto" and known is not None:
+            order = quickly_found(part, known.argsort()[sites].argsort())
+        else:
+            order = _SOLVERS[method](part)
     if np.isclose(cost_of(part, order), cost_of(part, np.arange(len(part))), rtol=TIE, atol=0):
         return sites
     return sites[facing_forward(order)]
 
 
-def _lowest_found(weights: np.ndarray, thorough: bool) -> np.ndarray:
-    if len(weights) <= MAX_EXACT_SITES:
-        return exact_order(weights)
-    starts = [np.arange(len(weights)), fiedler_order(weights), relaxed_order(weights)]
-    return min(starts, key=lambda order: cost_of(weights, order))
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")

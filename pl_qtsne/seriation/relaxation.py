@@ -2,41 +2,44 @@
 
 import numpy as np
 
-from pl_qtsne.seriation.matrix import laplacian_of
+from pl_qtsne.seriation.matrix import centred_places, laplacian_of, ranked
 from pl_qtsne.seriation.spectrum import eigenpairs
 
-_STAGES = 40
-_STEPS_PER_STAGE = 25
-_SETTLED = 1e-4
+_N_STEPS = 36
+_STEPS_PER_STAGE = 2
+_N_MODES = 8  # eigenvectors that the starts mix
+_START_SIZE = 0.3  # the weight of a start's permutation beside the matrix of equal entries
 
 
-def relaxed_order(weights: np.ndarray) -> np.ndarray:
-    """min (Πg)ᵀ(L − μI)(Πg) over doubly stochastic Π, where g holds the centred positions.
+def relaxed_orders(weights: np.ndarray, n_starts: int) -> np.ndarray:
+    """Minima of (Πg)ᵀ(L − μI)(Πg) over doubly stochastic Π, as rows of orders, cheapest first.
 
-    On permutations the term in μ is a constant. Up to μ = λ₁ the problem is convex, as in Fogel et
-    al., and there the Fiedler vector solves it. μ then rises to the largest eigenvalue, where the
+    g holds the centred positions, so on permutations the term in μ is a constant. Up to μ = λ₁ the
+    problem is convex, like that of Fogel et al. μ then rises to the largest eigenvalue, where the
     problem is concave and its minima are permutations. Frank–Wolfe steps follow the minimum. They
     need only Πg, and their assignment problem has rank one, so a sort solves it.
+
+    The first start is the Fiedler order. The others mix the low eigenvectors, as a small gap would.
     """
-    matrix = laplacian_of(weights)
-    values, vectors = eigenpairs(weights, 1)
-    places = np.arange(len(weights)) - (len(weights) - 1) / 2
-    relaxed = vectors[:, 0] / 2  # Πg for a Π near the matrix of equal entries
-    corner = np.empty_like(places)
-    pull = matrix @ relaxed
-    best, lowest = np.argsort(relaxed, kind="stable"), np.inf
-    for mu in np.geomspace(max(values[1], 1e-12 * values[-1]), values[-1], _STAGES):
-        for _ in range(_STEPS_PER_STAGE):
-            slope = pull - mu * relaxed
-            order = np.argsort(-slope, kind="stable")
-            corner[order] = places
-            corner_pull = matrix @ corner
-            if (cost := corner @ corner_pull) < lowest:
-                best, lowest = order, cost
-            step, step_pull = corner - relaxed, corner_pull - pull
-            fall, curvature = -slope @ step, step @ (step_pull - mu * step)
-            if fall <= _SETTLED * (relaxed @ pull):
-                break
-            share = fall / max(curvature, fall)
-            relaxed, pull = relaxed + share * step, pull + share * step_pull
-    return best
+    matrix, places = laplacian_of(weights), centred_places(len(weights))
+    n_modes = min(_N_MODES, len(weights) - 1)
+    values, vectors = eigenpairs(weights, n_modes)
+    values = values[1:].clip(1e-6 * values[-1])
+    mixes = np.random.default_rng(0).standard_normal((n_starts, n_modes)) / values[:n_modes] ** 0.5
+    mixes[0] = np.eye(n_modes)[0]
+    starts = (mixes @ vectors.T).argsort(axis=1, kind="stable")
+
+    relaxed = _START_SIZE * places[starts.argsort(axis=1)]  # Πg, a row for each start
+    pull, corner = relaxed @ matrix, np.empty_like(relaxed)
+    row_starts = len(weights) * np.arange(n_starts)[:, None]
+    stages = np.geomspace(values[0], values[-1], _N_STEPS // _STEPS_PER_STAGE)
+    for mu in stages.repeat(_STEPS_PER_STAGE):
+        downhill = mu * relaxed - pull
+        corner.ravel()[row_starts + downhill.argsort(axis=1)] = places
+        step = corner - relaxed
+        step_pull = step @ matrix
+        fall, curvature = np.vecdot(downhill, step).clip(0), np.vecdot(step, step_pull - mu * step)
+        share = (fall / np.maximum(curvature, fall + np.finfo(float).tiny))[:, None]
+        relaxed += share * step
+        pull += share * step_pull
+    return ranked(weights, np.vstack([starts[:1], relaxed.argsort(axis=1, kind="stable")]))

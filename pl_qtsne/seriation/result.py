@@ -5,12 +5,33 @@ from typing import Any
 
 import numpy as np
 
-from pl_qtsne.errors import require_count
-from pl_qtsne.seriation.spectrum import eigenpairs
+from pl_qtsne.seriation import graph
+from pl_qtsne.seriation.matrix import connected_groups
+
+_FIRM = 0.9  # a stability below this gets a remark
+_NO_GAP = 1e-6  # of λ₂
+_MOST_LISTED = 8
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Seriation:
+    """An order of the sites, and the evidence for it. Printing it gives `summary()`.
+
+    Attributes:
+        order: `order[k]` is the site placed at position k, so `samples[:, order]` is seriated.
+        cost: The 2-SUM cost of `order`.
+        initial_cost: The 2-SUM cost of the order in which the sites were given.
+        eigenvalues: λ₀ ≤ λ₁ ≤ … of the Laplacian.
+        similarity: The matrix that was ordered, with its sites as given and a zero diagonal.
+        names: The sites' names as given, or their numbers.
+        supported: Whether some pairs are more alike than others, by more than sampling explains.
+            If not, `order` is valid and repeatable but means nothing.
+        stability: The mean of |Spearman's ρ| between `order` and the orders of redrawn data, or
+            None if nothing was redrawn.
+        neighbours_kept: The share of neighbours in `order` that are neighbours in those orders.
+        n_redraws: How often the data was redrawn.
+    """
+
     order: np.ndarray
     cost: float
     initial_cost: float
@@ -18,30 +39,84 @@ class Seriation:
     similarity: np.ndarray
     names: list[Any]
     supported: bool
-    stability: float | None
+    stability: float | None = None
+    neighbours_kept: float | None = None
+    n_redraws: int = 0
 
     @property
     def gap(self) -> float:
-        return float(np.ptp(self.eigenvalues[1:3])) if len(self.order) > 2 else 0.0
+        """λ₂ − λ₁. The Fiedler order withstands noise that is small beside it."""
+        return float(self.eigenvalues[2] - self.eigenvalues[1]) if len(self.order) > 2 else 0.0
+
+    @property
+    def ordered_names(self) -> list[Any]:
+        """`names`, in the order found."""
+        return [self.names[site] for site in self.order]
 
     def embedding(self, n_dimensions: int = 2) -> np.ndarray:
-        require_count("n_dimensions", n_dimensions, 1, len(self.order) - 1)
-        return eigenpairs(self.similarity, n_dimensions)[1]
+        """The Laplacian's unit eigenvectors x₁, x₂, … as columns, with a row for each site.
 
-    def clusters(self, n_clusters: int = 2) -> np.ndarray:
-        from sklearn.cluster import KMeans
+        A site without any link, such as a constant column, is left out and put at the origin.
+        """
+        return graph.embedding(self.similarity, n_dimensions)
 
-        return KMeans(n_clusters, n_init=10, random_state=0).fit_predict(
-            self.embedding(n_clusters - 1)
-        )
+    def clusters(self, n_clusters: int | None = None) -> np.ndarray:
+        """Each site's cluster, by k-means on the embedding. A site without any link gets −1.
 
-    def sparse_graph(self) -> np.ndarray:
-        from scipy.sparse.csgraph import minimum_spanning_tree
+        Clusters are numbered along `order`. Without `n_clusters`, the widest relative gap among
+        the low eigenvalues sets their number.
+        """
+        return graph.clusters(self.similarity, self.order, n_clusters)
 
-        tree = minimum_spanning_tree(2 * self.similarity.max() + 1 - self.similarity)
-        return np.sort(np.column_stack(tree.nonzero()), axis=1)
+    def sparse_graph(self, n_neighbours: int = 0) -> np.ndarray:
+        """Edges (i, j) with i < j that connect all sites: the tree of greatest total similarity.
+
+        For mutual information that is the Chow–Liu tree. Each site's `n_neighbours` strongest
+        links are added to it.
+        """
+        return graph.sparse_graph(self.similarity, self.order, n_neighbours)
 
     def summary(self) -> str:
-        return f"Order: {self.order}. Supported: {self.supported}."
+        """The order, its cost and its stability, in a few lines."""
+        cost = f"Cost (2-SUM): {self.initial_cost:.6g} before, {self.cost:.6g} after"
+        if self.initial_cost > 0 and abs(change := self.cost / self.initial_cost - 1) >= 5e-4:
+            cost += f" ({abs(change):.1%} {'lower' if change < 0 else 'higher'})"
+        lines = [f"Order: {_listed(self.ordered_names)}", f"{cost}."]
+        if len(self.order) > 2:
+            first, second = self.eigenvalues[1:3]
+            lines.append(f"Spectral gap: {self.gap:.4g}, from {first:.4g} to {second:.4g}.")
+        if self.stability is None:
+            lines.append("Stability: not measured, since nothing was redrawn.")
+        else:
+            lines.append(
+                f"Stability: {self.stability:.3f} (mean rank correlation over {self.n_redraws} "
+                f"redraws, which keep {self.neighbours_kept:.0%} of the neighbours)."
+            )
+        return "\n".join(lines + self._remarks())
 
-    __str__ = summary
+    def _remarks(self) -> list[str]:
+        if not self.supported:
+            reason = (
+                "there are fewer than three sites"
+                if len(self.order) < 3
+                else "no pair of sites is measurably more alike than any other"
+            )
+            return [f"The data supports no order: {reason}. The order above is arbitrary."]
+        groups, remarks = connected_groups(self.similarity), []
+        if alone := [self.names[group[0]] for group in groups if len(group) == 1]:
+            more = f" and {len(alone) - _MOST_LISTED:,} more" * (len(alone) > _MOST_LISTED)
+            remarks.append(f"Linked to no other site: {_listed(alone[:_MOST_LISTED])}{more}.")
+        if (n_groups := len(groups) - len(alone)) > 1:
+            remarks.append(f"The sites form {n_groups} unlinked groups, which can go in any order.")
+        elif self.stability is not None and self.stability < _FIRM:
+            remarks.append("The data fixes this order only in part: others fit about as well.")
+        elif not alone and self.gap <= _NO_GAP * self.eigenvalues[2]:
+            remarks.append("The spectrum has no gap, as for a ring: other orders may fit as well.")
+        return remarks
+
+    __str__ = __repr__ = summary
+
+
+def _listed(names: list[Any]) -> str:
+    """Names on one line. Control characters are spelled out, so that a terminal shows them."""
+    return ", ".join(text if text.isprintable() else repr(text) for text in map(str, names))

@@ -8,6 +8,13 @@ DEGENERATE = 1e-11  # of the largest eigenvalue: eigenvalues that are closer cou
 _SAME_ENTRY = 1e-10  # of a unit vector
 
 
+def eigenvalues(weights: np.ndarray) -> np.ndarray:
+    """λ₀ ≤ λ₁ ≤ … of L, with an exact 0 for each connected group."""
+    values = np.linalg.eigvalsh(laplacian_of(weights)).clip(0)
+    values[: len(connected_groups(weights))] = 0
+    return values
+
+
 def eigenpairs(weights: np.ndarray, n_vectors: int) -> tuple[np.ndarray, np.ndarray]:
     """All eigenvalues λ₀ ≤ λ₁ ≤ … of L, and as columns the eigenvectors x₁ … x_{n_vectors}.
 
@@ -65,7 +72,7 @@ def _split(weights: np.ndarray) -> list[np.ndarray]:
 
 
 def _turn_if_cheaper(weights: np.ndarray, order: np.ndarray, start: int, stop: int) -> None:
-    """Reversing a run about its centre c adds 4 Σ W[i, j] (p_i − c)(p_j − c), i inside and j not."""
+    """Reversing a run about its centre c adds 4 Σ W[i, j] (p_i − c)(p_j − c), i in it, j not."""
     offsets = np.arange(len(order)) - (start + stop - 1) / 2
     outside = np.r_[:start, stop : len(order)]
     links = weights[np.ix_(order[start:stop], order[outside])]

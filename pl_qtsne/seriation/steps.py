@@ -1,48 +1,74 @@
 """The whole of seriation in one call: the matrix, the order, and the evidence for it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from pl_qtsne.errors import InputError, require_count
 from pl_qtsne.seriation.columns import read_columns
-from pl_qtsne.seriation.information import information_of
+from pl_qtsne.seriation.information import Dependence
 from pl_qtsne.seriation.matrix import as_similarity, cost_of
 from pl_qtsne.seriation.order import order_of, require_method
 from pl_qtsne.seriation.result import Seriation
-from pl_qtsne.seriation.spectrum import eigenpairs
-from pl_qtsne.seriation.stability import agreement, pair_roots, pairs_differ
+from pl_qtsne.seriation.spectrum import eigenvalues
+from pl_qtsne.seriation.stability import Redraws, pairs_differ
+
+MAX_REDRAWS = 10_000
 
 
 def seriate_similarity(
     similarity: Any,
     *,
     method: str = "auto",
-    names: Sequence[Any] | None = None,
+    names: Iterable[Any] | None = None,
     redraw: Callable[[np.random.Generator], Any] | None = None,
     noise: Any = 0.0,
     n_redraws: int = 20,
     random_state: Any = 0,
 ) -> Seriation:
+    """Order the sites of a similarity matrix, and judge that order.
+
+    Without `redraw` and `noise` the matrix is taken as exact. It then supports an order unless all
+    its pairs are equally alike.
+
+    Args:
+        similarity: A square, symmetric, finite and non-negative matrix. Its diagonal is ignored.
+        method: "auto", "spectral" or "relaxation", as in `best_order`.
+        names: One for each site. By default a DataFrame's columns, or else the sites' numbers.
+        redraw: For an estimated matrix, a function that takes a `numpy.random.Generator` and
+            returns another estimate. That must scatter about `similarity` as `similarity` does
+            about the truth, as one from a bootstrap sample or from half the shots does. Each is
+            ordered afresh, which gives `stability`, and their scatter decides `supported`.
+        noise: The similarity that sampling alone gives to independent sites, on average: a number,
+            or a matrix with one for each pair. No order is supported if no pair rises above it.
+            With fewer than 5 redraws, it also stands in for their scatter.
+        n_redraws: How often `redraw` is called.
+        random_state: The seed of the generator that `redraw` gets. The order does not depend on it.
+    """
+    rng = _check_options(method, n_redraws, random_state)
     weights = as_similarity(similarity)
-    order = order_of(weights, require_method(method))
-    rng = np.random.default_rng(random_state)
-    redrawn, stability = None, None
-    if redraw and n_redraws and len(order) > 2:
-        matrices = [as_similarity(redraw(rng)) for _ in range(n_redraws)]
-        redrawn = np.array([pair_roots(matrix) for matrix in matrices])
-        others = [order_of(matrix, method, False) for matrix in matrices]
-        stability = agreement(order, others, weights.any(axis=0)).correlation
-    floor = pair_roots(np.broadcast_to(noise, weights.shape))
+    if names is None and isinstance(similarity, pd.DataFrame):
+        names = similarity.columns
+    names, floor = _as_names(names, len(weights)), _as_noise(noise, len(weights))
+    if redraw is not None and not callable(redraw):
+        raise InputError(f"redraw must be a function or None, but it is {redraw!r}.")
+    order = order_of(weights, method)
+    redraws = None
+    if redraw is not None and n_redraws and len(order) > 2:
+        redraws = Redraws.of(weights, order, method, redraw, n_redraws, rng)
     return Seriation(
-        order,
-        cost_of(weights, order),
-        cost_of(weights, np.arange(len(order))),
-        eigenpairs(weights, 0)[0],
-        weights,
-        list(range(len(order)) if names is None else names),
-        pairs_differ(pair_roots(weights), floor, redrawn),
-        stability,
+        order=order,
+        cost=cost_of(weights, order),
+        initial_cost=cost_of(weights, np.arange(len(order))),
+        eigenvalues=eigenvalues(weights),
+        similarity=weights,
+        names=names,
+        supported=pairs_differ(weights, floor, redraws),
+        stability=redraws.correlation if redraws else None,
+        neighbours_kept=redraws.neighbours_kept if redraws else None,
+        n_redraws=n_redraws if redraws else 0,
     )
 
 
@@ -54,13 +80,56 @@ def seriate_samples(
     n_redraws: int = 20,
     random_state: Any = 0,
 ) -> Seriation:
+    """Order the columns of a table by their mutual information, and judge that order.
+
+    `samples` and `discrete` are as in `mutual_information`, and the rest as in
+    `seriate_similarity`. Each redraw is a random half of the rows.
+    """
+    rng = _check_options(method, n_redraws, random_state)
     columns = read_columns(samples, discrete)
-    n_rows = len(columns.codes)
+    dependence = Dependence(columns, rng if n_redraws else None)
     return seriate_similarity(
-        information_of(columns),
+        dependence.information(),
         method=method,
         names=columns.names,
-        redraw=lambda rng: information_of(columns, rng.permutation(n_rows)[: n_rows // 2]),
+        redraw=dependence.redraw,
+        noise=dependence.by_chance(rng),
         n_redraws=n_redraws,
-        random_state=random_state,
+        random_state=rng,
     )
+
+
+def _check_options(method: object, n_redraws: object, random_state: Any) -> np.random.Generator:
+    require_method(method)
+    require_count("n_redraws", n_redraws, 0, MAX_REDRAWS)
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            "random_state must be None, a whole number of at least 0 or a NumPy generator, but it "
+            f"is {random_state!r}."
+        ) from error
+
+
+def _as_names(names: Any, n_sites: int) -> list[Any]:
+    if names is None:
+        return list(range(n_sites))
+    if not isinstance(names, Iterable) or isinstance(names, str):
+        raise InputError(f"names must be a list with a name for each site, but it is {names!r}.")
+    if len(names := list(names)) != n_sites:
+        raise InputError(f"names must name {n_sites:,} sites, but it names {len(names):,}.")
+    return names
+
+
+def _as_noise(noise: Any, n_sites: int) -> np.ndarray:
+    floor = np.asarray(noise)
+    if (
+        floor.shape not in ((), (n_sites, n_sites))
+        or floor.dtype.kind not in "iuf"
+        or not np.all((floor >= 0) & (floor < np.inf))
+    ):
+        raise InputError(
+            f"noise must be a finite number of at least 0, or a {n_sites} × {n_sites} matrix of "
+            f"them, but it is {np.array2string(floor, threshold=20)}."
+        )
+    return np.broadcast_to(floor, (n_sites, n_sites))
