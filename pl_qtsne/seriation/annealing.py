@@ -7,11 +7,10 @@ and nothing has to be compiled before the first call.
 
 import numpy as np
 
-from pl_qtsne.seriation.matrix import centred_places, laplacian_of
+from pl_qtsne.seriation.matrix import NEGLIGIBLE, centred_places, laplacian_of, single_precision
 
 _HOTTEST = 0.4  # of the median cost of any swap
 _COLDEST = 0.02  # of the median cost of swapping neighbours
-_NEGLIGIBLE = 1e-20  # of the largest weight; subnormal numbers would slow the products
 _SWEEPS_PER_CULL = 10
 _CULLED = 0.15  # the dearest share of the population, which copies of the cheapest replace
 _QUENCH = 6  # last sweeps, in which no swap may raise the cost
@@ -21,7 +20,7 @@ class Annealer:
     """For weights of at most 1. The temperatures are set by the swaps of a `good_order`."""
 
     def __init__(self, weights: np.ndarray, good_order: np.ndarray) -> None:
-        kept = np.where(weights > _NEGLIGIBLE, weights, 0).astype(np.float32)
+        kept = single_precision(weights)
         degree = kept.sum(axis=1)
         self._hessian = 2 * laplacian_of(kept)
         self._stiffness = (degree[:, None] + degree + 2 * kept).ravel()
@@ -33,7 +32,7 @@ class Annealer:
         def typical_rise(a: np.ndarray, b: np.ndarray) -> float:
             i, j = good_order[a], good_order[b]
             rise = self._rise(slope[i] - slope[j], i, j, b - a)
-            return max(float(np.median(np.abs(rise))), _NEGLIGIBLE)
+            return max(float(np.median(np.abs(rise))), NEGLIGIBLE)
 
         a, b = self._rng.integers(len(weights), size=(2, 1000))
         self._hottest = _HOTTEST * typical_rise(a, b)

@@ -14,6 +14,7 @@ from pl_qtsne.seriation.columns import CELLS_AT_ONCE
 KEEP_FROM_ROWS = 512  # in a block; fewer are counted as fast as kept counts are added
 _PANEL_WIDTH = 1024  # indicators on one side of a product
 _SORT_ABOVE = 48  # values in a column; past this, sorting each pair is cheaper than the product
+_CELLS_IN_CACHE = 2**15
 _KEPT_BYTES = 2**29
 _EXACT_SINGLE = 2**24  # single precision counts exactly up to here
 _ROUNDING = 1e-15  # nats
@@ -69,8 +70,7 @@ class JointCounts:
                     counts += block[k]
             else:
                 counts = self._count(left, right, rows)
-            part = _from_counts(counts, len(left.sites), len(right.sites))
-            result[np.ix_(left.sites, right.sites)] = np.triu(part, 1) if left is right else part
+            result[np.ix_(left.sites, right.sites)] = _from_counts(counts, left, right)
         done = self._levels < 2
         for site in np.flatnonzero(self._levels > _SORT_ABOVE):
             done[site] = True
@@ -103,21 +103,29 @@ def _panels(levels: np.ndarray) -> list[_Panel]:
     return panels
 
 
-def _from_counts(counts: np.ndarray, n_left: int, n_right: int) -> np.ndarray:
-    n_rows = counts[0, 0]
-    left, right = counts[1:, 0].reshape(-1, n_left), counts[0, 1:].reshape(-1, n_right)
-    inner = counts[1:, 1:].reshape(*left.shape, *right.shape)
-    left = np.vstack([n_rows - left.sum(axis=0), left])
-    right = np.vstack([n_rows - right.sum(axis=0), right])
+def _from_counts(counts: np.ndarray, left: _Panel, right: _Panel) -> np.ndarray:
+    """The information of each left site with each right one; within a panel, of each pair once."""
+    n_rows, n_left, n_right = counts[0, 0], len(left.sites), len(right.sites)
+    margins = [counts[1:, 0].reshape(-1, n_left), counts[0, 1:].reshape(-1, n_right)]
+    inner = counts[1:, 1:].reshape(*margins[0].shape, *margins[1].shape)
+    of_left, of_right = (np.vstack([n_rows - margin.sum(axis=0), margin]) for margin in margins)
+    result = np.zeros((n_left, n_right))
+    step = max(1, _CELLS_IN_CACHE // (len(of_left) * of_right.size))
+    for start in range(0, n_left, step):
+        i, j = slice(start, start + step), slice(start if left is right else 0, None)
+        result[i, j] = _from_tables(inner[:, i, :, j], of_left[:, i], of_right[:, j]) / n_rows
+    return np.triu(result, 1) if left is right else result
+
+
+def _from_tables(inner: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Σ n_ab log(n n_ab / n_a n_b), from the cells [a, i, b, j] with a, b > 0 and the margins."""
     cells = np.empty((*left.shape, *right.shape))
     cells[1:, :, 1:] = inner
     cells[1:, :, 0] = left[1:, :, None] - inner.sum(axis=2)
     cells[0] = right - cells[1:].sum(axis=0)
-    by_chance = np.multiply.outer(left.clip(1), right.clip(1))
-    total = np.zeros((n_left, n_right))
-    for row, expected in zip(cells, by_chance, strict=True):
-        total += (row * np.log(row.clip(1) * n_rows / expected)).sum(axis=1)
-    return total / n_rows
+    terms = np.maximum(cells, 1) * left[:, 0].sum()
+    terms /= np.multiply.outer(np.maximum(left, 1), np.maximum(right, 1))
+    return (cells * np.log(terms, out=terms)).sum(axis=0).sum(axis=1)
 
 
 def _by_sorting(first: np.ndarray, second: np.ndarray) -> float:

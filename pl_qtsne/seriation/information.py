@@ -108,7 +108,7 @@ class Dependence:
         monotone -= math.log(n_rows) / (2 * n_rows)  # the description length of one parameter
         result = np.maximum(binned, monotone).clip(0)
         np.fill_diagonal(result, 0)
-        return np.where(np.outer(discrete, discrete), counted, result)
+        return np.where(np.outer(discrete, discrete), counted, (result + result.T) / 2)
 
 
 def _rarest(codes: np.ndarray) -> int:

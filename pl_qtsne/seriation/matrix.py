@@ -9,6 +9,7 @@ from pl_qtsne.errors import InputError, TooLargeError
 
 MAX_SITES = 5_000
 TIE = 1e-12  # costs that differ by a smaller share count as equal
+NEGLIGIBLE = 1e-15  # of the largest entry
 _ASYMMETRY = 1e-6  # of the largest entry: what rounding in single precision leaves
 
 
@@ -95,6 +96,11 @@ def cost_of(weights: np.ndarray, order: np.ndarray) -> float:
     """`two_sum` of a matrix that has been checked."""
     position = np.argsort(order).astype(float)
     return float(np.vdot(weights, np.subtract.outer(position, position) ** 2)) / 2
+
+
+def single_precision(weights: np.ndarray) -> np.ndarray:
+    """Weights of at most 1, without those so small that subnormal numbers would slow a product."""
+    return np.where(weights > NEGLIGIBLE, weights, 0).astype(np.float32)
 
 
 def centred_places(n_sites: int) -> np.ndarray:

@@ -33,7 +33,7 @@ def lowest_found(weights: np.ndarray) -> np.ndarray:
     annealer = Annealer(weights, orders[0])
     for heat in _HEATS:
         parents = np.resize(orders, (population, n_sites))
-        children = annealer.cool(parents, heat, int(heat * np.clip(2.4 * n_sites, 40, 600)))
+        children = annealer.cool(parents, heat, int(heat * np.clip(2 * n_sites, 30, 500)))
         orders = ranked(weights, np.vstack([orders[:population], children]))
     if n_sites > _MAX_DESCENT_SITES:
         return orders[0]
@@ -52,8 +52,8 @@ def quickly_found(weights: np.ndarray, known: np.ndarray) -> np.ndarray:
     """A short search for redrawn data, which also tries the order `known` for the full data."""
     if len(weights) <= MAX_EXACT_SITES:
         return exact_order(weights)
-    orders = ranked(weights, np.vstack([relaxed_orders(weights, 6), known]))
-    children = Annealer(weights, orders[0]).cool(orders, 0.5, 60)
+    orders = ranked(weights, np.vstack([relaxed_orders(weights, 7, rough=True), known]))
+    children = Annealer(weights, orders[0]).cool(orders, 0.5, 48)
     return ranked(weights, np.vstack([orders, children]))[0]
 
 

@@ -1,8 +1,9 @@
 """The Laplacian's eigenvectors, and the paper's order by the Fiedler vector."""
 
 import numpy as np
+import scipy.linalg
 
-from pl_qtsne.seriation.matrix import connected_groups, laplacian_of
+from pl_qtsne.seriation.matrix import connected_groups, laplacian_of, single_precision
 
 DEGENERATE = 1e-11  # of the largest eigenvalue: eigenvalues that are closer count as equal
 _SAME_ENTRY = 1e-10  # of a unit vector
@@ -36,6 +37,17 @@ def eigenpairs(weights: np.ndarray, n_vectors: int) -> tuple[np.ndarray, np.ndar
         basis, triangle = np.linalg.qr(space.T @ guides[:, : min(stop, n_vectors) - start])
         chosen[:, start:stop] = space @ (basis * np.copysign(1, triangle.diagonal()))
     return np.append(0.0, values * scale), chosen
+
+
+def rough_eigenpairs(weights: np.ndarray, n_vectors: int) -> tuple[np.ndarray, np.ndarray]:
+    """λ₀ … λ_{n_vectors}, an estimate of the largest, and x₁ … x_{n_vectors}, in single precision.
+
+    For many sites that is several times faster than `eigenpairs`, and enough to start a search.
+    """
+    matrix = laplacian_of(single_precision(weights))
+    largest = matrix.diagonal().max() + weights.max()
+    values, vectors = scipy.linalg.eigh(matrix, subset_by_index=(0, n_vectors), overwrite_a=True)
+    return np.append(values, largest), vectors[:, 1:]
 
 
 def fiedler_order(weights: np.ndarray) -> np.ndarray:

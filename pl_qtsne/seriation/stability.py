@@ -40,7 +40,7 @@ class Redraws:
         n_pairs = n_sites * (n_sites - 1) // 2
         require_memory(8 * n_redraws * n_pairs, "Keeping the redraws", "Lower n_redraws.")
         # A site that depends on no other, such as a constant, fits anywhere and does not count.
-        counted = order[linked[order]] if linked.any() else order
+        counted = order[linked[order]] if linked.sum() > 2 else order
         roots, agreements = np.empty((n_redraws, n_pairs)), []
         for row in roots:
             matrix = as_similarity(redraw(rng))
@@ -58,11 +58,19 @@ class Redraws:
         return cls(float(correlation), float(neighbours_kept), roots)
 
 
-def pairs_differ(weights: np.ndarray, noise: np.ndarray, redraws: Redraws | None) -> bool:
+def pairs_differ(
+    weights: np.ndarray, noise: np.ndarray, spread: float, redraws: Redraws | None
+) -> bool:
     """Whether some pairs are more alike than others, by more than sampling explains.
 
     Independent sites and a GHZ state both fail this test. Agreement between redraws could not
     replace it, since a redraw shares the sample's own noise and so tends to repeat its order.
+
+    Args:
+        weights: The matrix.
+        noise: The matrix that independent sites would give.
+        spread: The standard error of an entry's root, for when there are too few redraws.
+        redraws: Their scatter shows what sampling explains.
     """
     roots, floor = _pair_roots(weights), _pair_roots(noise)
     if len(roots) < 2 or np.all(roots <= floor) or np.ptp(roots) <= _ALIKE * roots.max():
@@ -70,7 +78,7 @@ def pairs_differ(weights: np.ndarray, noise: np.ndarray, redraws: Redraws | None
     contrast = roots - floor
     contrast -= contrast.mean()
     if redraws is None or len(redraws.roots) < _FEWEST_REDRAWS:
-        return bool(np.any(np.abs(contrast) > -ndtri(_FALSE_ALARMS / len(roots)) * floor))
+        return bool(np.abs(contrast).max() > -ndtri(_FALSE_ALARMS / len(roots)) * spread)
     n_redraws, centre = len(redraws.roots), redraws.roots.mean(axis=0)
     by_chance = np.array([_sizes(row - centre) for row in redraws.roots])
     by_chance *= np.sqrt(n_redraws / (n_redraws - 1))

@@ -54,22 +54,8 @@ def seriate_similarity(
     names, floor = _as_names(names, len(weights)), _as_noise(noise, len(weights))
     if redraw is not None and not callable(redraw):
         raise InputError(f"redraw must be a function or None, but it is {redraw!r}.")
-    order = order_of(weights, method)
-    redraws = None
-    if redraw is not None and n_redraws and len(order) > 2:
-        redraws = Redraws.of(weights, order, method, redraw, n_redraws, rng)
-    return Seriation(
-        order=order,
-        cost=cost_of(weights, order),
-        initial_cost=cost_of(weights, np.arange(len(order))),
-        eigenvalues=eigenvalues(weights),
-        similarity=weights,
-        names=names,
-        supported=pairs_differ(weights, floor, redraws),
-        stability=redraws.correlation if redraws else None,
-        neighbours_kept=redraws.neighbours_kept if redraws else None,
-        n_redraws=n_redraws if redraws else 0,
-    )
+    spread = float(np.sqrt(floor.mean()))
+    return _seriate(weights, method, names, floor, spread, redraw, n_redraws, rng)
 
 
 def seriate_samples(
@@ -88,14 +74,37 @@ def seriate_samples(
     rng = _check_options(method, n_redraws, random_state)
     columns = read_columns(samples, discrete)
     dependence = Dependence(columns, rng if n_redraws else None)
-    return seriate_similarity(
-        dependence.information(),
-        method=method,
-        names=columns.names,
-        redraw=dependence.redraw,
-        noise=dependence.by_chance(rng),
-        n_redraws=n_redraws,
-        random_state=rng,
+    weights, noise = dependence.information(), dependence.by_chance(rng)
+    names = _as_names(columns.names, len(weights))
+    spread = (2 * len(columns.codes)) ** -0.5  # the variance of I is at most about 2 I / n
+    return _seriate(weights, method, names, noise, spread, dependence.redraw, n_redraws, rng)
+
+
+def _seriate(
+    weights: np.ndarray,
+    method: str,
+    names: list[Any],
+    noise: np.ndarray,
+    spread: float,
+    redraw: Callable[[np.random.Generator], Any] | None,
+    n_redraws: int,
+    rng: np.random.Generator,
+) -> Seriation:
+    order = order_of(weights, method)
+    redraws = None
+    if redraw is not None and n_redraws and len(order) > 2:
+        redraws = Redraws.of(weights, order, method, redraw, n_redraws, rng)
+    return Seriation(
+        order=order,
+        cost=cost_of(weights, order),
+        initial_cost=cost_of(weights, np.arange(len(order))),
+        eigenvalues=eigenvalues(weights),
+        similarity=weights,
+        names=names,
+        supported=pairs_differ(weights, noise, spread, redraws),
+        stability=redraws.correlation if redraws else None,
+        neighbours_kept=redraws.neighbours_kept if redraws else None,
+        n_redraws=n_redraws if redraws else 0,
     )
 
 
