@@ -96,16 +96,18 @@ class Dependence:
         if discrete.all():
             return counted
         rows = np.flatnonzero(chosen[self._block_of])
-        n_rows = len(rows)
-        # For independent columns, 2 n I follows the χ² law.
+        # For independent columns, 2 n I follows the χ² law. A half is held to the same margin as
+        # all the rows, and only its greater bias is taken off as well.
+        n_rows = len(self._codes)
+        excess = n_rows / len(rows) - 1
         distinct, index = np.unique(self._levels - 1, return_inverse=True)
-        chance = chdtri(np.outer(distinct, distinct).clip(1), _BY_CHANCE)[np.ix_(index, index)]
+        freedom = np.outer(distinct, distinct).clip(1)
+        chance = (chdtri(freedom, _BY_CHANCE) + excess * freedom)[np.ix_(index, index)]
         binned = counted - chance / (2 * n_rows)
         unexplained = (1 - _correlation(self._scores, rows) ** 2).clip(np.finfo(float).eps)
-        monotone = np.minimum(
-            -np.log(unexplained) / 2, np.minimum.outer(self._entropy, self._entropy)
-        )
-        monotone -= math.log(n_rows) / (2 * n_rows)  # the description length of one parameter
+        ceiling = np.minimum.outer(self._entropy, self._entropy)
+        monotone = np.minimum(-np.log(unexplained) / 2, ceiling)
+        monotone -= (math.log(n_rows) + excess) / (2 * n_rows)  # one parameter's description length
         result = np.maximum(binned, monotone).clip(0)
         np.fill_diagonal(result, 0)
         return np.where(np.outer(discrete, discrete), counted, (result + result.T) / 2)

@@ -9,7 +9,6 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from pl_qtsne.errors import InputError
-from pl_qtsne.seriation.exact import MAX_EXACT_SITES
 from pl_qtsne.seriation.matrix import TIE, as_similarity, connected_groups, cost_of, facing_forward
 from pl_qtsne.seriation.search import lowest_found, quickly_found, relaxed_order
 from pl_qtsne.seriation.spectrum import fiedler_order
@@ -20,7 +19,7 @@ _SOLVERS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "relaxation": relaxed_order,
 }
 METHODS = tuple(_SOLVERS)
-_WORTH_THREADS = 1_200  # sites
+_NEVER_THREADED, _WORTH_THREADS = 60, 1_200  # sites
 
 
 def best_order(similarity: Any, method: str = "auto") -> np.ndarray:
@@ -61,7 +60,7 @@ def _order_group(
     part = weights[np.ix_(sites, sites)]
     part /= part.max()
     # The search makes many small products. Threads would wait on each other after every one.
-    small = MAX_EXACT_SITES <= len(sites) < _WORTH_THREADS
+    small = _NEVER_THREADED < len(sites) < _WORTH_THREADS
     with _blas().limit(limits=1) if small else nullcontext():
         if method == "auto" and known is not None:
             order = quickly_found(part, known.argsort()[sites].argsort())

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pl_qtsne.errors import require_flag
 from pl_qtsne.seriation import graph
 from pl_qtsne.seriation.matrix import connected_groups
 
@@ -53,20 +54,25 @@ class Seriation:
         """`names`, in the order found."""
         return [self.names[site] for site in self.order]
 
-    def embedding(self, n_dimensions: int = 2) -> np.ndarray:
+    def embedding(self, n_dimensions: int = 2, *, normalized: bool = False) -> np.ndarray:
         """The Laplacian's unit eigenvectors x₁, x₂, … as columns, with a row for each site.
 
         A site without any link, such as a constant column, is left out and put at the origin.
+        Weakly linked sites can also take whole eigenvectors for themselves. `normalized` avoids
+        that by solving Lx = λDx.
         """
-        return graph.embedding(self.similarity, n_dimensions)
+        return graph.embedding(
+            self.similarity, n_dimensions, require_flag("normalized", normalized)
+        )
 
-    def clusters(self, n_clusters: int | None = None) -> np.ndarray:
+    def clusters(self, n_clusters: int | None = None, *, normalized: bool = False) -> np.ndarray:
         """Each site's cluster, by k-means on the embedding. A site without any link gets −1.
 
         Clusters are numbered along `order`. Without `n_clusters`, the widest relative gap among
         the low eigenvalues sets their number.
         """
-        return graph.clusters(self.similarity, self.order, n_clusters)
+        require_flag("normalized", normalized)
+        return graph.clusters(self.similarity, self.order, n_clusters, normalized)
 
     def sparse_graph(self, n_neighbours: int = 0) -> np.ndarray:
         """Edges (i, j) with i < j that connect all sites: the tree of greatest total similarity.
@@ -84,7 +90,9 @@ class Seriation:
         lines = [f"Order: {_listed(self.ordered_names)}", f"{cost}."]
         if len(self.order) > 2:
             first, second = self.eigenvalues[1:3]
-            lines.append(f"Spectral gap: {self.gap:.4g}, from {first:.4g} to {second:.4g}.")
+            lines.append(
+                f"Spectral gap: {self.gap:.4g} (eigenvalues {first:.4g} and {second:.4g})."
+            )
         if self.stability is None:
             lines.append("Stability: not measured, since nothing was redrawn.")
         else:
@@ -106,6 +114,8 @@ class Seriation:
         if alone := [self.names[group[0]] for group in groups if len(group) == 1]:
             more = f" and {len(alone) - _MOST_LISTED:,} more" * (len(alone) > _MOST_LISTED)
             remarks.append(f"Linked to no other site: {_listed(alone[:_MOST_LISTED])}{more}.")
+            if len(rest := self.eigenvalues[len(alone) :]) > 2:
+                remarks[-1] += f" The gap of the other sites is {rest[2] - rest[1]:.4g}."
         if (n_groups := len(groups) - len(alone)) > 1:
             remarks.append(f"The sites form {n_groups} unlinked groups, which can go in any order.")
         elif self.stability is not None and self.stability < _FIRM:

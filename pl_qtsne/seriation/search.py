@@ -13,7 +13,7 @@ from pl_qtsne.seriation.matrix import ranked
 from pl_qtsne.seriation.relaxation import relaxed_orders
 from pl_qtsne.seriation.spectrum import fiedler_order
 
-_HEATS = 1.0, 0.75, 0.3  # each cooling starts from the best orders so far
+_HEATS = 0.5, 1.0, 0.65  # each cooling starts from the best orders so far
 _MAX_DESCENT_SITES = 2_000  # its tables take some 150 bytes for each pair of sites
 _DESCENT_ENTRIES = 2 * 10**7  # of those tables, over all rounds
 _STRONGEST_LINKS = 3

@@ -16,16 +16,21 @@ def eigenvalues(weights: np.ndarray) -> np.ndarray:
     return values
 
 
-def eigenpairs(weights: np.ndarray, n_vectors: int) -> tuple[np.ndarray, np.ndarray]:
+def eigenpairs(
+    weights: np.ndarray, n_vectors: int, normalized: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
     """All eigenvalues λ₀ ≤ λ₁ ≤ … of L, and as columns the eigenvectors x₁ … x_{n_vectors}.
 
     Signs, and the basis of a degenerate eigenvalue, are the solver's whim. So each vector is
     replaced by the projection of a fixed vector: the ramp 0, 1, 2, … first, and then random ones.
+    `normalized` solves Lx = λDx instead, for sites that all have a link.
     """
     n_sites, scale = len(weights), weights.max() or 1.0
     matrix = laplacian_of(weights / scale)
+    roots = np.sqrt(matrix.diagonal()) if normalized else np.ones(n_sites)
+    matrix = matrix / roots / roots[:, None]
     # Moves the constant vector below the rest, so that it cannot mix with x₁ where λ₁ is 0.
-    values, vectors = np.linalg.eigh(matrix - 1 / n_sites)
+    values, vectors = np.linalg.eigh(matrix - np.outer(roots, roots / (roots @ roots)))
     values, vectors = values[1:].clip(0), vectors[:, 1:]
     tolerance = DEGENERATE * values.max(initial=0)
     starts = np.flatnonzero(np.diff(values, prepend=-np.inf) > tolerance)
@@ -36,6 +41,9 @@ def eigenpairs(weights: np.ndarray, n_vectors: int) -> tuple[np.ndarray, np.ndar
         space = vectors[:, start:stop]
         basis, triangle = np.linalg.qr(space.T @ guides[:, : min(stop, n_vectors) - start])
         chosen[:, start:stop] = space @ (basis * np.copysign(1, triangle.diagonal()))
+    if normalized:
+        chosen /= roots[:, None]
+        return np.append(0.0, values), chosen / np.linalg.norm(chosen, axis=0)
     return np.append(0.0, values * scale), chosen
 
 

@@ -1,0 +1,108 @@
+"""A seriation as a picture: the matrix before and after, the spectrum and the embedding."""
+
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.colors import PowerNorm
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from pl_qtsne.report.plots import plain_text
+from pl_qtsne.seriation import Seriation
+
+FIGURE_SIZE = 11, 9.5
+_MOST_NAMED = 40  # sites
+_MOST_EIGENVALUES = 30
+_FEW_SITES = 10
+_ONE_SITE = 0.6  # of a unit vector's squared length
+_LONGEST_NAME = 24
+_CLOSEST_NAMES = 0.04  # of the embedding's extent
+
+
+def plot_seriation(result: Seriation, *, figure: Figure | None = None) -> Figure:
+    """Draw the four panels on `figure` or on a new one, and return the figure."""
+    if figure is None:
+        import matplotlib.pyplot as plt  # only here, since it opens windows
+
+        figure = plt.figure(figsize=FIGURE_SIZE, layout="constrained")
+    top, bottom = figure.subfigures(2, height_ratios=(5, 4))
+    before, after = top.subplots(1, 2)
+    _draw_matrix(before, result, np.arange(len(result.order)))
+    image = _draw_matrix(after, result, result.order)
+    before.set_title(f"Before: cost {result.initial_cost:.6g}")
+    after.set_title(f"After: cost {result.cost:.6g}")
+    top.colorbar(image, ax=[before, after], label="similarity", shrink=0.75)
+    spectrum, embedding = bottom.subplots(1, 2)
+    _draw_spectrum(spectrum, result)
+    _draw_embedding(embedding, result)
+    if not result.supported:
+        figure.suptitle("The data supports no order", color="C3")
+    elif result.stability is not None:
+        figure.suptitle(f"Stability {result.stability:.3f} over {result.n_redraws} redraws")
+    return figure
+
+
+def _draw_matrix(ax: Any, result: Seriation, order: np.ndarray) -> Any:
+    matrix = np.ma.array(result.similarity[np.ix_(order, order)], mask=np.eye(len(order)))
+    # On a root scale, since information falls off fast and weak links would all look alike.
+    scale = PowerNorm(0.5, vmin=0, vmax=result.similarity.max() or 1)
+    image = ax.imshow(matrix, cmap=mpl.colormaps["viridis"].with_extremes(bad="0.85"), norm=scale)
+    if len(order) > _MOST_NAMED:
+        ax.set(xlabel="position", ylabel="position")
+        return image
+    names = [_label(result.names[site]) for site in order]
+    size, upright = min(9, 200 / len(order)), len("".join(names)) <= 30
+    ax.set_xticks(range(len(order)), names, fontsize=size, rotation=0 if upright else 90)
+    ax.set_yticks(range(len(order)), names, fontsize=size)
+    return image
+
+
+def _draw_spectrum(ax: Any, result: Seriation) -> None:
+    values = result.eigenvalues[:_MOST_EIGENVALUES]
+    ax.plot(values, "o", markersize=5)
+    if len(values) > 2:
+        ax.axhspan(*values[1:3], color="C1", alpha=0.3, label=f"gap λ₂ − λ₁ = {result.gap:.4g}")
+        ax.legend(loc="best", frameon=False)
+    lowest = f", lowest {len(values)}" if len(values) < len(result.order) else ""
+    ax.set(title=f"Spectrum of the Laplacian{lowest}", xlabel="k", ylabel="eigenvalue λₖ")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+
+
+def _draw_embedding(ax: Any, result: Seriation) -> None:
+    points, edges = result.embedding(2), result.sparse_graph()
+    kind, fiedler = "Embedding", "x₁ (Fiedler vector)"
+    if len(points) > _FEW_SITES and (points[:, 0] ** 2).max() > _ONE_SITE:
+        # One weakly linked site has taken the Fiedler vector, and the rest would be a single dot.
+        points, kind, fiedler = result.embedding(2, normalized=True), "Normalised embedding", "x₁"
+    links = edges[result.similarity[tuple(edges.T)] > 0]
+    ax.add_collection(LineCollection(list(points[links]), colors="0.75", linewidths=1, zorder=1))
+    size = np.clip(3000 / len(points), 4, 50)
+    dots = ax.scatter(*points.T, c=result.order.argsort(), cmap="plasma", s=size, zorder=2)
+    ticks = MaxNLocator(integer=True, min_n_ticks=1)
+    ax.figure.colorbar(dots, ax=ax, label="position in the order", ticks=ticks)
+    ax.margins(0.15)
+    ax.set(title=f"{kind} and strongest tree", xlabel=fiedler, ylabel="x₂")
+    if len(points) <= _MOST_NAMED:
+        _name_points(ax, points, [_label(name) for name in result.names])
+
+
+def _name_points(ax: Any, points: np.ndarray, names: list[str]) -> None:
+    """Name the sites from the outside in, leaving out names that would cover another."""
+    scaled = points / np.ptp(points, axis=0).clip(1e-12)
+    widths = _CLOSEST_NAMES * np.array([0.2 + 0.4 * len(name) for name in names])
+    named: list[int] = []
+    for site in np.argsort(-np.hypot(*scaled.T), kind="stable"):
+        across, up = np.abs(scaled[named] - scaled[site]).T
+        if not np.any((across < (widths[named] + widths[site]) / 2) & (up < _CLOSEST_NAMES)):
+            named.append(site)
+            place = {"xytext": (0, 5), "textcoords": "offset points", "ha": "center"}
+            ax.annotate(names[site], points[site], fontsize=7, **place)
+
+
+def _label(name: object) -> str:
+    text = "".join(letter if letter.isprintable() else " " for letter in str(name))
+    if len(text) > _LONGEST_NAME:
+        text = f"{text[: _LONGEST_NAME - 9]}…{text[-8:]}"  # names often differ only at the end
+    return plain_text(text)
