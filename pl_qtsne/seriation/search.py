@@ -9,13 +9,14 @@ import numpy as np
 from pl_qtsne.seriation.annealing import Annealer
 from pl_qtsne.seriation.descent import descend
 from pl_qtsne.seriation.exact import MAX_EXACT_SITES, exact_order
-from pl_qtsne.seriation.matrix import ranked
+from pl_qtsne.seriation.matrix import cost_of, ranked
 from pl_qtsne.seriation.relaxation import relaxed_orders
 from pl_qtsne.seriation.spectrum import fiedler_order
 
 _HEATS = 0.5, 1.0, 0.65  # each cooling starts from the best orders so far
 _MAX_DESCENT_SITES = 2_000  # its tables take some 150 bytes for each pair of sites
 _DESCENT_ENTRIES = 2 * 10**7  # of those tables, over all rounds
+_RUNNER_UP = 0.01  # an order that costs this much more than the best is not worth a descent
 _STRONGEST_LINKS = 3
 
 
@@ -39,7 +40,9 @@ def lowest_found(weights: np.ndarray) -> np.ndarray:
         return orders[0]
     n_descents = 1 + population // 24
     n_rounds = _DESCENT_ENTRIES // (n_descents * n_sites**2)
-    finished = [descend(weights, order, n_rounds) for order in orders[:n_descents]]
+    bound = (1 + _RUNNER_UP) * cost_of(weights, orders[0])
+    close = [order for order in orders[:n_descents] if cost_of(weights, order) <= bound]
+    finished = [descend(weights, order, n_rounds) for order in close]
     return ranked(weights, np.array(finished))[0]
 
 
