@@ -27,7 +27,8 @@ def plot_seriation(result: Seriation, *, figure: Figure | None = None) -> Figure
         import matplotlib.pyplot as plt  # only here, since it opens windows
 
         figure = plt.figure(figsize=FIGURE_SIZE, layout="constrained")
-    top, bottom = figure.subfigures(2, height_ratios=(5, 4))
+    rows = figure.add_gridspec(2, height_ratios=(5, 4))
+    top, bottom = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
     before, after = top.subplots(1, 2)
     _draw_matrix(before, result, np.arange(len(result.order)))
     image = _draw_matrix(after, result, result.order)
@@ -45,7 +46,9 @@ def plot_seriation(result: Seriation, *, figure: Figure | None = None) -> Figure
 
 
 def _draw_matrix(ax: Any, result: Seriation, order: np.ndarray) -> Any:
-    matrix = np.ma.array(result.similarity[np.ix_(order, order)], mask=np.eye(len(order)))
+    matrix = np.ma.array(
+        result.similarity[np.ix_(order, order)], mask=np.eye(len(order), dtype=bool)
+    )
     # On a root scale, since information falls off fast and weak links would all look alike.
     scale = PowerNorm(0.5, vmin=0, vmax=result.similarity.max() or 1)
     image = ax.imshow(matrix, cmap=mpl.colormaps["viridis"].with_extremes(bad="0.85"), norm=scale)

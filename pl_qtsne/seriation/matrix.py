@@ -53,7 +53,7 @@ def _square_array(similarity: Any) -> np.ndarray:
             f"{matrix.shape}."
         )
     require_sites(matrix.shape[0], "similarity")
-    matrix = matrix.toarray() if sparse else matrix
+    matrix = similarity.toarray() if sparse else matrix
     if matrix.dtype.kind == "c":
         _refuse_entry(matrix, matrix.imag != 0, "real")
         matrix = matrix.real

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import cache
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
+from pl_qtsne.cpu.blas import one_blas_thread
 from pl_qtsne.errors import InputError
 from pl_qtsne.seriation.matrix import TIE, as_similarity, connected_groups, cost_of, facing_forward
 from pl_qtsne.seriation.search import lowest_found, quickly_found, relaxed_order
@@ -61,7 +60,7 @@ def _order_group(
     part /= part.max()
     # The search makes many small products. Threads would wait on each other after every one.
     small = _NEVER_THREADED < len(sites) < _WORTH_THREADS
-    with _blas().limit(limits=1) if small else nullcontext():
+    with one_blas_thread() if small else nullcontext():
         if method == "auto" and known is not None:
             order = quickly_found(part, known.argsort()[sites].argsort())
         else:
@@ -69,8 +68,3 @@ def _order_group(
     if np.isclose(cost_of(part, order), cost_of(part, np.arange(len(part))), rtol=TIE, atol=0):
         return sites
     return sites[facing_forward(order)]
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")

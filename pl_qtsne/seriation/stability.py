@@ -36,7 +36,7 @@ class Redraws:
         rng: np.random.Generator,
     ) -> "Redraws":
         """Redraw the matrix `n_redraws` times, and order each afresh."""
-        n_sites, linked = len(order), weights.any(axis=0)
+        n_sites, linked = len(order), weights.max(axis=0) > 0
         n_pairs = n_sites * (n_sites - 1) // 2
         require_memory(8 * n_redraws * n_pairs, "Keeping the redraws", "Lower n_redraws.")
         # A site that depends on no other, such as a constant, fits anywhere and does not count.
