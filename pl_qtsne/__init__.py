@@ -5,15 +5,36 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pl_qtsne import datasets, nn
+    from pl_qtsne.compression import StateCompressor
     from pl_qtsne.estimator import QuantumTSNE
+    from pl_qtsne.measure.fidelity import fidelity_matrix, overlap_matrix, overlap_qnode
+    from pl_qtsne.ordering import seriate
+    from pl_qtsne.states import States
 
-__all__ = ["QuantumTSNE", "datasets", "nn"]
+__all__ = [
+    "QuantumTSNE",
+    "StateCompressor",
+    "States",
+    "datasets",
+    "fidelity_matrix",
+    "nn",
+    "overlap_matrix",
+    "overlap_qnode",
+    "seriate",
+]
+_HOMES = {
+    "QuantumTSNE": "estimator",
+    "StateCompressor": "compression",
+    "States": "states",
+    "seriate": "ordering",
+    **dict.fromkeys(["fidelity_matrix", "overlap_matrix", "overlap_qnode"], "measure.fidelity"),
+}
 
 
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that `pl-qtsne --help` does not wait for torch and PennyLane.
-    if name == "QuantumTSNE":
-        return import_module("pl_qtsne.estimator").QuantumTSNE
+    if name in _HOMES:
+        return getattr(import_module(f"pl_qtsne.{_HOMES[name]}"), name)
     if name in __all__:
         return import_module(f"pl_qtsne.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

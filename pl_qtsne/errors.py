@@ -1,6 +1,7 @@
 """The errors and warnings that name a user's mistake, and the checks that many arguments share."""
 
 import math
+from collections.abc import Sequence
 from numbers import Integral, Real
 
 
@@ -40,6 +41,13 @@ def require_count(name: str, value: object, lowest: int = 1, highest: int | None
             return count
     allowed = f"of at least {lowest}" if highest is None else f"from {lowest} to {highest:,}"
     raise InputError(f"{name} must be a whole number {allowed}, but it is {value!r}.")
+
+
+def require_choice(name: str, value: object, choices: Sequence[str]) -> str:
+    """Return `value` if it is one of the choices, and refuse it otherwise."""
+    if isinstance(value, str) and value in choices:
+        return value
+    raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, but it is {value!r}.")
 
 
 def require_flag(name: str, value: object) -> bool:

@@ -15,41 +15,54 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pl_qtsne.circuits.blocks import QuantumFunction
-from pl_qtsne.errors import InputError, require_count, require_flag
+from pl_qtsne.errors import InputError
 from pl_qtsne.files.model_file import read_model, write_model
-from pl_qtsne.nn.affinity import PerplexityAffinity
-from pl_qtsne.nn.embedding import QuantumEmbedding
-from pl_qtsne.nn.loss import divergence
-from pl_qtsne.nn.scaling import ColumnScaler
-from pl_qtsne.nn.tensors import require_finite
+from pl_qtsne.nn.affinity import with_finite_distances
+from pl_qtsne.nn.circuit_map import CircuitMap
+from pl_qtsne.nn.head import cannot_place_new_points
+from pl_qtsne.nn.tensors import USE_STATES, require_finite
+from pl_qtsne.states.base import States, require_states
+from pl_qtsne.states.shadows import Shadows
+from pl_qtsne.training.distance_input import checked_distances, not_negative
+from pl_qtsne.training.fit import Data, fit_map, landscape_of
 from pl_qtsne.training.fitted import FittedMap
-from pl_qtsne.training.loop import Callback, Trainer
-from pl_qtsne.training.mixing import regularised_mixing
-from pl_qtsne.training.shot_needs import ShotNeeds
+from pl_qtsne.training.loop import Callback
+from pl_qtsne.training.trajectory import Landscape
 
 
 class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """y = head(<X_0>, …, <X_n−1>) after U(x, θ), trained to minimise t-SNE's KL(P ‖ Q).
 
+    The data is an array, a DataFrame or `States`.
+
     Args:
         n_components: The map's dimensions: 1, 2 or 3.
         perplexity: The effective number of neighbours. "auto" is 30, or less for few rows.
-        n_qubits: "auto" is one for each column, up to 8. More columns than qubits are mixed into
-            the angles by a trained linear layer.
-        n_layers: Layers of the ansatz. "auto" is 6.
+        metric: The distance behind P: "euclidean", "infidelity", "log_fidelity", "hilbert_schmidt",
+            "observables", "correlations" or "precomputed". "auto" suits the kind of data.
+        metric_observables: What metric="observables" measures. X on each qubit by default.
+        fidelity_method: How fidelities are found, as `method` in `fidelity_matrix`.
+        seriation: "auto" puts related columns or qubits on neighbouring wires where that suits the
+            model. True or a method of `seriate` always does, False never. A list is the order.
+        n_qubits: "auto" is the states' own, or one for each column up to 8. More columns than
+            qubits are mixed into the angles by a trained linear layer.
+        n_layers: Layers of the ansatz. "auto" is 6, or 1 for shadows.
         encoding: `f(x, wires)` for one row, with a value in x for each wire. RY by default.
         ansatz: `f(weights, wires)` for one layer, or a PennyLane template. The paper's by default.
         weight_shape: The shape of one layer's weights, for an ansatz that is no template.
-        observables: What to read, as a list of PennyLane observables. X on each wire by default.
+        observables: What to read, as a list of PennyLane observables. X on each wire by default,
+            and correlators too for states. Their wires are the data's own columns or qubits.
         reupload: Whether the encoding comes before every layer, or only before the first.
         train_inputs: Whether each encoded value is multiplied by a trained weight.
         scale: None trains the head. A number a fixes it at y = a·(<X_1>, <X_2>), or at a times
-            the given observables.
+            the given observables. "trained" trains a, and "per_point" an a_i for each point.
+        head: "linear", or "network" for a hidden layer. "auto" is a network for shadows, and for
+            other states under more than one layer.
         scale_columns: Whether each column is scaled to [-1, 1] by itself. Turn it off for columns
             that share a unit: all are then scaled by one factor.
         optimizer: "adam", or "sam" for sharpness-aware minimisation over Adam.
         learning_rate: The highest rate for the angles. "auto" is 0.08.
-        max_iter: Training steps. "auto" is 600.
+        max_iter: Training steps. "auto" is 600, or 300 for shadows.
         device: A PennyLane device or its name.
         shots: Shots for each circuit. None is exact, except on a device that can only sample.
         train_shots: Train on exact values, but for a map that will be read with this many shots.
@@ -66,6 +79,10 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         n_components: int = 2,
         *,
         perplexity: float | str = "auto",
+        metric: str = "auto",
+        metric_observables: Sequence[Operator] | None = None,
+        fidelity_method: str = "auto",
+        seriation: str | bool | Sequence[int] | Sequence[str] | None = "auto",
         n_qubits: int | str = "auto",
         n_layers: int | str = "auto",
         encoding: QuantumFunction | None = None,
@@ -74,7 +91,8 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         observables: Sequence[Operator] | None = None,
         reupload: bool = True,
         train_inputs: bool = True,
-        scale: float | None = None,
+        scale: float | str | None = None,
+        head: str = "auto",
         scale_columns: bool = True,
         optimizer: str = "adam",
         learning_rate: float | str = "auto",
@@ -89,6 +107,10 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     ) -> None:
         self.n_components = n_components
         self.perplexity = perplexity
+        self.metric = metric
+        self.metric_observables = metric_observables
+        self.fidelity_method = fidelity_method
+        self.seriation = seriation
         self.n_qubits = n_qubits
         self.n_layers = n_layers
         self.encoding = encoding
@@ -98,6 +120,7 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         self.reupload = reupload
         self.train_inputs = train_inputs
         self.scale = scale
+        self.head = head
         self.scale_columns = scale_columns
         self.optimizer = optimizer
         self.learning_rate = learning_rate
@@ -111,34 +134,49 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         self.random_state = random_state
 
     @classmethod
-    def paper(cls, n_layers: int = 4, scale: float = 1.0, **keywords: Any) -> Self:
+    def paper(cls, n_layers: int = 4, scale: float | str = 1.0, **keywords: Any) -> Self:
         """The model of Kawase, Mitarai and Fujii: one encoding, y = a·(<X_1>, <X_2>), and SAM."""
         settings: dict[str, Any] = {"reupload": False, "train_inputs": False, "optimizer": "sam"}
         return cls(n_layers=n_layers, scale=scale, **settings | keywords)
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Train the map on the rows of X. `y` is ignored. A fit that fails changes nothing."""
+    def fit(self, X: Any, y: Any = None, *, distances: Any = None) -> Self:
+        """Train the map on X. `y` is ignored. A fit that fails changes nothing.
+
+        `distances` are unsquared distances between the points of X, and replace the metric's.
+        """
         draft = copy.copy(self)
-        draft._map = draft._train(draft._rows(X, reset=True))
+        takes_distances = self.metric == "precomputed" and distances is None
+        data = draft._data(X, distances, takes_distances, reset=True)
+        draft._map = fit_map(data, self.get_params(deep=False))
         self.__dict__ = draft.__dict__
-        self._map.shot_needs.warn_if_short(self.module_.shots)
+        self._warn_of_few_shots(X, self.module_)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
-        """Train the map, and return the points of the training rows."""
-        return self.fit(X).embedding_.copy()
+    def fit_transform(self, X: Any, y: Any = None, *, distances: Any = None) -> np.ndarray:
+        """Train the map, and return the points of the training data."""
+        return self.fit(X, distances=distances).embedding_.copy()
 
     def transform(self, X: Any) -> np.ndarray:
-        """Place rows on the map, with the `device` and `shots` that are set now."""
-        module = self._module_on_device()
-        rows = self._map.scaler(self._rows(X, reset=False))
-        self._map.shot_needs.warn_if_short(module.shots)
+        """Place rows or states on the map, with the `device` and `shots` that are set now."""
+        if self.module_.scale == "per_point":
+            raise cannot_place_new_points()
+        module, scaler = self._module_on_device(), self._map.scaler
+        points = self._points(X, reset=False)
+        self._warn_of_few_shots(X, module)
         with torch.no_grad():
-            return module(torch.from_numpy(rows)).numpy()
+            return module(points if scaler is None else torch.from_numpy(scaler(points))).numpy()
+
+    def loss_landscape(self, X: Any, *, distances: Any = None, resolution: int = 25) -> Landscape:
+        """The KL divergence over the two principal directions of the training path (Eq. 15).
+
+        Pass the training data again. It is evaluated exactly on `qtsne.qubit`, whatever the device.
+        """
+        data = self._data(X, distances, self._fitted().takes_distances, reset=False)
+        return landscape_of(self._map, data, self.get_params(deep=False), resolution)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, whole or not at all."""
-        write_model(path, self.get_params(), self._fitted(), self._column_names)
+        write_model(path, self.get_params(deep=False), self._fitted(), self._column_names)
 
     @classmethod
     def load(
@@ -184,30 +222,39 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         return self._fitted().shot_needs.shots
 
     @property
-    def module_(self) -> QuantumEmbedding:
-        """The trained torch layer, which takes scaled columns."""
+    def wire_order_(self) -> np.ndarray:
+        """`wire_order_[k]` is the column or the qubit on wire k."""
+        return self.module_.wire_order.copy()
+
+    @property
+    def scale_(self) -> Any:
+        """The scale a, an array of each point's a_i, or None if the whole head is trained."""
+        gain = self.module_.gain
+        return self.module_.scale if gain is None else gain.values()
+
+    @property
+    def module_(self) -> Any:
+        """The trained torch layer, which takes scaled columns or `States`."""
         return self._fitted().module
 
     @property
     def qnode_(self) -> qp.QNode:
-        """The trained circuit on the current device, from a row or rows of data to the readouts.
+        """The trained circuit on the current device, from rows of data or `States` to the readouts.
 
-        Called with no argument, it takes the centre of the training range.
+        Called with no argument, it takes the centre of the training range, or |0…0⟩.
         """
         module, scaler = self._module_on_device(), self._map.scaler
+        runner = module.connection.runner(module.n_qubits)
 
-        def circuit(x: Any = scaler.centre) -> Any:
-            rows = np.asarray(x, dtype=float)
-            scaled = scaler(module.checked(np.atleast_2d(rows)).numpy()).reshape(rows.shape)
-            with torch.no_grad(), qp.QueuingManager.stop_recording():
-                tape = qp.tape.make_qscript(module.queue)(torch.from_numpy(scaled))
-                (tape,), _ = qp.transforms.convert_to_numpy_parameters(tape)
-                (tape,), _ = qp.map_wires(tape, module.runner.wire_map(module.n_qubits))
-            for operator in tape.operations:
-                qp.apply(operator)
-            return [qp.apply(measurement) for measurement in tape.measurements]
+        def circuit(x: Any = None if scaler is None else scaler.centre) -> Any:
+            if scaler is not None:
+                rows = np.asarray(x, dtype=float)
+                scaled = scaler(module.checked(np.atleast_2d(rows)).numpy())
+                x = torch.from_numpy(scaled.reshape(rows.shape))
+            with torch.no_grad():
+                return runner.queue(lambda: module.queue(x), module.n_qubits)
 
-        return qp.QNode(circuit, module.runner.device, shots=module.shots)
+        return qp.QNode(circuit, runner.device, shots=module.shots)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_map")
@@ -215,6 +262,7 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.non_deterministic = self.shots is not None
+        tags.input_tags.pairwise = self.metric == "precomputed"
         return tags
 
     @property
@@ -229,37 +277,47 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         check_is_fitted(self)
         return self._map
 
-    def _module_on_device(self) -> QuantumEmbedding:
+    def _module_on_device(self) -> Any:
         return self.module_.on(self.device, self.shots, self.assume_local, self.shots_needed_)
 
-    def _rows(self, X: Any, reset: bool) -> np.ndarray:
-        if isinstance(X, pd.DataFrame):
-            others = list(X.infer_objects().select_dtypes(exclude=["number", "bool"]).columns)
-            if others:
-                raise InputError(f"The columns {others} are not numeric. Drop or encode them.")
+    def _warn_of_few_shots(self, X: Any, module: CircuitMap) -> None:
+        self._map.shot_needs.warn_if_short(None if isinstance(X, Shadows) else module.shots)
+
+    def _data(self, X: Any, distances: Any, takes_distances: bool, reset: bool) -> Data:
+        if takes_distances and not isinstance(X, States):
+            distances = checked_distances("With metric='precomputed', X", X)
+            X = with_finite_distances(distances)
+        points = self._points(X, reset)
+        if distances is not None and not takes_distances:
+            distances = checked_distances("distances", distances, len(points))
+        return Data(points, distances, self._column_names, takes_distances)
+
+    def _points(self, X: Any, reset: bool) -> Any:
+        """States as they are, and anything else as finite rows."""
+        if reset and isinstance(X, States):
+            self.n_features_in_ = X.n_qubits
+            self.__dict__.pop("feature_names_in_", None)
+            return X
+        if not reset and self._map.scaler is None:
+            return require_states(X)
+        if isinstance(X, States):
+            raise InputError("This model was fitted on a table, so it cannot place States.")
+        _require_real_numbers(X)
         rows = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
+        if not reset and self._map.takes_distances and self._map.scaler is not None:
+            rows = np.where(not_negative("X", rows) == np.inf, self._map.scaler.highest, rows)
         require_finite("X", rows, self._column_names)
         return np.ascontiguousarray(rows)
 
-    def _train(self, rows: np.ndarray) -> FittedMap:
-        # Every setting is checked before the affinities take their memory.
-        require_count("n_components", self.n_components, highest=3)
-        affinity = PerplexityAffinity(self.perplexity)
-        affinity.perplexity_for(len(rows))
-        trainer = Trainer(
-            self.optimizer, self.learning_rate, self.max_iter, self.callbacks, self.verbose
-        )
-        module = QuantumEmbedding.from_settings(rows.shape[1], self.get_params())
-        scaler = ColumnScaler.of(rows, require_flag("scale_columns", self.scale_columns))
-        x = torch.from_numpy(scaler(rows))
-        affinities = affinity(x)
 
-        with regularised_mixing(module.inputs, x):
-            history = trainer.train(module, x, affinities)
-        module.inputs.limit_to(x)
-        with torch.no_grad():
-            y, variance = (part.numpy() for part in module.with_variance(x))
-        kl = divergence(y, affinities.numpy())[0]
-        trained_for = module.shots or module.train_shots
-        needs = ShotNeeds.estimate(y, variance, affinities.numpy(), kl, trained_for, module.rng)
-        return FittedMap(module, scaler, y, kl, history, needs)
+def _require_real_numbers(X: Any) -> None:
+    if isinstance(X, pd.DataFrame):
+        others = list(X.infer_objects().select_dtypes(exclude=["number", "bool"]).columns)
+        if others:
+            raise InputError(f"The columns {others} are not numeric. Drop or encode them.")
+    first = X[0] if isinstance(X, list | tuple) and len(X) else X
+    if type(first).__module__.startswith("qiskit."):
+        raise InputError("X holds Qiskit's objects. Pass States.from_qiskit(X).")
+    if X.is_complex() if torch.is_tensor(X) else np.asarray(X).dtype.kind == "c":
+        # scikit-learn's checks expect its own first words.
+        raise InputError(f"Complex data not supported in a table. {USE_STATES}")

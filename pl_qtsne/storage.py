@@ -51,8 +51,8 @@ def write_archive(
 
 def read_archive(
     path: str | os.PathLike[str], kind: str, newest_version: int
-) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """The header and the arrays of an archive that this release can read."""
+) -> tuple[int, dict[str, Any], dict[str, np.ndarray]]:
+    """The version, the header and the arrays of an archive that this release can read."""
     with Path(path).open("rb") as file, reporting_damage(path, kind):
         with zipfile.ZipFile(file) as archive:
             size = sum(entry.file_size for entry in archive.infolist())
@@ -72,7 +72,7 @@ def read_archive(
                 f"{path} has format version {version}, and this release reads up to version "
                 f"{newest_version}. Upgrade pl_qtsne."
             )
-    return header, arrays
+    return version, header, arrays
 
 
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RuntimeError, EOFError, OSError)

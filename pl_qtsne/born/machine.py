@@ -13,8 +13,8 @@ from pl_qtsne.born.samples import as_bits, distribution, entropy
 from pl_qtsne.born.state import MatrixProductState, bond_sizes
 from pl_qtsne.cpu.lanes import WIDTH
 from pl_qtsne.cpu.memory import require_memory
-from pl_qtsne.datasets.bitstrings import generator
 from pl_qtsne.errors import require_count, require_positive
+from pl_qtsne.seeds import generator
 
 _FIRST_NOISE = 0.3
 

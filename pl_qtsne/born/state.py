@@ -8,8 +8,8 @@ import numpy as np
 
 from pl_qtsne.born.samples import as_bits, distribution, entropy
 from pl_qtsne.cpu.memory import require_memory
-from pl_qtsne.datasets.bitstrings import generator
 from pl_qtsne.errors import InputError, TooLargeError, require_count
+from pl_qtsne.seeds import generator
 
 MAX_SITES = 100_000
 MAX_BOND_DIMENSION = 256

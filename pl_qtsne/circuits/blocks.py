@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pennylane as qp
 import torch
+from pennylane.operation import Operator
+from pennylane.tape import QuantumScript
 
 from pl_qtsne.circuits.gates import ROTATIONS, Gate, as_gate, decompose, operators
 from pl_qtsne.cpu.linear import linear
@@ -42,6 +44,7 @@ class AffineBlock:
     gates: tuple[Gate, ...]
     matrix: torch.Tensor
     offsets: torch.Tensor
+    importable: bool = False  # whether it was stored for the library function of that name
 
     def groups(self, arguments: torch.Tensor) -> list[Group]:
         """The gates and angles for (count, size) flattened arguments."""
@@ -116,10 +119,18 @@ class TracedBlock:
             ) from error
         if tape.measurements:
             raise self.refusal("measures. Apply gates only, and pass readouts as observables")
+        gates, values = self.compiled(tape, steps)
+        angles = [torch.as_tensor(value, dtype=torch.float64) for value in values]
+        return gates, torch.stack(angles) if angles else argument[:0]
+
+    def compiled(
+        self, tape: QuantumScript, steps: Sequence[Operator]
+    ) -> tuple[tuple[Gate, ...], list[Any]]:
+        """The gates and angles of a tape of this function, given its decomposition."""
         if strangers := [wire for wire in tape.wires if wire not in range(self.n_wires)]:
             raise self.refusal(f"acts on wires {strangers}, not among 0 to {self.n_wires - 1}")
         gates: list[Gate] = []
-        angles: list[torch.Tensor] = []
+        angles: list[Any] = []
         for operator in steps:
             if operator.batch_size is not None:
                 raise self.refusal(f"gives {operator.name} an array where one angle belongs")
@@ -128,8 +139,8 @@ class TracedBlock:
             gate = as_gate(operator, slot=len(angles))
             gates.append(gate._replace(wires=tuple(map(int, gate.wires))))
             if operator.name in ROTATIONS:
-                angles.append(torch.as_tensor(operator.data[0], dtype=torch.float64))
-        return tuple(gates), torch.stack(angles) if angles else argument[:0]
+                angles.append(operator.data[0])
+        return tuple(gates), angles
 
     def queue(self, argument: torch.Tensor) -> None:
         """Call the function on one flattened argument."""

@@ -18,7 +18,7 @@ ROTATIONS = frozenset(
     | {"IsingXX", "IsingYY", "IsingZZ", "IsingXY"}
 )
 NAMED_GATES = ROTATIONS | {"PauliX", "PauliY", "PauliZ", "Hadamard", "S", "T", "SX"}
-NAMED_GATES |= {"CNOT", "CY", "CZ", "SWAP", "Toffoli"}
+NAMED_GATES |= {"CNOT", "CY", "CZ", "SWAP", "Toffoli", "CSWAP"}
 MATRIX_GATE = "QubitUnitary"
 _MAX_MATRIX_WIRES = 5  # above this, a gate is cheaper decomposed
 

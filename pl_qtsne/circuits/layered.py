@@ -19,11 +19,13 @@ from pl_qtsne.circuits.blocks import (
     template_shapes,
 )
 from pl_qtsne.circuits.gates import Gate, commuting_paulis, operators
-from pl_qtsne.circuits.library import paper_layer
+from pl_qtsne.circuits.library import WEIGHT_SHAPES
 from pl_qtsne.circuits.light_cone import without_idle_gates
+from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.circuits.readouts import Word
 from pl_qtsne.errors import CircuitError, InputError, require_count
 
+MAX_LAYERS = 1000
 MAX_WEIGHTS_PER_LAYER = 4096  # compiling a layer takes the square of this
 
 _Gates = tuple[Gate, ...]
@@ -37,67 +39,98 @@ class Angles(NamedTuple):
     shared: torch.Tensor
     varying: torch.Tensor
     moves: np.ndarray  # for each slot, False where the angle is known to be constant
+    amplitudes: np.ndarray | None = None
 
 
-class LayeredCircuit:
+class AnsatzCircuit:
+    """U = V(θ_L) ⋯ V(θ_1), for `weights` of shape (n_layers, *weight_shape)."""
+
+    def __init__(
+        self,
+        n_qubits: int,
+        n_layers: int | str,
+        ansatz: QuantumFunction,
+        weight_shape: int | Sequence[int] | None,
+    ) -> None:
+        _require_function("ansatz", ansatz)
+        self.n_qubits = n_qubits
+        self.n_layers = require_count("n_layers", n_layers, highest=MAX_LAYERS)
+        self.weight_shape = _weight_shape(ansatz, weight_shape, n_qubits)
+        size = math.prod(self.weight_shape)
+        require_count("The number of weights in a layer", size, highest=MAX_WEIGHTS_PER_LAYER)
+        self.sources = {"ansatz": TracedBlock("ansatz", ansatz, self.weight_shape, n_qubits)}
+        self.ansatz = compile_block(self.sources["ansatz"], differentiable=True)
+
+    def after(
+        self, preparations: Sequence[Preparation], weights: torch.Tensor, words: tuple[Word, ...]
+    ) -> list[Angles]:
+        """The batches that run this circuit on prepared states."""
+        layers, shared, moves = self._layers(weights)
+        return [
+            Angles(
+                part.rows,
+                _assemble(part.n_wires, (part.gates,), layers, words),
+                shared,
+                torch.from_numpy(part.angles),
+                np.concatenate([moves, np.zeros(part.angles.shape[1], dtype=bool)]),
+                part.amplitudes,
+            )
+            for part in preparations
+        ]
+
+    def _layers(self, weights: torch.Tensor) -> tuple[tuple[_Gates, ...], torch.Tensor, np.ndarray]:
+        [(_, layers, shared, moves)] = _sequences(
+            self.ansatz.groups(weights.flatten(1)), 1, self.n_layers
+        )
+        return layers, shared.view(-1), moves
+
+
+class LayeredCircuit(AnsatzCircuit):
     """U = V(θ_L) E(x_L) ⋯ V(θ_1) E(x_1), or with only the first E if `reupload` is off.
 
-    `inputs` have shape (rows, n_uploads, n_inputs) and `weights` (n_layers, *weight_shape).
+    `inputs` have shape (rows, n_uploads, n_inputs).
     """
 
     def __init__(
         self,
         n_qubits: int,
         n_inputs: int,
-        n_layers: int,
+        n_layers: int | str,
         encoding: QuantumFunction,
         ansatz: QuantumFunction,
         weight_shape: int | Sequence[int] | None,
         reupload: bool,
         differentiate_inputs: bool,
     ) -> None:
-        for role, function in (("encoding", encoding), ("ansatz", ansatz)):
-            if not callable(function):
-                raise InputError(
-                    f"{role} must be a quantum function or a template, but it is {function!r}."
-                )
-        self.n_qubits, self.n_inputs, self.n_layers = n_qubits, n_inputs, n_layers
-        self.n_uploads = n_layers if reupload else 1
-        self.weight_shape = _weight_shape(ansatz, weight_shape, n_qubits)
-        size = math.prod(self.weight_shape)
-        require_count("The number of weights in a layer", size, highest=MAX_WEIGHTS_PER_LAYER)
-        self.sources = (
-            TracedBlock("encoding", encoding, (n_inputs,), n_inputs),
-            TracedBlock("ansatz", ansatz, self.weight_shape, n_qubits),
-        )
-        self.encoding = compile_block(self.sources[0], differentiate_inputs)
-        self.ansatz = compile_block(self.sources[1], differentiable=True)
+        _require_function("encoding", encoding)
+        super().__init__(n_qubits, n_layers, ansatz, weight_shape)
+        self.n_inputs, self.n_uploads = n_inputs, self.n_layers if reupload else 1
+        self.sources["encoding"] = TracedBlock("encoding", encoding, (n_inputs,), n_inputs)
+        self.encoding = compile_block(self.sources["encoding"], differentiate_inputs)
 
     def queue(self, inputs: torch.Tensor, weights: torch.Tensor) -> None:
         """Apply the quantum functions themselves, to one row of inputs or to a batch."""
         for layer in range(self.n_layers):
             if layer < self.n_uploads and inputs.ndim == 2:
-                self.sources[0].queue(inputs[layer])
+                self.sources["encoding"].queue(inputs[layer])
             elif layer < self.n_uploads:
                 group, *others = self.encoding.groups(inputs[:, layer])
                 if others:
                     raise CircuitError("The encoding branches, so pass one row at a time.")
                 operators(group.gates, group.angles.T)
-            self.sources[1].queue(weights[layer])
+            self.sources["ansatz"].queue(weights[layer])
 
     def angles(
         self, inputs: torch.Tensor, weights: torch.Tensor, words: tuple[Word, ...]
     ) -> list[Angles]:
         """The batches that run these inputs: one, unless the encoding branches."""
-        [(_, layers, shared, shared_moves)] = _sequences(
-            self.ansatz.groups(weights.flatten(1)), 1, self.n_layers
-        )
+        layers, shared, shared_moves = self._layers(weights)
         groups = self.encoding.groups(inputs.flatten(0, 1))
         return [
             Angles(
                 rows,
                 _assemble(self.n_qubits, uploads, layers, words),
-                shared.view(-1),
+                shared,
                 varying,
                 np.concatenate([shared_moves, moves]),
             )
@@ -123,6 +156,13 @@ class LayeredCircuit:
             if all(len(circuits) == 1 for circuits in seen):
                 unread.append(column)
         return unread
+
+
+def _require_function(role: str, function: object) -> None:
+    if not callable(function):
+        raise InputError(
+            f"{role} must be a quantum function or a template, but it is {function!r}."
+        )
 
 
 def _effective_gates(structure: Structure) -> _Gates:
@@ -180,8 +220,9 @@ def _weight_shape(
     if given is not None:
         sizes = given if isinstance(given, Sequence) else [given]
         return tuple(require_count("Each size in weight_shape", size) for size in sizes)
-    if ansatz is paper_layer:
-        return (2, n_qubits, 2)
+    for function, shape in WEIGHT_SHAPES:
+        if ansatz is function:
+            return shape(n_qubits)
     if isinstance(ansatz, AffineBlock):
         return (len(ansatz.matrix),)
     shapes = template_shapes(ansatz, n_qubits)

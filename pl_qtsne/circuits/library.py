@@ -1,9 +1,11 @@
-"""The built-in encoding, ansatz and readouts (Kawase, Mitarai and Fujii, section IV.1)."""
+"""The paper's encoding, ansatz and readouts (section IV.1), and shallower layers for shadows."""
 
 from collections.abc import Iterable, Sequence
 
 import pennylane as qp
 from pennylane.typing import TensorLike
+
+_SMALL = 0.1  # radians for a weight of 1: on shadows, large turns spread a word over noisier ones
 
 
 def ry_encoding(x: TensorLike, wires: Sequence[int]) -> None:
@@ -18,11 +20,38 @@ def paper_layer(weights: TensorLike, wires: Sequence[int]) -> None:
     Each half is RY then RZ on every wire, then CZ on the even (U_1) or odd (U_2) pairs of a chain.
     """
     for half in range(2):
-        for k, wire in enumerate(wires):
-            qp.RY(weights[half, k, 0], wires=wire)
-            qp.RZ(weights[half, k, 1], wires=wire)
+        _rotations(weights[half], wires)
         for k in range(half, len(wires) - 1, 2):
             qp.CZ(wires=[wires[k], wires[k + 1]])
+
+
+def local_layer(weights: TensorLike, wires: Sequence[int]) -> None:
+    """Small turns of each wire, with weights of shape (wires, 2). It keeps a word's weight."""
+    _rotations(_SMALL * weights, wires)
+
+
+def pair_layer(weights: TensorLike, wires: Sequence[int]) -> None:
+    """`local_layer`, then small XX and YY turns of the even pairs. Weights have shape (wires, 3).
+
+    A readout's light cone stays within the pairs that it touches.
+    """
+    local_layer(weights, wires)
+    for k in range(0, len(wires) - 1, 2):
+        qp.IsingXX(_SMALL * weights[k, 2], wires=[wires[k], wires[k + 1]])
+        qp.IsingYY(_SMALL * weights[k + 1, 2], wires=[wires[k], wires[k + 1]])
+
+
+def _rotations(weights: TensorLike, wires: Sequence[int]) -> None:
+    for k, wire in enumerate(wires):
+        qp.RY(weights[k, 0], wires=wire)
+        qp.RZ(weights[k, 1], wires=wire)
+
+
+WEIGHT_SHAPES = (
+    (paper_layer, lambda n_wires: (2, n_wires, 2)),
+    (local_layer, lambda n_wires: (n_wires, 2)),
+    (pair_layer, lambda n_wires: (n_wires, 3)),
+)
 
 
 def x_readouts(wires: Iterable[int]) -> list[qp.operation.Operator]:

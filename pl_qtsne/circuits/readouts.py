@@ -1,8 +1,9 @@
 """Observables as sums of Pauli words, and the measurement settings that read those words."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import combinations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from pl_qtsne.errors import CircuitError, require_count
 
 Word = tuple[tuple[int, str], ...]  # (wire, "X" | "Y" | "Z"), by rising wire
 
+PAULIS = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
+
 _TO_Z_BASIS = {"X": ("Hadamard",), "Y": ("SX",), "Z": ()}
 _MAX_MATRIX_WIRES = 6
 
@@ -21,6 +24,14 @@ _MAX_MATRIX_WIRES = 6
 def word_operator(word: Word) -> Operator:
     """The PennyLane observable for a word."""
     return qp.pauli.PauliWord(dict(word)).operation()
+
+
+@lru_cache(maxsize=8)
+def local_words(n_wires: int) -> tuple[Word, ...]:
+    """X, Y and Z on each wire, then XX, XY, …, ZZ on each pair, as `np.triu_indices` lists them."""
+    singles = [[(wire, pauli) for pauli in "XYZ"] for wire in range(n_wires)]
+    pairs = (word for first, second in combinations(singles, 2) for word in product(first, second))
+    return (*((single,) for three in singles for single in three), *pairs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +45,29 @@ class Readouts:
     @classmethod
     def of(cls, observables: Sequence[Operator]) -> "Readouts":
         """Expand observables on whole-number wires in Pauli words."""
+        if not isinstance(observables, list | tuple):
+            raise CircuitError(f"observables must be a list, but it is {observables!r}.")
         sums = [pauli_terms(observable) for observable in observables]
         words = tuple(dict.fromkeys(word for terms in sums for word in terms if word))
-        coefficients = np.array([[terms.get(word, 0.0) for terms in sums] for word in words])
-        offsets = np.array([terms.get((), 0.0) for terms in sums])
-        return cls(words, coefficients.reshape(len(words), len(sums)), offsets)
+        row_of = {word: row for row, word in enumerate(((), *words))}
+        table = np.zeros((len(row_of), len(sums)))
+        for column, terms in enumerate(sums):
+            table[[row_of[word] for word in terms], column] = list(terms.values())
+        return cls(words, table[1:], table[0])
+
+    @classmethod
+    def of_words(cls, words: Sequence[Word]) -> "Readouts":
+        """Each word as a readout."""
+        return cls(tuple(words), np.eye(len(words)), np.zeros(len(words)))
+
+    @property
+    def wires(self) -> set[int]:
+        return {wire for word in self.words for wire, _ in word}
+
+    def on_wires(self, targets: Sequence[int]) -> "Readouts":
+        """The same readouts with wire k moved to `targets[k]`."""
+        moved = (sorted((int(targets[wire]), pauli) for wire, pauli in word) for word in self.words)
+        return replace(self, words=tuple(map(tuple, moved)))
 
     @cached_property
     def are_words(self) -> bool:

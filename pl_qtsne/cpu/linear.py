@@ -5,13 +5,13 @@ for milliseconds, which halves the speed of the kernel that runs next. So the la
 on whole batches here, in NumPy and on one thread.
 """
 
-from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
-from threadpoolctl import ThreadpoolController
 from torch.autograd.function import once_differentiable
+
+from pl_qtsne.cpu.blas import one_blas_thread
 
 _NEVER_THREADED = 2**18  # multiplications
 _WORTH_THREADS = 2**28
@@ -24,14 +24,9 @@ def linear(x: torch.Tensor, matrix: torch.Tensor, offsets: np.ndarray | None = N
     return _product(x.numpy(force=True), matrix.numpy(force=True), offsets)
 
 
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
 def _product(left: np.ndarray, right: np.ndarray, offsets: np.ndarray | None = None) -> Any:
     if _NEVER_THREADED < left.size * right.shape[1] < _WORTH_THREADS:
-        with _blas().limit(limits=1):
+        with one_blas_thread():
             product = left @ right
     else:
         product = left @ right

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from pl_qtsne.cpu.memory import require_memory
-from pl_qtsne.errors import InputError, TooLargeError, require_count
+from pl_qtsne.errors import TooLargeError, require_count
+from pl_qtsne.seeds import generator
 
 MAX_SIDE = 16
 MAX_SPINS = 20
@@ -64,17 +65,6 @@ def random_ising_tree(n_spins: int = 12, random_state: Any = None) -> IsingTree:
     couplings[i, j] = rng.uniform(0.5, 1.5, n_spins - 1) * rng.choice([-1, 1], n_spins - 1)
     couplings += couplings.T
     return IsingTree(couplings, _ground_state(couplings))
-
-
-def generator(random_state: Any) -> np.random.Generator:
-    """NumPy's generator for a seed, a generator or None."""
-    try:
-        return np.random.default_rng(random_state)
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            "random_state must be None, a whole number of at least 0 or a NumPy generator, but it "
-            f"is {random_state!r}."
-        ) from error
 
 
 def _ground_state(couplings: np.ndarray) -> np.ndarray:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from pl_qtsne.circuits.batch import Batch
+from pl_qtsne.circuits.batch import Batch, row_chunks
+from pl_qtsne.circuits.overlap_tests import Verdict
 from pl_qtsne.devices.runner import Pullback, Runner
 from pl_qtsne.devices.simulator.simulation import Simulation
 
@@ -15,6 +16,18 @@ class NativeRunner(Runner):
             return super().run_with_pullback(batch)
         simulation = Simulation(batch, differentiable=True)
         return simulation.values.copy(), lambda cotangents, _: simulation.gradient(cotangents)[:2]
+
+    def mean_verdict(self, batch: Batch, verdict: Verdict) -> np.ndarray:
+        shape = (2,) * batch.structure.n_wires
+        by_outcome = np.broadcast_to(verdict.of(np.indices(shape, sparse=True)), shape).ravel()
+        means = np.empty(len(batch))
+        for rows in row_chunks(len(batch), len(by_outcome)):
+            means[rows] = np.einsum("ij,j", Simulation(batch.take(rows)).probabilities, by_outcome)
+        if batch.shots is None:
+            return means
+        span = 1 - verdict.low
+        passed = self.rng.binomial(batch.shots, np.clip((means - verdict.low) / span, 0, 1))
+        return verdict.low + span * passed / batch.shots
 
     def _exact(self, batch: Batch) -> np.ndarray:
         return Simulation(batch).values

@@ -7,10 +7,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pennylane as qp
 from pennylane.devices import Device
 
 from pl_qtsne.circuits.batch import Batch, row_chunks
 from pl_qtsne.circuits.light_cone import without_idle_gates
+from pl_qtsne.circuits.overlap_tests import Verdict
 from pl_qtsne.circuits.readouts import settings_for
 from pl_qtsne.devices.shift import shift_gradient
 
@@ -36,6 +38,15 @@ class Runner(ABC):
             return {}
         return dict(enumerate(labels[:n_wires]))
 
+    def queue(self, function: Callable[[], object], n_wires: int) -> list[Any]:
+        """Apply a quantum function in a QNode of this device, with its parameters as constants."""
+        with qp.QueuingManager.stop_recording():
+            (tape,), _ = qp.transforms.convert_to_numpy_parameters(qp.tape.make_qscript(function)())
+            (tape,), _ = qp.map_wires(tape, self.wire_map(n_wires))
+        for operator in tape.operations:
+            qp.apply(operator)
+        return [qp.apply(measurement) for measurement in tape.measurements]
+
     def run(self, batch: Batch) -> np.ndarray:
         """<word> for each row and word: exact, or from fresh shots if the batch has shots."""
         if batch.shots is None:
@@ -54,6 +65,10 @@ class Runner(ABC):
     def run_with_pullback(self, batch: Batch) -> tuple[np.ndarray, Pullback]:
         """`run`, and a function for its gradient. Parameter-shift serves any device."""
         return self.run(batch), partial(shift_gradient, self.run, batch)
+
+    @abstractmethod
+    def mean_verdict(self, batch: Batch, verdict: Verdict) -> np.ndarray:
+        """The mean over each row's shots, or the exact one, for a structure without words."""
 
     @abstractmethod
     def _exact(self, batch: Batch) -> np.ndarray:

@@ -29,7 +29,11 @@ _LOCAL_QISKIT_BACKENDS = (
 
 
 def runner_for(
-    device: str | Device, n_wires: int, rng: np.random.Generator, assume_local: bool = False
+    device: str | Device,
+    n_wires: int,
+    rng: np.random.Generator,
+    assume_local: bool = False,
+    prefer_exact: bool = False,
 ) -> Runner:
     """The runner for a model of `n_wires` qubits. Shots are drawn from `rng` where we can."""
     if isinstance(device, qp.devices.LegacyDevice) and not isinstance(device, Device):
@@ -49,12 +53,16 @@ def runner_for(
     if local and name != "default.tensor":
         require_room_for(2 * n_wires if name == "default.mixed" else n_wires, n_states=2)
     if isinstance(device, str):
-        seed = {"seed": int(rng.integers(1, 2**31))} if device in (NAME, *_SEEDED) else {}
-        device = qp.device(device, wires=n_wires, **seed)
+        options: dict[str, Any] = {}
+        if device in (NAME, *_SEEDED):
+            options["seed"] = int(rng.integers(1, 2**31))
+        if device == "qiskit.aer" and prefer_exact:
+            options["method"] = "statevector"
+        device = qp.device(device, wires=n_wires, **options)
     assert not isinstance(device, str)
     if device.wires is not None and len(device.wires) < n_wires:
         raise InputError(
-            f"The model has {n_wires} qubits, but the device has {len(device.wires)} wires. "
+            f"The circuit has {n_wires} qubits, but the device has {len(device.wires)} wires. "
             "Give it more wires, or pass its name."
         )
     return (NativeRunner if isinstance(device, QubitDevice) else StockRunner)(device, rng)

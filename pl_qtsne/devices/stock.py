@@ -14,6 +14,7 @@ from pennylane.tape import QuantumScript
 from pl_qtsne.circuits.batch import Batch, row_chunks
 from pl_qtsne.circuits.gates import operators
 from pl_qtsne.circuits.light_cone import without_idle_gates
+from pl_qtsne.circuits.overlap_tests import Verdict
 from pl_qtsne.circuits.readouts import word_operator
 from pl_qtsne.devices.runner import Pullback, Runner
 
@@ -31,13 +32,26 @@ class StockRunner(Runner):
 
     @property
     def only_samples(self) -> bool:
-        return super().only_samples or is_from_qiskit(self.device)
+        target = getattr(self.device, "target_device", self.device)
+        gives_states = getattr(target, "_is_state_backend", False)
+        return super().only_samples or (is_from_qiskit(target) and not gives_states)
 
     def run_with_pullback(self, batch: Batch) -> tuple[np.ndarray, Pullback]:
         adjoint = qp.devices.ExecutionConfig(gradient_method="adjoint")
         if batch.shots is not None or not self.device.supports_derivatives(adjoint):
             return super().run_with_pullback(batch)
         return self.run(batch), partial(self._gradient, batch)
+
+    def mean_verdict(self, batch: Batch, verdict: Verdict) -> np.ndarray:
+        means, wires = np.empty(len(batch)), verdict.wires
+        is_exact = batch.shots is None
+        measurement = qp.expval(verdict.observable()) if is_exact else qp.sample(wires=wires)
+        for rows, results in self._results(batch, measurement):
+            if not is_exact:
+                bits = np.moveaxis(results.reshape(len(rows), -1, len(wires)).astype(int), 2, 0)
+                results = verdict.of(dict(zip(wires, bits, strict=True)))
+            means[rows] = results.mean(axis=1)
+        return means
 
     def _exact(self, batch: Batch) -> np.ndarray:
         values = np.empty((len(batch), len(batch.structure.words)))
@@ -68,25 +82,33 @@ class StockRunner(Runner):
         return by_shared, by_varying
 
     def _frequencies(self, batch: Batch, wires: list[int]) -> np.ndarray:
-        assert batch.shots is not None
         frequencies = np.empty((len(batch), 2 ** len(wires)))
-        for shots in np.unique(batch.shots).tolist():
-            alike = np.flatnonzero(batch.shots == shots)
+        for rows, results in self._results(batch, qp.probs(wires=wires)):
+            frequencies[rows] = results
+        return frequencies
+
+    def _results(
+        self, batch: Batch, measurement: MeasurementProcess
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Some rows at a time, and their flattened results."""
+        counts = np.zeros(len(batch), dtype=int) if batch.shots is None else batch.shots
+        for shots in np.unique(counts).tolist():
+            alike = np.flatnonzero(counts == shots)
             for chunk in self._chunks(batch.take(alike), shots * batch.structure.n_wires):
                 part = batch.take(alike[chunk])
-                tape = self._tape(part, part.table().T, [qp.probs(wires=wires)], shots)
-                tapes = [tape] * (1 if tape.batch_size else len(part))
-                with self._fresh_seed():
-                    results = qp.execute(tapes, self.device, diff_method=None, cache=False)
-                frequencies[alike[chunk]] = np.reshape(results, (len(part), -1))
-        return frequencies
+                tape = self._tape(part, part.table().T, [measurement], shots or None)
+                results = self._execute([tape] * (1 if tape.batch_size else len(part)))
+                yield alike[chunk], np.reshape(results, (len(part), -1))
 
     def _words(self, batch: Batch, angles: Sequence[Any], diff_method: str | None) -> Sequence[Any]:
         batch = replace(batch, structure=without_idle_gates(batch.structure))
         measurements = [qp.expval(word_operator(word)) for word in batch.structure.words]
-        tape = self._tape(batch, angles, measurements)
-        (result,) = qp.execute([tape], self.device, diff_method=diff_method, cache=False)
+        (result,) = self._execute([self._tape(batch, angles, measurements)], diff_method)
         return result if len(measurements) > 1 else [result]
+
+    def _execute(self, tapes: list[QuantumScript], diff_method: str | None = None) -> Any:
+        with self._qiskit_settings():
+            return qp.execute(tapes, self.device, diff_method=diff_method, cache=False)
 
     def _tape(
         self,
@@ -103,19 +125,25 @@ class StockRunner(Runner):
 
     def _chunks(self, batch: Batch, extra: int = 0) -> Iterator[slice]:
         per_gate = max(2**batch.structure.n_wires // 8, _NUMBERS_PER_OPERATOR)
-        return row_chunks(len(batch), per_gate * len(batch.structure.gates) + extra)
+        return row_chunks(len(batch), per_gate * (len(batch.structure.gates) + 16) + extra)
 
     @contextmanager
-    def _fresh_seed(self) -> Iterator[None]:
-        """Seed one call of Aer, which repeats its noise under a fixed seed and ignores `seed=`."""
+    def _qiskit_settings(self) -> Iterator[None]:
+        """Set up one call of a pennylane-qiskit device, and leave the device as it was.
+
+        Aer repeats its noise under a fixed seed and ignores `seed=`. Qiskit's optimiser drops small
+        rotations, and swaps that a state vector would show.
+        """
         target = getattr(self.device, "target_device", None)
         if target is None or not is_from_qiskit(target):
             yield
             return
-        users_own = target.run_args
+        users_own = target.run_args, target.transpile_args, target._shots
         # Zero would mean no seed, and neighbouring seeds share most of their shots.
-        target.run_args = {**users_own, "seed_simulator": int(self.rng.integers(1, 2**31))}
+        target.run_args = {**target.run_args, "seed_simulator": int(self.rng.integers(1, 2**31))}
+        if target._is_state_backend:
+            target.transpile_args = {"optimization_level": 0, **target.transpile_args}
         try:
             yield
         finally:
-            target.run_args = users_own
+            target.run_args, target.transpile_args, target._shots = users_own

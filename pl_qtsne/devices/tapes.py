@@ -11,6 +11,7 @@ from pennylane.tape import QuantumScript
 
 from pl_qtsne.circuits.batch import Batch, Structure
 from pl_qtsne.circuits.gates import ROTATIONS, as_gate
+from pl_qtsne.circuits.preparation import amplitude_positions
 from pl_qtsne.circuits.readouts import Readouts
 from pl_qtsne.devices.simulator.simulation import Gradient, require_room_for
 
@@ -85,10 +86,5 @@ class TapeBatch:
         return slope if np.iscomplexobj(given) else slope.real
 
     def _prepared(self) -> np.ndarray:
-        """Where the preparation's amplitudes lie in the state of all wires."""
         assert self._preparation is not None
-        positions = np.zeros(1, dtype=np.int64)
-        for wire in self._preparation.wires:
-            bit = 1 << (self._tape.num_wires - 1 - wire)
-            positions = np.add.outer(positions, [0, bit]).ravel()
-        return positions
+        return amplitude_positions(self._preparation.wires, self._tape.num_wires)

@@ -10,11 +10,11 @@ from pydantic import BaseModel, ConfigDict
 
 from pl_qtsne.circuits.blocks import AffineBlock, Block, QuantumFunction, TracedBlock, name_of
 from pl_qtsne.circuits.gates import MATRIX_GATE, NAMED_GATES, ROTATIONS, Gate
-from pl_qtsne.circuits.library import paper_layer, ry_encoding
+from pl_qtsne.circuits.library import local_layer, pair_layer, paper_layer, ry_encoding
 from pl_qtsne.errors import FileFormatError
 
 _N_PROBES = 16
-_DEFAULTS = (paper_layer, ry_encoding)
+_DEFAULTS = (paper_layer, pair_layer, local_layer, ry_encoding)
 
 
 class Record(BaseModel):
@@ -46,7 +46,8 @@ class BlockRecord(Record):
 def store_block(role: str, block: Block, source: TracedBlock) -> tuple[BlockRecord, dict[str, Any]]:
     """The header entry and the arrays for a block."""
     name = name_of(source.function)
-    record = BlockRecord(name=name, importable=_library_function(name) is source.function)
+    importable = getattr(source.function, "importable", _library_function(name) is source.function)
+    record = BlockRecord(name=name, importable=importable)
     if isinstance(block, AffineBlock):
         record.gates = list(map(GateRecord.of, block.gates))
         return record, {f"{role}.matrix": block.matrix, f"{role}.offsets": block.offsets}
@@ -65,7 +66,7 @@ def restore_block(
         gates = _gates(record.gates)
         if not len(offsets) == matrix.shape[1] == sum(gate.slot is not None for gate in gates):
             raise ValueError(f"the {role}'s angles do not match its gates")
-        compiled = AffineBlock(record.name, gates, matrix, offsets)
+        compiled = AffineBlock(record.name, gates, matrix, offsets, record.importable)
         return compiled, None if named in _DEFAULTS else named or compiled
     if named is None:
         raise FileFormatError(

@@ -3,5 +3,6 @@
 from pl_qtsne.nn.affinity import PerplexityAffinity
 from pl_qtsne.nn.embedding import QuantumEmbedding
 from pl_qtsne.nn.loss import KLLoss
+from pl_qtsne.nn.state_embedding import StateEmbedding
 
-__all__ = ["KLLoss", "PerplexityAffinity", "QuantumEmbedding"]
+__all__ = ["KLLoss", "PerplexityAffinity", "QuantumEmbedding", "StateEmbedding"]

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
 
 from pl_qtsne.cpu.memory import require_memory
@@ -11,6 +12,7 @@ from pl_qtsne.nn.tensors import as_matrix, require_finite
 
 MAX_POINTS = 30_000
 _ENTRIES_AT_ONCE = 2**18  # the search runs on blocks of rows that stay in the cache
+_BEYOND = 4.0
 _MAX_STEPS = 100
 _ENTROPY_TOLERANCE = 1e-10
 _MAX_EXPONENT = 200.0  # smaller affinities would become subnormal numbers, which are slow
@@ -26,7 +28,8 @@ class PerplexityAffinity(torch.nn.Module):
     Args:
         perplexity: The effective number of neighbours. "auto" is 30, or a third of the other
             points where there are fewer than 91.
-        precomputed: Whether the input is a matrix of unsquared distances, and not points.
+        precomputed: Whether the input is a matrix of unsquared distances, and not points. They
+            may be infinite.
     """
 
     def __init__(self, perplexity: float | str = "auto", precomputed: bool = False) -> None:
@@ -58,6 +61,8 @@ class PerplexityAffinity(torch.nn.Module):
         data = as_matrix("x", x).detach()
         n_points = len(data)
         entropy = math.log(self.perplexity_for(n_points))
+        if self.precomputed:
+            data = torch.from_numpy(with_finite_distances(data.numpy()))
         require_finite("x", data.numpy())
         if self.precomputed and (data.shape[1] != n_points or data.min() < 0):
             raise InputError(
@@ -84,6 +89,13 @@ class PerplexityAffinity(torch.nn.Module):
             joint = (affinities[rows, start:] + affinities[start:, rows].T) / (2 * n_points)
             affinities[rows, start:], affinities[start:, rows] = joint, joint.T
         return affinities.to(x.device) if torch.is_tensor(x) else affinities
+
+
+def with_finite_distances(distances: np.ndarray) -> np.ndarray:
+    """The matrix, with infinite distances replaced by one that is far beyond all others."""
+    if not (infinite := distances == math.inf).any():
+        return distances
+    return np.where(infinite, _BEYOND * distances.max(where=~infinite, initial=0) or 1, distances)
 
 
 def _conditional(squared: torch.Tensor, first_row: int, entropy: float) -> torch.Tensor:

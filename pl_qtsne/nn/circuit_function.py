@@ -9,9 +9,12 @@ from torch.autograd.function import once_differentiable
 from pl_qtsne.circuits.batch import Batch
 from pl_qtsne.circuits.layered import Angles
 from pl_qtsne.devices.runner import Runner
+from pl_qtsne.measure.shadow_circuits import ShadowRunner
+
+_Runner = Runner | ShadowRunner
 
 
-def expectations(batches: list[Angles], runner: Runner, shots: int | None) -> torch.Tensor:
+def expectations(batches: list[Angles], runner: _Runner, shots: int | None) -> torch.Tensor:
     """<word> for each row and word, in the order of the rows, with its gradient."""
     values = [_run(angles, runner, shots) for angles in batches]
     if len(batches) == 1:
@@ -19,11 +22,12 @@ def expectations(batches: list[Angles], runner: Runner, shots: int | None) -> to
     return torch.cat(values)[np.argsort(np.concatenate([angles.rows for angles in batches]))]
 
 
-def _run(angles: Angles, runner: Runner, shots: int | None) -> torch.Tensor:
+def _run(angles: Angles, runner: _Runner, shots: int | None) -> torch.Tensor:
     batch = Batch(
         angles.structure,
         angles.shared.detach().numpy().copy(),  # may be a view of weights that change
         angles.varying.detach().numpy(),
+        angles.amplitudes,
         shots=None if shots is None else np.full(len(angles.varying), shots),
     )
     needed = [angles.shared.requires_grad, angles.varying.requires_grad]
@@ -37,7 +41,7 @@ def _run(angles: Angles, runner: Runner, shots: int | None) -> torch.Tensor:
 
 class _Circuit(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, _: Any, __: Any, runner: Runner, batch: Batch, wanted: np.ndarray) -> Any:
+    def forward(ctx: Any, _: Any, __: Any, runner: Any, batch: Batch, wanted: np.ndarray) -> Any:
         values, ctx.pullback = runner.run_with_pullback(batch)
         ctx.wanted = wanted
         return torch.from_numpy(values)

@@ -21,17 +21,25 @@ class InputLayer(torch.nn.Module):
     def __init__(self, n_features: int, n_inputs: int, n_uploads: int, train: bool) -> None:
         super().__init__()
         self.mixes = n_features > n_inputs
-        self._passes_through = n_uploads == 1 and not (train or self.mixes)
+        self._is_plain = n_uploads == 1 and not (train or self.mixes)
         self._shape = (n_uploads, n_inputs)
-        self._own_column = torch.eye(n_inputs, dtype=torch.float64)[:, None]
-        weight = torch.ones(self._shape, dtype=torch.float64)
-        if self.mixes:
-            weight = weight.new_zeros(n_features, *self._shape)
-            for k, run in enumerate(np.array_split(np.arange(n_features), n_inputs)):
-                weight[run, :, k] = 1 / math.sqrt(len(run))
+        shape = (n_features, *self._shape) if self.mixes else self._shape
+        weight = torch.ones(shape, dtype=torch.float64)
         self.weight = torch.nn.Parameter(weight, requires_grad=train or self.mixes)
         self.register_buffer("lowest", weight.new_full(self._shape, -math.inf))
         self.register_buffer("highest", weight.new_full(self._shape, math.inf))
+        self.start_from(np.arange(n_features))
+
+    @torch.no_grad()
+    def start_from(self, order: np.ndarray) -> None:
+        """Give input k the column `order[k]`, or else the k-th run of columns in that order."""
+        self._passes_through = self._is_plain and (np.diff(order) == 1).all()
+        if not self.mixes:
+            self._own_column = torch.eye(len(order), dtype=torch.float64)[:, None, order]
+            return
+        self.weight.zero_()
+        for k, run in enumerate(np.array_split(order, self._shape[1])):
+            self.weight[run, :, k] = 1 / math.sqrt(len(run))
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         """Inputs of shape (rows, uploads, inputs), held within their limits outside training."""

@@ -25,7 +25,7 @@ class ColumnScaler:
     lowest: np.ndarray
     highest: np.ndarray
     unit: np.ndarray  # infinite for a constant column, which then always gives 0
-    anchors: np.ndarray  # training rows: all, or an even sample and each column's extremes
+    anchors: np.ndarray  # training rows: all, or even samples of all and of the columns' extremes
 
     @classmethod
     def of(cls, rows: np.ndarray, each_column: bool) -> "ColumnScaler":
@@ -35,7 +35,8 @@ class ColumnScaler:
         varies = half > _ROUNDING * np.abs(highest)
         unit = half if each_column else half.max(where=varies, initial=0)
         sample = np.linspace(0, len(rows) - 1, _MAX_ANCHORS).round().astype(int)
-        chosen = np.unique(np.concatenate([sample, rows.argmin(axis=0), rows.argmax(axis=0)]))
+        extremes = np.unique([rows.argmin(axis=0), rows.argmax(axis=0)])
+        chosen = np.union1d(sample, extremes[:: -(-len(extremes) // _MAX_ANCHORS)])
         return cls(lowest, highest, np.where(varies, unit, np.inf), rows[chosen])
 
     @property

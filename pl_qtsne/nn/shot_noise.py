@@ -30,8 +30,10 @@ class ShotVariance:
         self._repeats = (2.0 - (self._left == self._right).double())[:, None]
 
     def __call__(self, values: torch.Tensor, mixing: torch.Tensor) -> torch.Tensor:
-        """(rows, outputs) variances, from the values of `words` and the (words, outputs) h."""
+        """(rows, outputs) variances, from the values of `words` and ([rows,] words, outputs) h."""
         moments = torch.nn.functional.pad(values, (0, 1), value=1.0).index_select(1, self._products)
         means = values.index_select(1, self._left) * values.index_select(1, self._right)
-        weights = mixing.index_select(0, self._left) * mixing.index_select(0, self._right)
+        weights = mixing.index_select(-2, self._left) * mixing.index_select(-2, self._right)
+        if mixing.ndim == 3:
+            return ((moments - means)[..., None] * weights * self._repeats).sum(1).clamp_min(1e-30)
         return linear(moments - means, weights * self._repeats).clamp_min(1e-30)

@@ -7,12 +7,14 @@ import torch
 
 from pl_qtsne.errors import InputError
 
+USE_STATES = "For quantum states, pass States.from_vectors(x) or States.from_density_matrices(x)."
+
 
 def as_matrix(name: str, values: Any) -> torch.Tensor:
     """A two-dimensional tensor of doubles on the CPU, still attached to its graph."""
     tensor = values if torch.is_tensor(values) else torch.tensor(np.ascontiguousarray(values))
     if tensor.is_complex():
-        raise InputError(f"{name} must be real, but it holds complex numbers.")
+        raise InputError(f"{name} must be real, but it holds complex numbers. {USE_STATES}")
     if tensor.ndim != 2:
         raise InputError(f"{name} must have rows and columns, but has shape {tuple(tensor.shape)}.")
     return tensor.cpu().double()

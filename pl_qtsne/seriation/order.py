@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pl_qtsne.cpu.blas import one_blas_thread
-from pl_qtsne.errors import InputError
+from pl_qtsne.errors import require_choice
 from pl_qtsne.seriation.matrix import TIE, as_similarity, connected_groups, cost_of, facing_forward
 from pl_qtsne.seriation.search import lowest_found, quickly_found, relaxed_order
 from pl_qtsne.seriation.spectrum import fiedler_order
@@ -32,16 +32,7 @@ def best_order(similarity: Any, method: str = "auto") -> np.ndarray:
             doubly stochastic relaxation. "auto" is exact for connected groups of up to 10 sites,
             and for larger ones the lowest cost that a search finds, starting from those two.
     """
-    return order_of(as_similarity(similarity), require_method(method))
-
-
-def require_method(method: object) -> str:
-    """Return `method` if it is one of `METHODS`, and refuse it otherwise."""
-    if isinstance(method, str) and method in METHODS:
-        return method
-    raise InputError(
-        f"method must be one of {', '.join(map(repr, METHODS))}, but it is {method!r}."
-    )
+    return order_of(as_similarity(similarity), require_choice("method", method, METHODS))
 
 
 def order_of(weights: np.ndarray, method: str, known: np.ndarray | None = None) -> np.ndarray:

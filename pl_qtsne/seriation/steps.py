@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pl_qtsne.errors import InputError, require_count
+from pl_qtsne.errors import InputError, require_choice, require_count
+from pl_qtsne.seeds import generator
 from pl_qtsne.seriation.columns import read_columns
 from pl_qtsne.seriation.information import Dependence
 from pl_qtsne.seriation.matrix import as_similarity, cost_of
-from pl_qtsne.seriation.order import order_of, require_method
+from pl_qtsne.seriation.order import METHODS, order_of
 from pl_qtsne.seriation.result import Seriation
 from pl_qtsne.seriation.spectrum import eigenvalues
 from pl_qtsne.seriation.stability import Redraws, pairs_differ
@@ -109,15 +110,9 @@ def _seriate(
 
 
 def _check_options(method: object, n_redraws: object, random_state: Any) -> np.random.Generator:
-    require_method(method)
+    require_choice("method", method, METHODS)
     require_count("n_redraws", n_redraws, 0, MAX_REDRAWS)
-    try:
-        return np.random.default_rng(random_state)
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            "random_state must be None, a whole number of at least 0 or a NumPy generator, but it "
-            f"is {random_state!r}."
-        ) from error
+    return generator(random_state)
 
 
 def _as_names(names: Any, n_sites: int) -> list[Any]:

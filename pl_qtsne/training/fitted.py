@@ -4,17 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pl_qtsne.nn.embedding import QuantumEmbedding
+from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.nn.scaling import ColumnScaler
 from pl_qtsne.training.shot_needs import ShotNeeds
+from pl_qtsne.training.trajectory import Plane
 
 
 class FittedMap(NamedTuple):
     """What the estimator keeps and a model file stores."""
 
-    module: QuantumEmbedding
-    scaler: ColumnScaler
+    module: CircuitMap
+    scaler: ColumnScaler | None  # None for states
+    takes_distances: bool
     embedding: np.ndarray
     kl_divergence: float
     history: np.ndarray
     shot_needs: ShotNeeds
+    plane: Plane | None

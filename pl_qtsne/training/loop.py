@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,7 +14,8 @@ from pl_qtsne.training.progress import progress_bar
 
 _DEFAULT_STEPS = 600
 _DEFAULT_RATE = 0.08
-_HEAD_RATE_FACTOR = 5  # a head's weights end near 10, and angles near 1
+# A head's weights end near 10, angles near 1, and the logarithm of a point's own scale lower.
+_RATE_FACTORS = {"head": 5, "gain.log_factors": 0.25}
 _WARM_UP, _COOL_DOWN = 0.05, 0.5  # the parts of a run in which the rate rises and falls
 
 
@@ -50,11 +51,11 @@ class Trainer:
             raise InputError(f"callbacks must be a function or a list of them, not {callbacks!r}.")
 
     @torch.enable_grad()
-    def train(self, module: torch.nn.Module, x: torch.Tensor, p: torch.Tensor) -> np.ndarray:
+    def train(self, module: torch.nn.Module, x: Any, p: torch.Tensor, *own: Callback) -> np.ndarray:
         """Train `module` in place on the affinities `p`, and return the KL before each step."""
         loss = KLLoss()
         groups = [
-            {"params": [weights], "lr": self._rate * (_HEAD_RATE_FACTOR if name == "head" else 1)}
+            {"params": [weights], "lr": self._rate * _RATE_FACTORS.get(name, 1)}
             for name, weights in module.named_parameters()
             if weights.requires_grad
         ]
@@ -73,7 +74,7 @@ class Trainer:
                 y, kl = evaluate()
                 history.append(kl.item())
                 step = Step(iteration, history[-1], y.detach().numpy().copy(), module)
-                verdicts = [callback(step) for callback in self._callbacks]
+                verdicts = [callback(step) for callback in (*own, *self._callbacks)]
                 if any(isinstance(stop, bool | np.bool_) and stop for stop in verdicts):
                     break
                 kl.backward()

@@ -139,7 +139,7 @@ def test_a_cut_or_flipped_file_is_refused_or_unharmed(saved, place, cut):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda h, a: h.update(format_version=2), "version 2.*Upgrade"),
+        (lambda h, a: h.update(format_version=99), "version 99.*Upgrade"),
         (lambda h, a: h.update(format="other"), "not a pl_qtsne model"),
         (lambda h, a: h.pop("trained"), "damaged"),
         (lambda h, a: h["ansatz"]["gates"][0].update(name="device"), "'device' is no gate"),

@@ -1,0 +1,81 @@
+"""Three circuits whose mean outcome is the overlap Tr(ρσ) of two states."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pennylane as qp
+from pennylane.operation import Operator
+
+from pl_qtsne.circuits.gates import Gate, as_gate
+from pl_qtsne.circuits.preparation import Preparation
+
+METHODS = ("swap", "bell", "inversion")
+
+
+class Verdict(NamedTuple):
+    """What one shot counts for: 1 or `low`, the product of `values[bits]` over groups of wires."""
+
+    groups: tuple[tuple[int, ...], ...]
+    values: tuple[float, ...]
+
+    @property
+    def low(self) -> float:
+        return min(self.values)
+
+    @property
+    def wires(self) -> list[int]:
+        return [wire for group in self.groups for wire in group]
+
+    def of(self, bits: Any) -> np.ndarray:
+        """The verdicts of outcomes, where `bits[wire]` is an array of that wire's bits."""
+        indices = (sum(bits[w] << k for k, w in enumerate(g[::-1])) for g in self.groups)
+        return np.asarray(math.prod(np.take(self.values, index) for index in indices))
+
+    def observable(self) -> Operator:
+        return qp.prod(*(qp.Hermitian(np.diag(self.values), group) for group in self.groups))
+
+
+def swap_test(first: Sequence[int], second: Sequence[int], ancilla: int) -> Verdict:
+    """Swaps the two registers under the control of an ancilla in |+⟩, whose <X> is Tr(ρσ)."""
+    qp.Hadamard(ancilla)
+    for pair in zip(first, second, strict=True):
+        qp.CSWAP([ancilla, *pair])
+    qp.Hadamard(ancilla)
+    return Verdict(((ancilla,),), (1, -1))
+
+
+def bell_test(first: Sequence[int], second: Sequence[int]) -> Verdict:
+    """Measures each pair of qubits in the Bell basis. Each singlet flips the sign of the swap."""
+    pairs = tuple(zip(first, second, strict=True))
+    for pair in pairs:
+        qp.CNOT(pair)
+        qp.Hadamard(pair[0])
+    return Verdict(pairs, (1, 1, 1, -1))
+
+
+def n_wires_of_test(method: str, n_wires: int) -> int:
+    """The width of a test of states that take `n_wires` to prepare."""
+    return n_wires if method == "inversion" else 2 * n_wires + (method == "swap")
+
+
+def overlap_circuit(
+    method: str, first: Preparation, second: Preparation, n_qubits: int
+) -> tuple[Preparation, Verdict]:
+    """The whole test of each state of `first` against the one in the same row of `second`."""
+    own, width = first.n_wires, n_wires_of_test(method, first.n_wires)
+    if method == "inversion":
+        all_zero = Verdict(tuple((wire,) for wire in range(own)), (1, 0))
+        return first.then(second.inverse()), all_zero
+    if first.amplitudes is None or second.amplitudes is None:
+        both = first.on_wires(range(own), width).then(second.on_wires(range(own, 2 * own), width))
+    else:
+        products = first.amplitudes[:, :, None] * second.amplitudes[:, None]
+        both = Preparation.of_amplitudes(products.reshape(len(products), -1))
+        both = both.on_wires(range(2 * own), width)
+    registers = range(n_qubits), range(own, own + n_qubits)
+    with qp.queuing.AnnotatedQueue() as queue:
+        verdict = swap_test(*registers, 2 * own) if method == "swap" else bell_test(*registers)
+    gates: tuple[Gate, ...] = tuple(as_gate(operator, None) for operator in queue.queue)
+    return both._replace(gates=both.gates + gates), verdict

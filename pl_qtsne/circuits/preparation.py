@@ -1,0 +1,163 @@
+"""How a device gets its input states: as amplitudes, or as gates with a row of angles each."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pennylane as qp
+
+from pl_qtsne.circuits.batch import Batch, Structure
+from pl_qtsne.circuits.gates import MATRIX_GATE, Gate, fixed_matrix, operators
+from pl_qtsne.circuits.readouts import Word
+from pl_qtsne.cpu.memory import require_memory
+from pl_qtsne.errors import TooLargeError
+
+MAX_WIRES_AS_GATES = 14  # 65,000 gates
+
+
+class Preparation(NamedTuple):
+    """Those states of a set that the same gates prepare.
+
+    The gates act on `amplitudes`, or else on |0…0⟩. The states' qubits are the first wires, and
+    any further wires purify a mixed state.
+    """
+
+    rows: np.ndarray  # the positions in the set
+    n_wires: int
+    gates: tuple[Gate, ...]
+    angles: np.ndarray  # (rows, slots)
+    amplitudes: np.ndarray | None = None
+
+    @classmethod
+    def of_amplitudes(cls, amplitudes: np.ndarray) -> "Preparation":
+        n_rows, size = amplitudes.shape
+        return cls(np.arange(n_rows), size.bit_length() - 1, (), np.zeros((n_rows, 0)), amplitudes)
+
+    def take(self, members: np.ndarray | slice) -> "Preparation":
+        """Some of these states, counted from 0."""
+        amplitudes = None if self.amplitudes is None else self.amplitudes[members]
+        return Preparation(
+            self.rows[members], self.n_wires, self.gates, self.angles[members], amplitudes
+        )
+
+    def batch(self, words: tuple[Word, ...] = (), shots: int | None = None) -> Batch:
+        """The batch that prepares the states and reads words."""
+        structure = Structure(self.n_wires, self.gates, words)
+        counts = None if shots is None else np.full(len(self.rows), shots)
+        return Batch(structure, np.zeros(0), self.angles, self.amplitudes, counts)
+
+    def queue(self) -> None:
+        """Apply the preparation as PennyLane operators, broadcast if it has several rows."""
+        rows = 0 if len(self.rows) == 1 else slice(None)
+        if self.amplitudes is not None:
+            qp.StatePrep(self.amplitudes[rows], wires=range(self.n_wires))
+        operators(self.gates, self.angles[rows].T)
+
+    def only_on(self, wires: Sequence[int]) -> "Preparation":
+        """The gates on some wires that no gate joins to the rest, renumbered from 0."""
+        number = {wire: k for k, wire in enumerate(wires)}
+        kept = [gate for gate in self.gates if gate.wires[0] in number]
+        slots = [gate.slot for gate in kept if gate.slot is not None]
+        slot_of: dict[int | None, int] = {slot: k for k, slot in enumerate(slots)}
+        gates = tuple(
+            g._replace(wires=tuple(number[w] for w in g.wires), slot=slot_of.get(g.slot))
+            for g in kept
+        )
+        return Preparation(self.rows, len(wires), gates, self.angles[:, slots])
+
+    def on_wires(self, targets: Sequence[int], n_wires: int) -> "Preparation":
+        """The same states with wire k moved to `targets[k]`, and |0⟩ on the wires left over."""
+        if self.amplitudes is None or list(targets) == list(range(n_wires)):
+            gates = tuple(g._replace(wires=tuple(targets[w] for w in g.wires)) for g in self.gates)
+            return self._replace(n_wires=n_wires, gates=gates)
+        require_memory(
+            16 * len(self.rows) << n_wires, f"Holding states of {n_wires} qubits", "Use fewer."
+        )
+        amplitudes = np.zeros((len(self.rows), 2**n_wires), dtype=complex)
+        amplitudes[:, amplitude_positions(targets, n_wires)] = self.amplitudes
+        return self._replace(n_wires=n_wires, amplitudes=amplitudes)
+
+    def then(self, other: "Preparation") -> "Preparation":
+        """These gates followed by the other's, row by row."""
+        first = self.angles.shape[1]
+        later = (g if g.slot is None else g._replace(slot=g.slot + first) for g in other.gates)
+        return self._replace(
+            gates=(*self.gates, *later), angles=np.hstack([self.angles, other.angles])
+        )
+
+    def inverse(self) -> "Preparation":
+        """The gates that take each state back to |0…0⟩."""
+        forward = self.as_gates()
+        gates = tuple(map(_adjoint, reversed(forward.gates)))
+        return forward._replace(gates=gates, angles=-forward.angles)
+
+    def as_gates(self) -> "Preparation":
+        """The same states up to a global phase, by Möttönen's uniformly controlled rotations.
+
+        Unlike PennyLane's template, this gives all rows the same gates and keeps full precision.
+        """
+        if self.amplitudes is None:
+            return self
+        if self.n_wires > MAX_WIRES_AS_GATES:
+            raise TooLargeError(
+                f"A state vector can be turned into gates on at most {MAX_WIRES_AS_GATES} qubits, "
+                f"but these have {self.n_wires}. Use their exact overlaps."
+            )
+        sizes, phases = np.abs(self.amplitudes), np.angle(self.amplitudes)
+        turns = []
+        for wire in reversed(range(self.n_wires)):
+            turns.append(("RZ", wire, phases[:, 1::2] - phases[:, ::2]))
+            turns.append(("RY", wire, 2 * np.arctan2(sizes[:, 1::2], sizes[:, ::2])))
+            sizes = np.hypot(sizes[:, ::2], sizes[:, 1::2])
+            phases = (phases[:, ::2] + phases[:, 1::2]) / 2
+        gates: list[Gate] = []
+        columns: list[np.ndarray] = []
+        for name, wire, by_control_value in reversed(turns):
+            gray = np.arange(2**wire) ^ np.arange(2**wire) >> 1
+            first = sum(column.shape[1] for column in columns)
+            for step, changed in enumerate((gray ^ np.roll(gray, -1)).tolist()):
+                gates.append(Gate(name, (wire,), first + step))
+                gates += [Gate("CNOT", (wire - changed.bit_length(), wire))] if wire else []
+            columns.append(_walsh_means(by_control_value)[:, gray])
+        return Preparation(self.rows, self.n_wires, tuple(gates), np.hstack(columns))
+
+
+def amplitude_positions(wires: Iterable[int], n_wires: int) -> np.ndarray:
+    """Where the amplitudes of a state on `wires` lie in the state of all wires."""
+    positions = np.zeros(1, dtype=np.int64)
+    for wire in wires:
+        positions = np.add.outer(positions, [0, 1 << (n_wires - 1 - wire)]).ravel()
+    return positions
+
+
+def grouped(
+    circuits: Iterable[tuple[tuple[Gate, ...], Sequence[float]]], n_wires: int
+) -> list[Preparation]:
+    """One preparation for each sequence of gates that occurs among (gates, angles) pairs."""
+    found: dict[tuple[Gate, ...], dict[int, Sequence[float]]] = defaultdict(dict)
+    for row, (gates, angles) in enumerate(circuits):
+        found[gates][row] = angles
+    return [
+        Preparation(np.array(list(rows)), n_wires, gates, np.array(list(rows.values()), float))
+        for gates, rows in found.items()
+    ]
+
+
+def _adjoint(gate: Gate) -> Gate:
+    """The inverse of a fixed gate. A rotation stays, and has its angle negated."""
+    if gate.slot is not None:
+        return gate
+    matrix = fixed_matrix(gate.kind)
+    if np.array_equal(matrix, matrix.conj().T):
+        return gate
+    return Gate(MATRIX_GATE, gate.wires, None, matrix.conj().T.tobytes())
+
+
+def _walsh_means(values: np.ndarray) -> np.ndarray:
+    """The mean over j of (−1)^(j·k) values[:, j], for each k."""
+    n_rows, size = values.shape
+    for level in range(size.bit_length() - 1):
+        low, high = np.moveaxis(values.reshape(n_rows, -1, 2, 2**level), 2, 0)
+        values = np.stack([low + high, low - high], axis=2) / 2
+    return values.reshape(n_rows, size)

@@ -1,0 +1,1 @@
+"""Fidelities, observables and mutual information of states, computed or measured on a device."""

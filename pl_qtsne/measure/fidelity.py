@@ -1,0 +1,149 @@
+"""Fidelities between all pairs of states: exact, or measured by a swap, Bell or inversion test."""
+
+from collections.abc import Iterator
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+import pennylane as qp
+from pennylane.devices import Device
+
+from pl_qtsne.circuits.batch import row_chunks
+from pl_qtsne.circuits.overlap_tests import METHODS, n_wires_of_test, overlap_circuit
+from pl_qtsne.circuits.preparation import Preparation
+from pl_qtsne.cpu.memory import require_memory
+from pl_qtsne.devices.connection import Connection
+from pl_qtsne.devices.qubit import NAME
+from pl_qtsne.errors import InputError, require_choice
+from pl_qtsne.measure.exact_overlaps import exact_overlaps, uhlmann_fidelities
+from pl_qtsne.seeds import own_generator
+from pl_qtsne.states.arrays import MixedStates
+from pl_qtsne.states.base import States, require_states
+from pl_qtsne.states.circuits import CircuitStates
+
+ALL_METHODS = ("auto", "exact", *METHODS)
+
+
+def fidelity_matrix(
+    states: States,
+    method: str = "auto",
+    device: str | Device = NAME,
+    shots: int | None = None,
+    *,
+    assume_local: bool = False,
+    random_state: Any = None,
+) -> np.ndarray:
+    """F[i, j] = |⟨ψ_i|ψ_j⟩|², or Uhlmann's fidelity of mixed states, clipped to [0, 1].
+
+    Args:
+        method: "exact" is computed here, without the device. "swap", "bell" and "inversion" run
+            one circuit for each pair on the device. "auto" is exact for vectors and matrices and
+            on `qtsne.qubit` without shots, and the inversion test for circuits on other devices.
+        device: A PennyLane device or its name.
+        shots: Shots for each pair. None is exact, except on a device that can only sample.
+        assume_local: Allow a device that is not known to be a free, local simulator.
+        random_state: A seed for shot noise.
+    """
+    connection = _connect(device, shots, assume_local, random_state)
+    values = fidelities(require_states(states), method, connection)
+    return values.clip(0, 1, out=values)
+
+
+def overlap_matrix(
+    states: States,
+    method: str = "auto",
+    device: str | Device = NAME,
+    shots: int | None = None,
+    *,
+    assume_local: bool = False,
+    random_state: Any = None,
+) -> np.ndarray:
+    """Tr(ρ_i ρ_j), with the purities on the diagonal. The keywords are `fidelity_matrix`'s.
+
+    It is the fidelity only for pure states. Estimates are not clipped, so they have no bias.
+    """
+    connection = _connect(device, shots, assume_local, random_state)
+    return overlaps(require_states(states), method, connection)
+
+
+def overlap_qnode(
+    states: States, method: str = "swap", device: str | Device = NAME, shots: int | None = None
+) -> qp.QNode:
+    """A test as a QNode: `qnode(i, j)` is Tr(ρ_i ρ_j), and `qp.draw(qnode)(i, j)` its circuit."""
+    _require_test(require_states(states), require_choice("method", method, METHODS))
+    connection = _connect(device, shots, False, None)
+    width = n_wires_of_test(method, states.preparations()[0].n_wires)
+    runner = connection.runner(width)
+
+    def circuit(i: int, j: int) -> Any:
+        with qp.QueuingManager.stop_recording():
+            (first,), (second,) = states[i].preparations(), states[j].preparations()
+            test, verdict = overlap_circuit(method, first, second, states.n_qubits)
+        return runner.queue(lambda: [test.queue(), qp.expval(verdict.observable())], width)[0]
+
+    return qp.QNode(circuit, runner.device, shots=connection.shots)
+
+
+def fidelities(states: States, method: str, connection: Connection) -> np.ndarray:
+    """`fidelity_matrix` without the clipping."""
+    if not isinstance(states, MixedStates) or states.factors.shape[2] == 1:
+        return overlaps(states, method, connection)
+    if require_choice("method", method, ALL_METHODS) in METHODS:
+        raise InputError(
+            f"The {method} test of mixed states gives Tr(ρσ), which is not their fidelity. Use "
+            "method='exact' for the fidelity, or overlap_matrix and metric='hilbert_schmidt' for "
+            "Tr(ρσ)."
+        )
+    _require_room_for_pairs(states)
+    return uhlmann_fidelities(states)
+
+
+def overlaps(states: States, method: str, connection: Connection) -> np.ndarray:
+    """`overlap_matrix` on a device that has been checked."""
+    parts = states.preparations()
+    if require_choice("method", method, ALL_METHODS) == "auto":
+        needs_device = isinstance(states, CircuitStates) and not connection.simulates_exactly
+        method = "inversion" if needs_device else "exact"
+    _require_room_for_pairs(states)
+    if method == "exact":
+        return exact_overlaps(states)
+    _require_test(states, method)
+    width = n_wires_of_test(method, parts[0].n_wires)
+    runner, result = connection.runner(width), np.eye(len(states))
+    is_mixed = parts[0].n_wires > states.n_qubits
+    for left, right in combinations_with_replacement(parts, 2):
+        undone = right.as_gates() if method == "inversion" else right
+        size = left.angles.shape[1] + undone.angles.shape[1]
+        size += 0 if left.amplitudes is None else 2 << width
+        for i, j in _pairs(left, right, is_mixed, size):
+            test, verdict = overlap_circuit(method, left.take(i), undone.take(j), states.n_qubits)
+            values = runner.mean_verdict(test.batch(shots=connection.shots), verdict)
+            result[left.rows[i], right.rows[j]] = result[right.rows[j], left.rows[i]] = values
+    return result
+
+
+def _pairs(
+    left: Preparation, right: Preparation, with_diagonal: bool, numbers_per_pair: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each pair once, in batches."""
+    lowest = np.zeros(len(left.rows), dtype=int)
+    if left is right:
+        lowest = np.arange(len(lowest)) + (not with_diagonal)
+    ends = np.cumsum(len(right.rows) - lowest)
+    for chunk in row_chunks(int(ends[-1]), numbers_per_pair):
+        pair = np.arange(chunk.start, chunk.stop)
+        first = np.searchsorted(ends, pair, side="right")
+        yield first, len(right.rows) - (ends[first] - pair)
+
+
+def _connect(device: Any, shots: int | None, assume_local: bool, random_state: Any) -> Connection:
+    return Connection(device, shots, assume_local, own_generator(random_state), prefer_exact=True)
+
+
+def _require_test(states: States, method: str) -> None:
+    if method == "inversion" and states.preparations()[0].n_wires > states.n_qubits:
+        raise InputError("No circuit undoes a mixed state. Use the 'swap' or the 'bell' test.")
+
+
+def _require_room_for_pairs(states: States) -> None:
+    require_memory(9 * len(states) ** 2, f"Comparing {len(states):,} states", "Take fewer of them.")

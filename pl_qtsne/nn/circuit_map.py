@@ -1,0 +1,224 @@
+"""What the maps of tables and of states share: weights, readouts, a head and a device."""
+
+import copy
+import inspect
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pennylane as qp
+import torch
+from pennylane.devices import Device
+from pennylane.operation import Operator
+
+from pl_qtsne.circuits.layered import AnsatzCircuit
+from pl_qtsne.circuits.readouts import Readouts, Word
+from pl_qtsne.cpu.linear import linear
+from pl_qtsne.devices.connection import DEFAULT_SHOTS, Connection, require_shots
+from pl_qtsne.errors import InputError, require_choice, require_count
+from pl_qtsne.nn.head import HiddenLayer, TrainedScale, require_scale
+from pl_qtsne.nn.shot_noise import ShotVariance
+from pl_qtsne.seeds import own_generator
+
+HEADS = ("auto", "linear", "network")
+MAX_QUBITS = 1000
+DEFAULT_LAYERS = 6
+_WEIGHT_SPREAD = 0.3
+
+
+class CircuitMap(torch.nn.Module):
+    """y = head(<O_1>, …, <O_m>) after a trained circuit, for inputs of `n_features` sites.
+
+    A site is a column or a qubit. `wire_order[k]` is the site on wire k, and `observables` are
+    given by site. The other keywords are those of `QuantumTSNE`.
+    """
+
+    circuit: AnsatzCircuit
+
+    def __init__(
+        self,
+        n_features: int,
+        n_components: int,
+        *,
+        n_qubits: int | str = "auto",
+        observables: Sequence[Operator] | None = None,
+        wire_order: Sequence[int] | np.ndarray | None = None,
+        scale: float | str | None = None,
+        head: str = "auto",
+        n_points: int | None = None,
+        device: str | Device = "qtsne.qubit",
+        shots: int | None = None,
+        train_shots: int | None = None,
+        assume_local: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        super().__init__()
+        self.n_features = require_count("n_features", n_features)
+        self.n_components = require_count("n_components", n_components)
+        self.scale = require_scale(scale)
+        self.train_shots = require_shots("train_shots", train_shots)
+        self.wire_order = np.arange(n_features)
+        self._has_network = require_choice("head", head, HEADS) == "network"
+        if self._has_network and self.scale is not None:
+            raise InputError("A scale fixes the head, so it cannot go with head='network'.")
+        self.readouts, self.n_qubits = self._choose_readouts(observables, n_qubits)
+        self._follows_sites = observables is not None
+        CircuitMap.reorder(self, self.wire_order if wire_order is None else wire_order)
+        # Separate streams, so that a seed starts from the same weights on every device.
+        self._weight_rng, self.rng = own_generator(random_state).spawn(2)
+        self._connect(device, shots, assume_local, self.train_shots or DEFAULT_SHOTS)
+        n_readouts = len(self.readouts.offsets)
+        self.hidden = HiddenLayer(n_readouts, self._weight_rng) if self._has_network else None
+        self.gain = TrainedScale.for_setting(self.scale, n_points)
+
+    @classmethod
+    def from_settings(cls, n_features: int, settings: dict[str, Any]) -> Self:
+        """Build the layer from those of the settings that it takes."""
+        taken = {*inspect.signature(cls).parameters, *inspect.signature(CircuitMap).parameters}
+        return cls(n_features, **{name: settings[name] for name in settings if name in taken})
+
+    @property
+    def shots(self) -> int | None:
+        return self.connection.shots
+
+    @property
+    def observables(self) -> list[Operator]:
+        """The readouts by site, as they would be passed."""
+        return self.readouts.on_wires(self._sites()).observables()
+
+    def forward(self, x: Any) -> torch.Tensor:
+        """The (rows, n_components) map. In training, `train_shots` adds their noise to it."""
+        if self.training and self.train_shots and self.shots is None:
+            y, variance = self.with_variance(x)
+            noise = torch.from_numpy(self.rng.standard_normal(y.shape))
+            y = y + (self.train_shots / variance).rsqrt() * noise
+        else:
+            y = self._through_head(self._measure(x, self.readouts.words))
+        return y.to(x) if torch.is_tensor(x) and x.is_floating_point() else y
+
+    def with_variance(self, x: Any) -> tuple[torch.Tensor, torch.Tensor]:
+        """The map, and the variance that each of its coordinates has in a single shot."""
+        values = self._measure(x, self._shot_variance.words)
+        own = values[:, : len(self.readouts.words)]
+        return self._through_head(own), self._shot_variance(values, self._slopes(own))
+
+    def on(
+        self,
+        device: str | Device,
+        shots: int | None = None,
+        assume_local: bool = False,
+        default_shots: int = DEFAULT_SHOTS,
+    ) -> Self:
+        """The same weights on another device. One that only samples gets `default_shots`."""
+        twin = copy.copy(self)
+        twin._connect(device, shots, assume_local, default_shots)
+        return twin
+
+    def reorder(self, order: Sequence[int] | np.ndarray) -> None:
+        """Put the sites on other wires, before training. The user's observables go with them."""
+        by_site = self.readouts.on_wires(self._sites())
+        self.wire_order = _require_order(order, self.n_features)
+        if self._follows_sites:
+            self.readouts = by_site.on_wires(np.argsort(self._sites()).tolist())
+            self.__dict__.pop("_shot_variance", None)
+
+    def _measure(self, x: Any, words: tuple[Word, ...]) -> torch.Tensor:
+        raise NotImplementedError
+
+    def _automatic_width(self) -> int:
+        raise NotImplementedError
+
+    def _all_readouts(self, n_wires: int) -> list[Word]:
+        """What a trained head reads by default."""
+        return [((wire, "X"),) for wire in range(n_wires)]
+
+    def _checked_width(self) -> int:
+        """The wires that a device must have, whatever the input."""
+        return self.n_qubits
+
+    def _start(self, circuit: AnsatzCircuit) -> None:
+        """Give the circuit and the head their first weights."""
+        self.circuit, rng = circuit, self._weight_rng
+        shape = (circuit.n_layers, *circuit.weight_shape)
+        self.weights = torch.nn.Parameter(torch.tensor(rng.normal(0, _WEIGHT_SPREAD, shape)))
+        if self.scale is not None:
+            head = np.eye(self.n_components) * (self.scale if isinstance(self.scale, float) else 1)
+        elif self.hidden is None:
+            head = rng.standard_normal((len(self.readouts.offsets), self.n_components))
+        else:
+            head = rng.normal(0, 0.1, (self.hidden.width, self.n_components))
+        self.head = torch.nn.Parameter(torch.tensor(head), requires_grad=self.scale is None)
+
+    def _connect(self, device: Any, shots: int | None, assume_local: bool, default: int) -> None:
+        width = self._checked_width()
+        self.connection = Connection(
+            device, shots, assume_local, self.rng, n_wires=width, default_shots=default
+        )
+
+    def _expvals(self) -> list[Any]:
+        return [qp.expval(observable) for observable in self.readouts.observables()]
+
+    def _readout_values(self, values: torch.Tensor) -> torch.Tensor:
+        if self.readouts.are_words:
+            return values
+        return linear(values, torch.from_numpy(self.readouts.coefficients), self.readouts.offsets)
+
+    def _through_head(self, values: torch.Tensor) -> torch.Tensor:
+        values = self._readout_values(values)
+        if self.scale is None:
+            return linear(values if self.hidden is None else self.hidden(values), self.head)
+        return values * (self.head.diagonal() if self.gain is None else self.gain(len(values)))
+
+    def _slopes(self, values: torch.Tensor) -> torch.Tensor:
+        """dy/d<word>, as (words, outputs), or as (rows, words, outputs) if it differs by row."""
+        coefficients = torch.from_numpy(self.readouts.coefficients)
+        if self.hidden is not None:
+            return coefficients @ self.hidden.slopes(self._readout_values(values), self.head)
+        slopes = linear(coefficients, self.head)
+        return slopes if self.gain is None else slopes * self.gain(len(values))[..., None]
+
+    @cached_property
+    def _shot_variance(self) -> ShotVariance:
+        return ShotVariance(self.readouts.words)
+
+    def _sites(self) -> list[int]:
+        """The site on each wire. Where the columns are mixed, no wire has one of its own."""
+        own = self.wire_order.tolist() if self.n_features <= self.n_qubits else []
+        return own + list(range(len(own), self.n_qubits))
+
+    def _choose_readouts(self, observables: Any, n_qubits: int | str) -> tuple[Readouts, int]:
+        needed = self.n_components + (self.scale is not None)
+        if observables is not None:
+            readouts = Readouts.of(observables)
+            needed = 1 + max(readouts.wires, default=0)
+        if n_qubits == "auto":
+            n_qubits = max(self._automatic_width(), needed)
+        width = require_count("n_qubits", n_qubits, highest=MAX_QUBITS)
+        if width < needed:
+            raise InputError(
+                f"n_qubits must be at least {needed} for these readouts, but it is {width}."
+            )
+        if observables is None and self.scale is None:
+            readouts = Readouts.of_words(self._all_readouts(width))
+        elif observables is None:
+            readouts = Readouts.of_words([((wire, "X"),) for wire in range(1, needed)])
+        count = len(readouts.offsets)
+        if count < self.n_components or (self.scale is not None and count > self.n_components):
+            rule = "at least" if self.scale is None else "with a scale, exactly"
+            raise InputError(
+                f"A map of {self.n_components} dimensions needs {rule} {self.n_components} "
+                f"observables, but there are {count}."
+            )
+        return readouts, width
+
+
+def _require_order(order: Any, n_sites: int) -> np.ndarray:
+    """Return `order` as an array if it lists each site once."""
+    array = np.array(order)
+    if array.dtype.kind not in "iu" or not np.array_equal(np.sort(array, None), np.arange(n_sites)):
+        raise InputError(
+            f"An order must list each of the columns or qubits 0 to {n_sites - 1} once, but it is "
+            f"{order!r}."
+        )
+    return array.astype(np.int64).ravel()

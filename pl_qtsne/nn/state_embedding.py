@@ -1,0 +1,151 @@
+"""The parametric map of quantum states: a circuit, and a head."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from pl_qtsne.circuits.blocks import QuantumFunction
+from pl_qtsne.circuits.layered import AnsatzCircuit
+from pl_qtsne.circuits.library import paper_layer
+from pl_qtsne.circuits.preparation import Preparation
+from pl_qtsne.circuits.readouts import Word
+from pl_qtsne.errors import InputError
+from pl_qtsne.measure.expectations import simulated
+from pl_qtsne.nn.circuit_function import expectations
+from pl_qtsne.nn.circuit_map import DEFAULT_LAYERS, CircuitMap
+from pl_qtsne.nn.shadow_input import ShadowInput
+from pl_qtsne.states.arrays import MixedStates
+from pl_qtsne.states.base import States, require_states
+from pl_qtsne.states.shadows import Shadows
+
+_MAX_KEPT_AMPLITUDES = 2**23
+
+
+class DeviceInput(NamedTuple):
+    """States on the wires of one layer, ready for its device."""
+
+    parts: list[Preparation]
+
+
+class StateEmbedding(CircuitMap):
+    """y = head(<O_1>, …, <O_m>) in the state U(θ)|ψ⟩, for `States` of `n_features` qubits.
+
+    The keywords are those of `QuantumTSNE` for the circuit, the head, the device and the seed, and
+    `wire_order`. With a larger `n_qubits`, the further wires start in |0⟩.
+    """
+
+    def __init__(
+        self,
+        n_features: int,
+        n_components: int = 2,
+        *,
+        n_layers: int | str = "auto",
+        ansatz: QuantumFunction | None = None,
+        weight_shape: int | Sequence[int] | None = None,
+        head: str = "auto",
+        **keywords: Any,
+    ) -> None:
+        # No encoding bends the map, as the readouts are linear in the state, so a network does.
+        # One layer is for few shots, where a linear head magnifies their noise less.
+        if head == "auto" and keywords.get("scale") is None and n_layers != 1:
+            head = "network"
+        super().__init__(n_features, n_components, head=head, **keywords)
+        if self.n_qubits < n_features:
+            raise InputError(
+                f"n_qubits must be at least the {n_features} of the states, but it is "
+                f"{self.n_qubits}. To shrink states, use StateCompressor."
+            )
+        read = max(self.readouts.wires, default=0)
+        is_given = keywords.get("observables") is not None
+        if is_given and read >= n_features and keywords.get("n_qubits", "auto") == "auto":
+            raise InputError(
+                f"An observable acts on qubit {read}, but the states have qubits 0 to "
+                f"{n_features - 1}. For further wires in |0⟩, set n_qubits."
+            )
+        layers = DEFAULT_LAYERS if n_layers == "auto" else n_layers
+        function = paper_layer if ansatz is None else ansatz
+        self._start(AnsatzCircuit(self.n_qubits, layers, function, weight_shape))
+
+    def prepare(self, states: Any) -> DeviceInput | ShadowInput:
+        """Do once what every call on these states would repeat. Pass the result in their place."""
+        if isinstance(states, DeviceInput | ShadowInput):
+            return states
+        if isinstance(self._checked(states), Shadows):
+            if self.n_qubits > self.n_features:
+                raise InputError(
+                    f"This circuit has {self.n_qubits} wires, but shadows of {self.n_features} "
+                    "qubits allow no further ones. Pass observables on their own qubits."
+                )
+            prepared = ShadowInput(states, self.wire_order)
+            prepared.require_support(self.circuit, self.weights, self.readouts.words)
+            return prepared
+        parts = self.placed(states)
+        self.connection.runner(parts[0].n_wires)  # refuses a device that is too narrow
+        if self.connection.is_native and len(states) << parts[0].n_wires <= _MAX_KEPT_AMPLITUDES:
+            parts = [Preparation.of_amplitudes(simulated(parts))]
+        return DeviceInput(parts)
+
+    def placed(self, states: States) -> list[Preparation]:
+        """The preparations with each qubit on its wire, and purifying qubits after the last."""
+        parts = self._checked(states).preparations()
+        width = self.n_qubits + parts[0].n_wires - self.n_features
+        targets = [*np.argsort(self.wire_order).tolist(), *range(self.n_qubits, width)]
+        return [part.on_wires(targets, width) for part in parts]
+
+    def queue(self, states: States | None) -> list[Any]:
+        """The quantum function of one state, of states with the same gates, or of |0…0⟩."""
+        parts = [] if states is None else self.placed(states)
+        if len(parts) > 1:
+            raise InputError("These states have different gates, so pass one at a time.")
+        if isinstance(states, MixedStates) and parts[0].n_wires > self.n_qubits:
+            raise InputError("A QNode takes pure states. For mixed states, use transform.")
+        for part in parts:
+            part.queue()
+        for weights in self.weights.double():
+            self.circuit.sources["ansatz"].queue(weights)
+        return self._expvals()
+
+    def forward(self, states: Any) -> torch.Tensor:
+        """The (states, n_components) map. Shadows are read with fresh noise in training."""
+        prepared = self.prepare(states)
+        if isinstance(prepared, DeviceInput):
+            return super().forward(prepared)
+        values, variances = prepared.read(self.circuit, self.weights, self.readouts.words)
+        if self.training:
+            values = prepared.redrawn(values, variances, self.train_shots, self.rng)
+        return self._through_head(values)
+
+    def with_variance(self, states: Any) -> tuple[torch.Tensor, torch.Tensor]:
+        prepared = self.prepare(states)
+        if isinstance(prepared, DeviceInput):
+            return super().with_variance(prepared)
+        values, variances = prepared.read(self.circuit, self.weights, self.readouts.words)
+        by_word = variances[..., None] * self._slopes(values) ** 2
+        return self._through_head(values), by_word.sum(dim=1) * prepared.n_shots
+
+    def _measure(self, x: DeviceInput, words: tuple[Word, ...]) -> torch.Tensor:
+        batches = self.circuit.after(x.parts, self.weights.double(), words)
+        return expectations(batches, self.connection.runner(x.parts[0].n_wires), self.shots)
+
+    def _checked(self, states: Any) -> States:
+        if require_states(states).n_qubits != self.n_features:
+            raise InputError(
+                f"The model takes states of {self.n_features} qubits, but these have "
+                f"{states.n_qubits}."
+            )
+        return states
+
+    def _automatic_width(self) -> int:
+        return max(self.n_features, 2)
+
+    def _checked_width(self) -> int:
+        return 1  # shadows need none, and mixed states need more than `n_qubits`
+
+    def _all_readouts(self, n_wires: int) -> list[Word]:
+        """X on each wire, and for a network the correlators of near wires, from the same shots."""
+        reach = 3 if self._has_network else 0
+        pairs = ((a, b) for a, b in combinations(range(n_wires), 2) if b - a <= reach)
+        return [*super()._all_readouts(n_wires), *(((a, "X"), (b, "X")) for a, b in pairs)]

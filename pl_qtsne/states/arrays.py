@@ -1,0 +1,163 @@
+"""States whose amplitudes or density matrices are known."""
+
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from pl_qtsne.circuits.preparation import Preparation
+from pl_qtsne.cpu.memory import require_memory
+from pl_qtsne.errors import InputError, TooLargeError
+from pl_qtsne.states.base import States, refuse_first, stacked
+
+NORM_TOLERANCE = 1e-2  # of the total probability: amplitudes printed as 0.71 pass
+MAX_MIXED_QUBITS = 12
+_MATRIX_TOLERANCE = 1e-4  # for asymmetry and negative eigenvalues: single precision passes
+_NEGLIGIBLE_WEIGHT = 1e-14
+
+
+class VectorStates(States):
+    """Unit vectors in double precision."""
+
+    kind = "state vectors"
+
+    def __init__(self, vectors: np.ndarray) -> None:
+        self._vectors, self.n_qubits = vectors, vectors.shape[1].bit_length() - 1
+
+    @classmethod
+    def checked(cls, values: Any) -> Self:
+        given = np.atleast_2d(stacked("vectors", values))
+        if given.ndim == 3 and given.shape[2] == 1:
+            given = given[..., 0]
+        if given.ndim != 2:
+            raise InputError(
+                f"vectors must have shape (N, 2**n), but they have {given.shape}. For matrices, "
+                "use States.from_density_matrices."
+            )
+        vectors = _finite_copy(given, n_copies=1)
+        parts = vectors.view(float)
+        totals = np.einsum("ij,ij->i", parts, parts)
+        refuse_first(totals == 0, lambda _: "has only zeros, and is no quantum state")
+        refuse_first(
+            np.abs(totals - 1) > NORM_TOLERANCE,
+            lambda k: f"has norm {np.sqrt(totals[k]):.4g}, and must be normalised to 1",
+        )
+        vectors /= np.sqrt(totals)[:, None]
+        return cls(vectors)
+
+    @property
+    def vectors(self) -> np.ndarray:
+        return _read_only(self._vectors)
+
+    @property
+    def density_matrices(self) -> np.ndarray:
+        require_memory(16 * len(self) * 4**self.n_qubits, "Forming the matrices", "Use vectors.")
+        return self._vectors[:, :, None] * self._vectors[:, None].conj()
+
+    def preparations(self) -> list[Preparation]:
+        return [Preparation.of_amplitudes(self._vectors)]
+
+    def _take(self, rows: np.ndarray) -> States:
+        return VectorStates(self._vectors[rows])
+
+    def __len__(self) -> int:
+        return len(self._vectors)
+
+
+class MixedStates(States):
+    """Density matrices ρ = A A†, kept as their factors A, which are also their purifications."""
+
+    kind = "density matrices"
+
+    def __init__(self, factors: np.ndarray) -> None:
+        self.factors, self.n_qubits = factors, factors.shape[1].bit_length() - 1
+
+    @classmethod
+    def checked(cls, values: Any) -> Self:
+        given = stacked("matrices", values)
+        if given.ndim == 2 and given.shape[0] == given.shape[1]:
+            given = given[None]
+        if given.ndim != 3 or given.shape[1] != given.shape[2]:
+            raise InputError(
+                f"matrices must have shape (N, 2**n, 2**n), but they have {given.shape}. For "
+                "vectors, use States.from_vectors."
+            )
+        if given.shape[1] > 2**MAX_MIXED_QUBITS:
+            raise TooLargeError(
+                f"Density matrices can have at most {MAX_MIXED_QUBITS} qubits, but these have "
+                f"{given.shape[1]:,} rows."
+            )
+        matrices = _finite_copy(given, n_copies=4)
+        asymmetry = np.abs(matrices - matrices.conj().mT).max(axis=(1, 2))
+        refuse_first(
+            asymmetry > _MATRIX_TOLERANCE,
+            lambda k: f"fails to be Hermitian, by {asymmetry[k]:.3g}, so it is no density matrix",
+        )
+        traces = np.trace(matrices, axis1=1, axis2=2).real
+        refuse_first(
+            np.abs(traces - 1) > NORM_TOLERANCE,
+            lambda k: f"has trace {traces[k]:.4g}, where a density matrix has 1",
+        )
+        weights, vectors = np.linalg.eigh(matrices)
+        refuse_first(
+            weights[:, 0] < -_MATRIX_TOLERANCE,
+            lambda k: (
+                f"has the negative eigenvalue {weights[k, 0]:.3g}, so it is no density matrix"
+            ),
+        )
+        return cls.of_spectra(weights, vectors)
+
+    @classmethod
+    def of_spectra(cls, weights: np.ndarray, vectors: np.ndarray) -> Self:
+        """From the result of `eigh`. Only as many purifying qubits are kept as the rank needs."""
+        # The square root would turn rounding errors of 1e-16 into fidelities that are off by 1e-8.
+        weights = np.where(weights > _NEGLIGIBLE_WEIGHT, weights, 0)
+        weights /= weights.sum(axis=1, keepdims=True)
+        rank = 1 << (int(np.count_nonzero(weights, axis=1).max()) - 1).bit_length()
+        return cls(vectors[..., -rank:] * np.sqrt(weights[:, None, -rank:]))
+
+    @cached_property
+    def _matrices(self) -> np.ndarray:
+        return self.factors @ self.factors.conj().mT
+
+    @property
+    def density_matrices(self) -> np.ndarray:
+        return _read_only(self._matrices)
+
+    def preparations(self) -> list[Preparation]:
+        return [Preparation.of_amplitudes(self.factors.reshape(len(self), -1))]
+
+    def _take(self, rows: np.ndarray) -> States:
+        return MixedStates(self.factors[rows])
+
+    def __len__(self) -> int:
+        return len(self.factors)
+
+
+def nearest_weights(eigenvalues: np.ndarray) -> np.ndarray:
+    """From an estimate's eigenvalues in rising order, those of the nearest density matrix."""
+    falling = eigenvalues[..., ::-1]
+    shifts = (np.cumsum(falling, axis=-1) - 1) / np.arange(1, falling.shape[-1] + 1)
+    return np.maximum(eigenvalues - shifts.max(axis=-1, keepdims=True), 0)
+
+
+def _finite_copy(given: np.ndarray, n_copies: int) -> np.ndarray:
+    size = given.shape[1]
+    if size < 2 or size & (size - 1):
+        raise InputError(
+            f"State 0 has length {size:,}, and must have a power of two: 2**n for n qubits. The "
+            f"array has shape {given.shape}, and each state must be a row of it."
+        )
+    require_memory(17 * n_copies * given.size, "Holding the states", "Take fewer of them.")
+    copy = np.array(given, dtype=complex, order="C")
+    refuse_first(
+        ~np.isfinite(copy).reshape(len(copy), -1).all(axis=1),
+        lambda _: "holds NaN or infinity",
+    )
+    return copy
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view

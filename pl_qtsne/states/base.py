@@ -1,0 +1,157 @@
+"""`States`, and what its kinds have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
+
+import numpy as np
+
+from pl_qtsne.errors import InputError
+
+if TYPE_CHECKING:
+    from pl_qtsne.circuits.preparation import Preparation
+
+
+class States(ABC):
+    """N states of `n_qubits` qubits. Make them with one of the `from_…` methods.
+
+    Index them as you would an array: `states[::2]`, `states[mask]`, `train_test_split(states)`.
+    Qubit 0 is the highest bit of an amplitude's index, as in PennyLane.
+    """
+
+    kind: ClassVar[str]
+    n_qubits: int
+
+    @staticmethod
+    def from_vectors(vectors: Any) -> "States":
+        """Pure states from amplitudes of shape (N, 2**n), in PennyLane's wire order."""
+        from pl_qtsne.states.arrays import VectorStates
+
+        return VectorStates.checked(vectors)
+
+    @staticmethod
+    def from_density_matrices(matrices: Any) -> "States":
+        """Mixed states from matrices of shape (N, 2**n, 2**n), in PennyLane's wire order."""
+        from pl_qtsne.states.arrays import MixedStates
+
+        return MixedStates.checked(matrices)
+
+    @staticmethod
+    def from_circuit(qfunc: Callable[..., Any], params: Any, n_qubits: int) -> "States":
+        """The states qfunc(params[i])|0…0⟩, for a PennyLane quantum function or template.
+
+        The function applies gates to wires 0 to n_qubits − 1 and measures nothing. If it needs an
+        argument `wires`, it is given these.
+        """
+        from pl_qtsne.states.circuits import traced_states
+
+        return traced_states(qfunc, params, n_qubits)
+
+    @staticmethod
+    def from_qiskit(circuits_or_statevectors: Any) -> "States":
+        """States from Qiskit's circuits, `Statevector`s or `DensityMatrix`es.
+
+        Qiskit's qubit k becomes wire k, which reverses the bits of an amplitude's index.
+        """
+        from pl_qtsne.states.from_qiskit import converted_states
+
+        return converted_states(circuits_or_statevectors)
+
+    @staticmethod
+    def from_shadows(bits: Any, recipes: Any) -> "States":
+        """Classical shadows of shape (N, shots, n), as `qp.classical_shadow` gives for each state.
+
+        A recipe of 0, 1 or 2 measures X, Y or Z, and a bit of 0 is the outcome +1.
+        """
+        from pl_qtsne.states.shadows import Shadows
+
+        return Shadows.checked(bits, recipes)
+
+    @property
+    def vectors(self) -> np.ndarray:
+        """The (N, 2**n) amplitudes of states that were given as vectors."""
+        raise AttributeError(f"These states are {self.kind}, and hold no state vectors.")
+
+    @property
+    def density_matrices(self) -> np.ndarray:
+        """The (N, 2**n, 2**n) matrices of states that were given as vectors or as matrices."""
+        raise AttributeError(f"These states are {self.kind}, and hold no density matrices.")
+
+    @property
+    def shape(self) -> tuple[int]:
+        return (len(self),)
+
+    @abstractmethod
+    def preparations(self) -> "list[Preparation]":
+        """What a device needs to prepare these states."""
+
+    @abstractmethod
+    def _take(self, rows: np.ndarray) -> "States": ...
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, key: Any) -> "States":
+        rows = np.atleast_1d(np.arange(len(self))[key])
+        if rows.ndim > 1 or not len(rows):
+            raise IndexError(f"An index must choose a list of one or more states, not {key!r}.")
+        return self._take(rows)
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise InputError(
+            "States are no array. Pass them as they are to QuantumTSNE, seriate or fidelity_matrix."
+        )
+
+    def __repr__(self) -> str:
+        return f"<States: {len(self):,} {self.kind} of {self.n_qubits} qubits>"
+
+
+def require_states(states: object) -> States:
+    """Return `states` if they are `States`, and say how to make them otherwise."""
+    if isinstance(states, States):
+        return states
+    raise InputError(
+        f"Expected States, but got {type(states).__name__}. Wrap amplitudes in "
+        "States.from_vectors, or use another of the States.from_… methods."
+    )
+
+
+def refuse_first(faulty: Any, reason: Callable[[int], str]) -> None:
+    """Raise an error that names the first state with a fault, if there is one."""
+    if faulty.any():
+        state = int(faulty.argmax())
+        others = f" In all, {faulty.sum():,} states have such a fault." if faulty.sum() > 1 else ""
+        raise InputError(f"State {state} {reason(state)}.{others}")
+
+
+def as_numbers(name: str, values: Any) -> np.ndarray:
+    """An array of numbers, from an array or a tensor."""
+    if type(values).__module__.startswith("qiskit."):  # or its qubits would come out reversed
+        raise InputError(f"{name} is Qiskit's {type(values).__name__}. Use States.from_qiskit.")
+    try:
+        array = np.asarray(values.numpy(force=True) if hasattr(values, "detach") else values)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{name} must be an array of numbers: {error}") from error
+    if array.dtype.kind not in "biufc":
+        raise InputError(f"{name} must hold numbers, but its type is {array.dtype}.")
+    return array
+
+
+def stacked(name: str, values: Any) -> np.ndarray:
+    """An array with a row for each state, from an array or from a list of arrays of one shape."""
+    is_list = isinstance(values, list | tuple) or getattr(values, "dtype", None) == np.dtype(object)
+    if not (is_list and len(values)):
+        array = as_numbers(name, values)
+    else:
+        parts = [as_numbers(f"State {k} in {name}", part) for k, part in enumerate(values)]
+        refuse_first(
+            np.array([part.shape != parts[0].shape for part in parts]),
+            lambda k: (
+                f"has shape {parts[k].shape} in {name}, unlike state 0 with {parts[0].shape}: "
+                "all states must have the same size and number of qubits"
+            ),
+        )
+        array = np.stack(parts)
+    if not array.ndim or not len(array):
+        raise InputError(f"{name} must hold at least one state, but its shape is {array.shape}.")
+    return array

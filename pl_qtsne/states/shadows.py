@@ -1,0 +1,170 @@
+"""Classical shadows: single shots in random Pauli bases, and the Pauli words that they estimate.
+
+A word's estimate is its mean over the shots whose bases match it. That has a lower variance than
+the inverse-channel estimate, which takes every 3^weight-th shot to match.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, NoReturn, Self
+
+import numpy as np
+
+from pl_qtsne.circuits.batch import row_chunks
+from pl_qtsne.circuits.readouts import Word, local_words
+from pl_qtsne.cpu.memory import require_memory
+from pl_qtsne.errors import InputError, TooLargeError
+from pl_qtsne.states.base import States, refuse_first, stacked
+
+MAX_QUBITS = 256
+_SURELY_SEEN = 30  # expected matches, at which random bases never give none
+
+# What the codes 2·recipe + bit say of I, X, Y and Z: the outcome, or 0 in another basis.
+_OUTCOMES = np.hstack([np.ones((6, 1)), np.kron(np.eye(3), [[1], [-1]])]).astype(np.float32)
+
+
+class Estimates(NamedTuple):
+    """(states, words) values of Pauli words, and the shots behind each: infinite if it is exact."""
+
+    means: np.ndarray
+    shots: np.ndarray
+
+    @property
+    def variances(self) -> np.ndarray:
+        """Each mean's variance, as if one more shot had come out each way."""
+        return (1 - (self.means / (1 + 2 / self.shots)) ** 2).clip(0) / self.shots
+
+
+class Shadows(States):
+    """`codes[state, shot, qubit]` is 2·recipe + bit."""
+
+    kind = "classical shadows"
+
+    def __init__(self, codes: np.ndarray) -> None:
+        self.codes = codes
+        _, self.n_shots, self.n_qubits = codes.shape
+
+    @classmethod
+    def checked(cls, bits: Any, recipes: Any) -> Self:
+        outcomes, bases = stacked("bits", bits), stacked("recipes", recipes)
+        if outcomes.ndim != 3 or not outcomes.size or bases.shape[-2:] != outcomes.shape[1:]:
+            raise InputError(
+                "bits and recipes must both have shape (states, shots, qubits), but they have "
+                f"{outcomes.shape} and {bases.shape}."
+            )
+        if bases.shape[:-2] not in ((), outcomes.shape[:1]):
+            raise InputError(f"bits holds {len(outcomes)} states, but recipes {len(bases)}.")
+        if outcomes.shape[2] > MAX_QUBITS:
+            raise TooLargeError(
+                f"Shadows can have at most {MAX_QUBITS} qubits, but the shape (states, shots, "
+                f"qubits) of these is {outcomes.shape}."
+            )
+        require_memory(6 * outcomes.size, "Holding the shadows", "Take fewer shots.")
+        bases = np.broadcast_to(bases, outcomes.shape)
+        _require_codes("bits", outcomes, "0 for the outcome +1, or 1 for −1", 2)
+        _require_codes("recipes", bases, "0, 1 or 2, for X, Y or Z", 3)
+        return cls(2 * bases.real.astype(np.uint8) + outcomes.real.astype(np.uint8))
+
+    def preparations(self) -> NoReturn:
+        raise InputError(
+            "Classical shadows are records of measurements, so no circuit can prepare them and "
+            "their fidelities are out of reach. Compare them by metric='correlations' or "
+            "'observables'."
+        )
+
+    def estimates(self, words: Sequence[Word]) -> Estimates:
+        """The given words."""
+        sums, counts = self._room_for(len(words))
+        for k, word in enumerate(words):
+            self.require_weight(len(word), "An observable acts on")
+            outcomes = np.ones(self.codes.shape[:2], dtype=np.float32)
+            for wire, pauli in word:
+                outcomes *= _OUTCOMES[:, "IXYZ".index(pauli)][self.codes[..., wire]]
+            sums[:, k], counts[:, k] = outcomes.sum(1, dtype=float), np.count_nonzero(outcomes, 1)
+        return self._means(sums, counts, np.array(list(map(len, words))))
+
+    def local_estimates(self) -> Estimates:
+        """All of `local_words`."""
+        self.require_weight(min(2, self.n_qubits), "A correlator acts on")
+        words = local_words(self.n_qubits)
+        # Column 0 is the identity, so that row 0 of the products holds the words on one qubit.
+        columns = [[0] * (2 - len(w)) + [4 * q + "IXYZ".index(p) for q, p in w] for w in words]
+        left, right = np.array(columns).T
+
+        def products(factors: np.ndarray) -> np.ndarray:
+            flat = factors.reshape(*factors.shape[:2], -1)
+            return (flat.mT @ flat)[:, left, right]
+
+        totals = self._totals(range(self.n_qubits), products, len(words))
+        return self._means(*totals, np.array(list(map(len, words))))
+
+    def all_estimates(self, wires: Sequence[int]) -> Estimates:
+        """All 4^k words on k wires, counting in base 4 through I, X, Y, Z from the first wire."""
+
+        def products(factors: np.ndarray) -> np.ndarray:
+            halves = []
+            for half in np.array_split(np.arange(len(wires)), 2):
+                outer = np.ones((*factors.shape[:2], 1), dtype=np.float32)
+                for k in half:
+                    outer = (outer[..., None] * factors[:, :, k, None]).reshape(
+                        *outer.shape[:2], -1
+                    )
+                halves.append(outer)
+            return (halves[0].mT @ halves[1]).reshape(len(factors), -1)
+
+        weights = np.count_nonzero(np.indices((4,) * len(wires)), axis=0).ravel()
+        return self._means(*self._totals(wires, products, 4 ** len(wires)), weights)
+
+    def require_weight(self, weight: int, subject: str, advice: str = "") -> None:
+        """Refuse words that fewer than one shot is expected to match."""
+        if 3**weight > self.n_shots:
+            raise InputError(
+                f"{subject} {weight} qubits. The variance of a shadow's estimate grows as 3 to "
+                f"that power, so it needs at least {3**weight:,} shots, and these have "
+                f"{self.n_shots:,}.{advice}"
+            )
+
+    def _totals(
+        self, wires: Sequence[int], products: Callable[[np.ndarray], np.ndarray], n_words: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Sums over the shots of products of outcomes, and how many of the products are not 0."""
+        sums, counts = self._room_for(n_words)
+        width = max(4 * len(wires), 64)
+        for shots in row_chunks(self.n_shots, width):  # short enough to count in single precision
+            for rows in row_chunks(len(self), (shots.stop - shots.start + width) * width):
+                factors = _OUTCOMES.take(self.codes[rows, shots][..., wires], axis=0)
+                sums[rows] += products(factors)
+                counts[rows] += products(np.abs(factors))
+        return sums, counts
+
+    def _room_for(self, n_words: int) -> np.ndarray:
+        require_memory(
+            64 * len(self) * n_words, "Estimating from the shadows", "Take fewer states or qubits."
+        )
+        return np.zeros((2, len(self), n_words))
+
+    def _means(self, sums: np.ndarray, counts: np.ndarray, weights: np.ndarray) -> Estimates:
+        refuse_first(
+            ((counts == 0) & (3.0**weights * _SURELY_SEEN <= self.n_shots)).any(axis=1),
+            lambda _: (
+                "lacks some combinations of bases altogether. A shadow needs a random choice of X, "
+                "Y or Z for each qubit and shot"
+            ),
+        )
+        counts = np.maximum(counts, 1)
+        return Estimates(sums / counts, counts)
+
+    def _take(self, rows: np.ndarray) -> States:
+        return Shadows(self.codes[rows])
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+
+def _require_codes(name: str, values: np.ndarray, meaning: str, n_codes: int) -> None:
+    wrong = np.ones(values.shape, dtype=bool)
+    for code in range(n_codes):
+        wrong &= values != code
+    refuse_first(
+        wrong.any(axis=(1, 2)),
+        lambda k: f"has {values[k][wrong[k]][0]} among its {name}, which must be {meaning}",
+    )

@@ -1,0 +1,86 @@
+"""Which column or qubit goes on which wire."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse.csgraph import depth_first_order, minimum_spanning_tree
+
+from pl_qtsne.circuits.library import paper_layer, ry_encoding
+from pl_qtsne.devices.connection import Connection
+from pl_qtsne.errors import InputError
+from pl_qtsne.measure.information import qubit_information
+from pl_qtsne.nn.circuit_map import CircuitMap
+from pl_qtsne.seriation import METHODS, best_order, mutual_information
+from pl_qtsne.states.base import States
+
+_MAX_AUTO_SITES = 256  # beyond this a wire mixes so many columns that their order is lost on it
+_MAX_STATES, _MAX_ROWS = 200, 5000  # an even sample of more gives the same order
+
+
+def given_order(seriation: Any, columns: list[str] | None) -> list[Any] | None:
+    """The user's own order, with names turned into positions, or None if there is none."""
+    if seriation is None or isinstance(seriation, bool | np.bool_):
+        return None
+    if isinstance(seriation, str) or not np.iterable(
+        order := getattr(seriation, "order", seriation)
+    ):
+        if seriation not in ("off", *METHODS):
+            raise InputError(
+                f"seriation must be {', '.join(map(repr, METHODS))}, True, False or an order of "
+                f"the columns or qubits, but it is {seriation!r}."
+            )
+        return None
+    positions = {name: k for k, name in enumerate(columns or [])}
+    if unknown := [site for site in order if isinstance(site, str) and site not in positions]:
+        raise InputError(f"seriation names {unknown}, but the data has no such columns.")
+    return [positions[site] if isinstance(site, str) else site for site in order]
+
+
+def seriation_method(settings: dict[str, Any], module: CircuitMap) -> str | None:
+    """How to look for an order, or None to keep the one that the module has.
+
+    "auto" leaves alone a circuit that the user has written for particular wires, and one that
+    reads only some wires: seriation would fill their light cones with redundant sites.
+    """
+    seriation = settings["seriation"]
+    if module.n_features < 3 or not isinstance(seriation, str | bool | np.bool_):
+        return None
+    if not isinstance(seriation, str):
+        return "auto" if seriation else None
+    if seriation != "auto":
+        return None if seriation == "off" else seriation
+    functions = settings["encoding"], settings["ansatz"]
+    is_own = any(function not in (None, paper_layer, ry_encoding) for function in functions)
+    reads_all = settings["observables"] is None or len(module.readouts.wires) == module.n_qubits
+    suits = reads_all and module.scale is None and module.n_features <= _MAX_AUTO_SITES
+    return "auto" if suits and not is_own else None
+
+
+def seriated(data: np.ndarray | States, method: str, connection: Connection) -> np.ndarray:
+    """The order of scaled rows' columns or of states' qubits, by their mutual information."""
+    if isinstance(data, States):
+        similarity = qubit_information(data[_sample(len(data), _MAX_STATES)], connection).similarity
+    else:
+        similarity = mutual_information(data[_sample(len(data), _MAX_ROWS)])
+    chain = _chain(similarity) if method == "auto" else None
+    return best_order(similarity, method) if chain is None else chain
+
+
+def _chain(similarity: np.ndarray) -> np.ndarray | None:
+    """The sites along the tree of strongest links, if that tree is a chain.
+
+    Gates join only neighbouring wires. The 2-SUM cost would turn a strongly bound pair at the end
+    of a chain round, for the sake of weak links at a distance.
+    """
+    tree = minimum_spanning_tree(-similarity)
+    degrees = np.bincount(np.concatenate(tree.nonzero()), minlength=len(similarity))
+    if tree.nnz < len(similarity) - 1 or degrees.max() > 2:
+        return None
+    chain = depth_first_order(tree, degrees.argmin(), directed=False)[0]
+    # Among equal links the tree is arbitrary, and no reason to leave the given order.
+    gain = similarity[chain[:-1], chain[1:]].sum() - similarity.diagonal(1).sum()
+    return chain if gain > 1e-9 * similarity.max() else np.arange(len(similarity))
+
+
+def _sample(n_items: int, most: int) -> np.ndarray:
+    return np.linspace(0, n_items - 1, min(n_items, most)).round().astype(int)
