@@ -1,0 +1,1 @@
+"""Qiskit backends: configs, layout, transpiling, mitigation, local simulation and IBM's service."""

@@ -1,0 +1,84 @@
+"""What is sent to a backend, what comes back, and who carries it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from qiskit import QuantumCircuit
+from qiskit.primitives import BitArray
+from qiskit.providers import BackendV2
+
+REGISTER = "bits"  # the one classical register of every circuit
+
+
+class Pub(NamedTuple):
+    """A transpiled circuit with rows of bindings. SamplerV2 takes `tuple(pub)`."""
+
+    circuit: QuantumCircuit
+    values: np.ndarray  # (rows, parameters), in the order of `circuit.parameters`
+    shots: int  # of each row
+
+
+class Counts(NamedTuple):
+    """How often each outcome came up in each row of a Pub. An outcome may be listed twice."""
+
+    rows: np.ndarray  # (entries,)
+    outcomes: np.ndarray  # (entries, bytes) of uint8, packed as in Qiskit's BitArray
+    tallies: np.ndarray  # (entries,)
+
+    @classmethod
+    def of_bits(cls, bits: BitArray) -> "Counts":
+        """From SamplerV2's `result[k].data[REGISTER]`."""
+        packed = bits.array.reshape(-1, *bits.array.shape[-2:])
+        n_rows, n_shots, n_bytes = packed.shape
+        if n_bytes == 1:
+            ordered = np.sort(packed, axis=1, kind="stable")
+        else:
+            order = np.lexsort(np.moveaxis(packed, 2, 0), axis=1)
+            ordered = np.take_along_axis(packed, order[..., None], axis=1)
+        is_new = np.ones((n_rows, n_shots), dtype=bool)
+        is_new[:, 1:] = (ordered[:, 1:] != ordered[:, :-1]).any(axis=2)
+        starts = np.flatnonzero(is_new)
+        return cls(starts // n_shots, ordered[is_new], np.diff(starts, append=is_new.size))
+
+    @classmethod
+    def of_table(cls, table: np.ndarray, n_bits: int) -> "Counts":
+        """From (rows, 2**n_bits) tallies, where classical bit k counts 2**k."""
+        rows, outcomes = np.nonzero(table)
+        packed = outcomes.astype(">u8").view(np.uint8).reshape(-1, 8)[:, 8 - (n_bits + 7) // 8 :]
+        return cls(rows, packed.copy(), table[rows, outcomes])
+
+    @classmethod
+    def blank(cls, pub: Pub) -> "Counts":
+        """The answer of a dry run: no shots at all."""
+        nothing, n_bytes = np.zeros(0, dtype=np.int64), (pub.circuit.num_clbits + 7) // 8
+        return cls(nothing, np.zeros((0, n_bytes), dtype=np.uint8), nothing)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Counts"], first_rows: Sequence[int]) -> "Counts":
+        """Pieces of one Pub, each with the row at which it starts. Equal rows pool their shots."""
+        moved = [p._replace(rows=p.rows + k) for p, k in zip(parts, first_rows, strict=True)]
+        return cls(*map(np.concatenate, zip(*moved, strict=True)))
+
+    def bits(self, n_bits: int) -> np.ndarray:
+        """The (entries, n_bits) outcomes, with classical bit k in column k."""
+        return np.unpackbits(self.outcomes[:, ::-1], axis=1, count=n_bits, bitorder="little")
+
+    def mean(self, values: np.ndarray, n_rows: int) -> np.ndarray:
+        """Each row's mean over its shots of a value for each entry, or 0 if it has no shots."""
+        shots = np.bincount(self.rows, self.tallies, n_rows)
+        return np.bincount(self.rows, values * self.tallies, n_rows) / np.maximum(shots, 1)
+
+
+class Executor(Protocol):
+    """Runs Pubs: on a local simulator, through IBM's service, or only to count them."""
+
+    @property
+    def backend(self) -> BackendV2:
+        """Whose target and calibration the circuits are made for."""
+
+    def run(self, pubs: Sequence[Pub]) -> list[Counts]:
+        """Fresh shots for each Pub."""
+
+    def remember(self, key: str, compute: Callable[[], Any]) -> Any:
+        """A JSON value that is computed once and kept for the whole run. It may call `run`."""
