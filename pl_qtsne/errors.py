@@ -17,8 +17,20 @@ class TooLargeError(InputError):
     """The job is past a stated limit, or would not fit in memory."""
 
 
+class NoSignalError(InputError):
+    """A circuit is so deep, or a qubit so bad, that the backend would return only noise."""
+
+
 class FileFormatError(InputError):
     """A stored file is damaged, of another kind, or from a newer release."""
+
+
+class BudgetError(InputError):
+    """Work was refused, since there is no budget for it or too little is left."""
+
+
+class ServiceError(RuntimeError):
+    """A remote service refused or failed. Results so far are kept, and the same call carries on."""
 
 
 class MapWarning(UserWarning):

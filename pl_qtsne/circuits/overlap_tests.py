@@ -15,14 +15,23 @@ METHODS = ("swap", "bell", "inversion")
 
 
 class Verdict(NamedTuple):
-    """What one shot counts for: 1 or `low`, the product of `values[bits]` over groups of wires."""
+    """What one shot counts for: 1 or `low`, the product of `values[bits]` over groups of wires.
+
+    After the first `barrier` gates of the test, the rest undo them, which a transpiler must not see.
+    """
 
     groups: tuple[tuple[int, ...], ...]
     values: tuple[float, ...]
+    barrier: int = 0
 
     @property
     def low(self) -> float:
         return min(self.values)
+
+    @property
+    def of_noise(self) -> float:
+        """The mean verdict on random bits, towards which noise pulls every result."""
+        return float(np.mean(self.values)) ** len(self.groups)
 
     @property
     def wires(self) -> list[int]:
@@ -66,7 +75,7 @@ def overlap_circuit(
     """The whole test of each state of `first` against the one in the same row of `second`."""
     own, width = first.n_wires, n_wires_of_test(method, first.n_wires)
     if method == "inversion":
-        all_zero = Verdict(tuple((wire,) for wire in range(own)), (1, 0))
+        all_zero = Verdict(tuple((wire,) for wire in range(own)), (1, 0), len(first.gates))
         return first.then(second.inverse()), all_zero
     if first.amplitudes is None or second.amplitudes is None:
         both = first.on_wires(range(own), width).then(second.on_wires(range(own, 2 * own), width))

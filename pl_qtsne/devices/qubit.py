@@ -45,9 +45,7 @@ class QubitDevice(Device):
 
     def __init__(self, wires: Any = None, shots: Any = None, seed: Any = "global") -> None:
         super().__init__(wires=wires, shots=shots)
-        if isinstance(seed, str) and seed == "global":
-            seed = np.random.randint(2**31)  # noqa: NPY002
-        self._rng = np.random.default_rng(seed)
+        self._rng = seeded(seed)
 
     @property
     def name(self) -> str:
@@ -72,12 +70,7 @@ class QubitDevice(Device):
     def setup_execution_config(
         self, config: ExecutionConfig | None = None, circuit: QuantumScript | None = None
     ) -> ExecutionConfig:
-        config = config or ExecutionConfig()
-        if config.mcm_config.mcm_method not in (None, "deferred"):
-            raise DeviceError(
-                f"{NAME} defers mid-circuit measurements, so mcm_method must be 'deferred', "
-                f"but it is {config.mcm_config.mcm_method!r}."
-            )
+        config = require_deferred(NAME, config or ExecutionConfig())
         if config.gradient_method not in ("adjoint", "best"):
             return config
         # A batch's full Jacobian is quadratic in its size, but JAX needs it for `jax.jacobian`.
@@ -94,7 +87,7 @@ class QubitDevice(Device):
         adjoint = config.gradient_method == "adjoint"
         pipeline = qp.CompilePipeline()
         pipeline.add_transform(qp.defer_measurements, allow_postselect=False)
-        pipeline.add_transform(_split_what_cannot_broadcast)
+        pipeline.add_transform(split_what_cannot_broadcast)
         if adjoint and _is_jax(config):
             # PennyLane's JAX interface takes Jacobians by scalar parameters only.
             pipeline.add_transform(qp.transforms.broadcast_expand)
@@ -156,6 +149,23 @@ class QubitDevice(Device):
         return unwrapped(results)
 
 
+def seeded(seed: Any) -> np.random.Generator:
+    """The generator for a device's `seed`."""
+    if isinstance(seed, str) and seed == "global":
+        seed = np.random.randint(2**31)  # noqa: NPY002
+    return np.random.default_rng(seed)
+
+
+def require_deferred(name: str, config: ExecutionConfig) -> ExecutionConfig:
+    """Return `config` unless it asks for mid-circuit measurements that are not deferred."""
+    if config.mcm_config.mcm_method not in (None, "deferred"):
+        raise DeviceError(
+            f"{name} defers mid-circuit measurements, so mcm_method must be 'deferred', "
+            f"but it is {config.mcm_config.mcm_method!r}."
+        )
+    return config
+
+
 def _is_jax(config: ExecutionConfig) -> bool:
     return config.interface in (qp.math.Interface.JAX, qp.math.Interface.JAX_JIT)
 
@@ -168,7 +178,7 @@ def _has_only_a_matrix(operator: qp.operation.Operator) -> bool:
 
 
 @qp.transform
-def _split_what_cannot_broadcast(tape: QuantumScript) -> _Transformed:
+def split_what_cannot_broadcast(tape: QuantumScript) -> _Transformed:
     """Rows of a batch share their matrices, and PennyLane takes shadows of one state at a time."""
     if tape.batch_size is not None and (
         any(isinstance(m, _SHADOWS) for m in tape.measurements)

@@ -1,7 +1,7 @@
 """What every device offers to the model: the words of a batch, and their gradient."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -23,6 +23,8 @@ Pullback = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 class Runner(ABC):
     """Runs batches on one PennyLane device."""
 
+    prepares_by_gates = False  # whether amplitudes reach the device only as gates
+
     def __init__(self, device: Device, rng: np.random.Generator) -> None:
         self.device, self.rng = device, rng
 
@@ -30,6 +32,16 @@ class Runner(ABC):
     def only_samples(self) -> bool:
         """Whether the device needs shots."""
         return bool(self.device.shots)
+
+    @property
+    def default_shots(self) -> int | None:
+        """The shots that the device or its config asks for when a call gives none."""
+        return self.device.shots.total_shots
+
+    @property
+    def corrects_self_overlap(self) -> bool:
+        """Whether fidelity tests are scaled by each pure state's measured overlap with itself."""
+        return False
 
     def wire_map(self, n_wires: int) -> dict[int, Any]:
         """The device's label for each of the model's wires, where they differ."""
@@ -65,6 +77,10 @@ class Runner(ABC):
     def run_with_pullback(self, batch: Batch) -> tuple[np.ndarray, Pullback]:
         """`run`, and a function for its gradient. Parameter-shift serves any device."""
         return self.run(batch), partial(shift_gradient, self.run, batch)
+
+    def mean_verdicts(self, tests: Sequence[tuple[Batch, Verdict]]) -> list[np.ndarray]:
+        """`mean_verdict` of several tests, which a device with a queue sends together."""
+        return [self.mean_verdict(batch, verdict) for batch, verdict in tests]
 
     @abstractmethod
     def mean_verdict(self, batch: Batch, verdict: Verdict) -> np.ndarray:

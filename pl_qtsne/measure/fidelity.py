@@ -1,21 +1,18 @@
 """Fidelities between all pairs of states: exact, or measured by a swap, Bell or inversion test."""
 
-from collections.abc import Iterator
-from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
 import pennylane as qp
 from pennylane.devices import Device
 
-from pl_qtsne.circuits.batch import row_chunks
 from pl_qtsne.circuits.overlap_tests import METHODS, n_wires_of_test, overlap_circuit
-from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.cpu.memory import require_memory
 from pl_qtsne.devices.connection import Connection
 from pl_qtsne.devices.qubit import NAME
 from pl_qtsne.errors import InputError, require_choice
 from pl_qtsne.measure.exact_overlaps import exact_overlaps, uhlmann_fidelities
+from pl_qtsne.measure.pair_tests import measured_overlaps
 from pl_qtsne.seeds import own_generator
 from pl_qtsne.states.arrays import MixedStates
 from pl_qtsne.states.base import States, require_states
@@ -39,7 +36,7 @@ def fidelity_matrix(
         method: "exact" is computed here, without the device. "swap", "bell" and "inversion" run
             one circuit for each pair on the device. "auto" is exact for vectors and matrices and
             on `qtsne.qubit` without shots, and the inversion test for circuits on other devices.
-        device: A PennyLane device or its name.
+        device: A PennyLane device, its name, or the name or path of a hardware config.
         shots: Shots for each pair. None is exact, except on a device that can only sample.
         assume_local: Allow a device that is not known to be a free, local simulator.
         random_state: A seed for shot noise.
@@ -109,31 +106,7 @@ def overlaps(states: States, method: str, connection: Connection) -> np.ndarray:
         return exact_overlaps(states)
     _require_test(states, method)
     width = n_wires_of_test(method, parts[0].n_wires)
-    runner, result = connection.runner(width), np.eye(len(states))
-    is_mixed = parts[0].n_wires > states.n_qubits
-    for left, right in combinations_with_replacement(parts, 2):
-        undone = right.as_gates() if method == "inversion" else right
-        size = left.angles.shape[1] + undone.angles.shape[1]
-        size += 0 if left.amplitudes is None else 2 << width
-        for i, j in _pairs(left, right, is_mixed, size):
-            test, verdict = overlap_circuit(method, left.take(i), undone.take(j), states.n_qubits)
-            values = runner.mean_verdict(test.batch(shots=connection.shots), verdict)
-            result[left.rows[i], right.rows[j]] = result[right.rows[j], left.rows[i]] = values
-    return result
-
-
-def _pairs(
-    left: Preparation, right: Preparation, with_diagonal: bool, numbers_per_pair: int
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each pair once, in batches."""
-    lowest = np.zeros(len(left.rows), dtype=int)
-    if left is right:
-        lowest = np.arange(len(lowest)) + (not with_diagonal)
-    ends = np.cumsum(len(right.rows) - lowest)
-    for chunk in row_chunks(int(ends[-1]), numbers_per_pair):
-        pair = np.arange(chunk.start, chunk.stop)
-        first = np.searchsorted(ends, pair, side="right")
-        yield first, len(right.rows) - (ends[first] - pair)
+    return measured_overlaps(connection.runner(width), states, method, connection.shots)
 
 
 def _connect(device: Any, shots: int | None, assume_local: bool, random_state: Any) -> Connection:

@@ -1,0 +1,119 @@
+"""Batches on `qtsne.qiskit`, as arrays of bindings with no tape in between."""
+
+import os
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from pl_qtsne.circuits.batch import Batch, Structure
+from pl_qtsne.circuits.light_cone import without_idle_gates
+from pl_qtsne.circuits.overlap_tests import Verdict
+from pl_qtsne.circuits.preparation import Preparation
+from pl_qtsne.circuits.readouts import Setting, settings_for
+from pl_qtsne.devices.qiskit_device import QiskitDevice
+from pl_qtsne.devices.runner import Runner
+from pl_qtsne.errors import InputError
+from pl_qtsne.hardware.config import Config
+from pl_qtsne.hardware.pipeline import Request
+from pl_qtsne.hardware.readings import PARITY
+from pl_qtsne.hardware.translation import Template, couplings_of
+from pl_qtsne.hardware.work import Executor
+
+
+def qiskit_runner(
+    source: str | os.PathLike[str] | Config | QiskitDevice,
+    rng: np.random.Generator,
+    executor: Executor | None = None,
+) -> "QiskitRunner":
+    """The runner for a config or a device. Without an `executor`, local shots come from `rng`."""
+    device = source if isinstance(source, QiskitDevice) else QiskitDevice(config=source, seed=rng)
+    return QiskitRunner(device.through(executor, rng), rng)
+
+
+class QiskitRunner(Runner):
+    """Hands all circuits of a call to the executor at once. One runner serves every width."""
+
+    device: QiskitDevice
+    prepares_by_gates = True
+
+    @property
+    def only_samples(self) -> bool:
+        return True
+
+    @property
+    def default_shots(self) -> int:
+        return self.device.shots.total_shots or self.device.config.shots
+
+    @property
+    def corrects_self_overlap(self) -> bool:
+        return self.device.config.mitigation.self_overlap
+
+    def layout(self, n_wires: int) -> list[int]:
+        """The physical qubit of each wire."""
+        return self.device.layout(n_wires)
+
+    def run(self, batch: Batch) -> np.ndarray:
+        words = batch.structure.words
+        values = np.empty((len(batch), len(words)))
+        if values.size:
+            structure, table, shots = _as_gates(batch)
+            settings = _templates(structure)
+            requests = [Request(template, table, shots) for _, template in settings]
+            readings = self.device.pipeline.read(requests)
+            for (setting, _), reading in zip(settings, readings, strict=True):
+                for k in setting.members:
+                    values[:, k] = reading.mean([((wire,), PARITY) for wire, _ in words[k]])
+        return values
+
+    def mean_verdict(self, batch: Batch, verdict: Verdict) -> np.ndarray:
+        return self.mean_verdicts([(batch, verdict)])[0]
+
+    def mean_verdicts(self, tests: Sequence[tuple[Batch, Verdict]]) -> list[np.ndarray]:
+        requests = []
+        for batch, verdict in tests:
+            (n_wires, gates, _), table, shots = _as_gates(batch)
+            barrier = verdict.barrier + len(gates) - len(batch.structure.gates)
+            template = Template(n_wires, gates, tuple(verdict.wires), couplings_of(gates), barrier)
+            requests.append(Request(template, table, shots, needs_all_bits=True))
+        return [
+            reading.mean([(group, np.array(verdict.values)) for group in verdict.groups])
+            for reading, (_, verdict) in zip(
+                self.device.pipeline.read(requests), tests, strict=True
+            )
+        ]
+
+    def _exact(self, batch: Batch) -> np.ndarray:
+        raise _needs_shots()
+
+    def _frequencies(self, batch: Batch, wires: list[int]) -> np.ndarray:
+        (n_wires, gates, _), table, shots = _as_gates(batch)
+        template = Template(n_wires, gates, tuple(wires), couplings_of(gates))
+        return self.device.pipeline.read([Request(template, table, shots)])[0].distribution(wires)
+
+
+def _needs_shots() -> InputError:
+    return InputError("shots must be a number on a Qiskit backend, but it is None.")
+
+
+def _as_gates(batch: Batch) -> tuple[Structure, np.ndarray, np.ndarray]:
+    """The structure, angles and shots of a batch, with gates in place of its amplitudes."""
+    if batch.shots is None:
+        raise _needs_shots()
+    structure, table = batch.structure, batch.table()
+    if batch.amplitudes is None:
+        return structure, table, batch.shots
+    start = Preparation.of_amplitudes(batch.amplitudes).as_gates()
+    whole = start.then(start._replace(gates=structure.gates, angles=table))
+    return structure._replace(gates=whole.gates), whole.angles, batch.shots
+
+
+@lru_cache(maxsize=64)
+def _templates(structure: Structure) -> list[tuple[Setting, Template]]:
+    """A circuit for each measurement setting, with only the gates that its words depend on."""
+    n_wires, couplings, found = structure.n_wires, couplings_of(structure.gates), []
+    for setting in settings_for(structure.words):
+        read = structure._replace(words=tuple(structure.words[k] for k in setting.members))
+        gates = without_idle_gates(read).gates + setting.rotations
+        found.append((setting, Template(n_wires, gates, tuple(setting.wires), couplings)))
+    return found

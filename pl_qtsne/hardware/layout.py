@@ -1,0 +1,84 @@
+"""Which physical qubits a circuit's wires go on."""
+
+import heapq
+from collections.abc import Sequence
+
+import networkx as nx
+
+from pl_qtsne.errors import InputError, TooLargeError
+from pl_qtsne.hardware.chip import Chip, loss
+
+# The default model's gates. They are fixed, so that all circuits of a run share one chain.
+GATES_PER_COUPLER = 6
+PULSES_PER_QUBIT = 36
+_BEAM = 4000  # holds every chain of up to 12 qubits on IBM's chips
+
+
+def qubit_loss(chip: Chip, qubit: int) -> float:
+    errors = chip.graph.nodes[qubit]
+    return loss(errors["readout"]) + PULSES_PER_QUBIT * loss(errors["pulse"])
+
+
+def coupler_loss(chip: Chip, first: int, second: int) -> float:
+    return GATES_PER_COUPLER * loss(chip.graph.edges[first, second]["error"])
+
+
+def best_chain(chip: Chip, n_wires: int) -> list[int]:
+    """The path of working qubits with the least Σ −ln(1 − error) over a model's gates.
+
+    A chip with no path that long gives joined qubits instead, on which the ansatz needs SWAPs.
+    """
+    graph, room = chip.working, len(largest_region(chip))
+    if n_wires > room:
+        raise TooLargeError(
+            f"The circuit has {n_wires} qubits, but {chip.name} has only {room} that work and are "
+            "joined. Use fewer qubits, or a larger backend."
+        )
+    own = {qubit: qubit_loss(chip, qubit) for qubit in graph}
+    steps = {a: [(b, own[b] + coupler_loss(chip, a, b)) for b in graph[a]] for a in graph}
+    beam: list[tuple[float, tuple[int, ...], int]] = [(own[q], (q,), 1 << q) for q in graph]
+    for _ in range(n_wires - 1):
+        longer = [
+            (total + step, (*path, qubit), used | 1 << qubit)
+            for total, path, used in beam
+            for qubit, step in steps[path[-1]]
+            if not used >> qubit & 1
+        ]
+        if not longer:
+            return _grown(chip, min(beam)[1], n_wires)
+        beam = heapq.nsmallest(_BEAM, longer)
+    path = min(beam)[1]
+    return list(min(path, path[::-1]))
+
+
+def largest_region(chip: Chip) -> list[int]:
+    """The most working qubits that working couplers join."""
+    return sorted(max(nx.connected_components(chip.working), key=len, default=()))
+
+
+def checked_layout(chip: Chip, qubits: Sequence[int], n_wires: int) -> list[int]:
+    """The first `n_wires` of a user's qubits, if they can be used."""
+    chosen = list(qubits[:n_wires])
+    if len(chosen) < n_wires:
+        raise InputError(f"layout must list {n_wires} qubits for this circuit, but it is {chosen}.")
+    if dead := [qubit for qubit in chosen if qubit not in chip.working]:
+        raise InputError(
+            f"layout must list working qubits, but {chip.name} lacks {dead}, or their error is "
+            f"above dead_error = {chip.dead_error:g}. Use layout = 'best'."
+        )
+    if not set(chosen) <= set(chip.region_around(chosen)):
+        raise InputError(f"No working couplers join the qubits {chosen} of {chip.name}.")
+    return chosen
+
+
+def _grown(chip: Chip, path: Sequence[int], n_wires: int) -> list[int]:
+    """A path with its best neighbours put in, each beside the qubit that it is coupled to."""
+    region = largest_region(chip)
+    chosen = list(path) if path[0] in region else region[:1]
+    while len(chosen) < n_wires:
+        _, inside, outside = min(
+            (qubit_loss(chip, b) + coupler_loss(chip, a, b), a, b)
+            for a, b in nx.edge_boundary(chip.working, chosen)
+        )
+        chosen.insert(chosen.index(inside) + 1, outside)
+    return chosen

@@ -1,0 +1,90 @@
+"""A local backend's noise, looked up gate by gate, so that idle qubits cost nothing."""
+
+from functools import lru_cache
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from qiskit.circuit import Delay
+from qiskit.providers import BackendV2
+from qiskit_aer import AerSimulator
+from qiskit_aer.noise import NoiseModel, QuantumError
+from qiskit_aer.noise.device import basic_device_gate_errors, readout_error_values
+
+
+class Noise:
+    """No noise at all."""
+
+    def gate(self, name: str, qubits: tuple[int, ...]) -> QuantumError | None:
+        """The channel that follows a gate."""
+        return None
+
+    def readout(self, qubit: int) -> np.ndarray:
+        """A[read, prepared]."""
+        return np.eye(2)
+
+
+class StoredNoise(Noise):
+    """What a fake backend's own `run` adds.
+
+    `AerSimulator.from_backend` differs from that: it makes the readout error symmetric.
+    """
+
+    def __init__(self, properties: Any) -> None:
+        self._qubits, self._flips = properties.qubits, readout_error_values(properties)
+        self._gates = {(gate.gate, tuple(gate.qubits)): gate for gate in properties.gates}
+        self._errors: dict[tuple[str, tuple[int, ...]], QuantumError | None] = {}
+
+    def gate(self, name: str, qubits: tuple[int, ...]) -> QuantumError | None:
+        key = name, qubits
+        if key in self._gates and key not in self._errors:
+            only_this = SimpleNamespace(gates=[self._gates[key]], qubits=self._qubits)
+            found = basic_device_gate_errors(only_this)
+            self._errors[key] = found[0][2] if found else None
+        return self._errors.get(key)
+
+    def readout(self, qubit: int) -> np.ndarray:
+        up, down = self._flips[qubit] or (0, 0)
+        return np.array([[1 - up, down], [up, 1 - down]])
+
+
+class ModelNoise(Noise):
+    """The noise model of a user's AerSimulator. Aer has no public way to look one error up."""
+
+    def __init__(self, model: NoiseModel) -> None:
+        self._model = model
+
+    @staticmethod
+    def can_read(model: NoiseModel) -> bool:
+        """Whether the model has only errors after gates, and readout errors of single qubits."""
+        return (
+            all(getattr(extra, "_ops", None) == (Delay,) for extra in model._custom_noise_passes)
+            and all(len(qubits) == 1 for qubits in model._local_readout_errors)
+            and "measure" not in {*model._local_quantum_errors, *model._default_quantum_errors}
+        )
+
+    def gate(self, name: str, qubits: tuple[int, ...]) -> QuantumError | None:
+        default = self._model._default_quantum_errors.get(name)
+        return self._model._local_quantum_errors.get(name, {}).get(qubits, default)
+
+    def readout(self, qubit: int) -> np.ndarray:
+        error = self._model._local_readout_errors.get((qubit,), self._model._default_readout_error)
+        return np.eye(2) if error is None else np.asarray(error.probabilities).T
+
+
+def noise_of(backend: BackendV2) -> Noise | None:
+    """The backend's noise, or None if only its own `run` knows it."""
+    if isinstance(backend, AerSimulator):
+        model = backend.options.noise_model
+        if model is None:
+            return Noise()
+        return ModelNoise(model) if ModelNoise.can_read(model) else None
+    if type(backend).__module__.startswith("qiskit_ibm_runtime.fake_provider."):
+        return _stored_noise(backend)
+    return None
+
+
+@lru_cache(maxsize=8)
+def _stored_noise(backend: Any) -> StoredNoise | None:
+    properties = backend.properties()
+    return None if properties is None else StoredNoise(properties)

@@ -1,0 +1,185 @@
+"""From a template to a circuit of a backend's own gates, on the run's layout."""
+
+import hashlib
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from qiskit import QuantumCircuit, QuantumRegister
+from qiskit.transpiler import generate_preset_pass_manager
+
+from pl_qtsne.errors import NoSignalError, TooLargeError
+from pl_qtsne.hardware.chip import Chip, calibration_of, loss
+from pl_qtsne.hardware.config import Config
+from pl_qtsne.hardware.layout import best_chain, checked_layout, largest_region
+from pl_qtsne.hardware.translation import Template, to_qiskit
+from pl_qtsne.hardware.work import Executor, Pub
+
+_SIMPLE_GATES = ("rx", "ry", "rz", "sx", "x", "h", "cx", "cz", "ecr", "u1", "u2", "u3")
+_ROOM_FOR_SAVINGS = 3  # a transpiler is not expected to cut a circuit's errors by more than this
+
+
+class Transpiled(NamedTuple):
+    """A circuit that the backend takes as it is."""
+
+    circuit: QuantumCircuit
+    slots: np.ndarray  # of `circuit.parameters`: the transpiler drops those that have no effect
+    layout: list[int]  # the qubit on which each wire starts
+    read: list[int]  # the qubit that is read into each bit
+
+    def pub(self, table: np.ndarray, shots: int) -> Pub:
+        """The circuit with a row of bindings for each row of angles."""
+        return Pub(self.circuit, np.ascontiguousarray(table[:, self.slots], dtype=float), shots)
+
+
+class Transpiler:
+    """Transpiles by the calibration that the run began with, so a resumed run sends the same."""
+
+    def __init__(self, config: Config, executor: Executor) -> None:
+        self._options, self._min_signal = config.transpilation, config.mitigation.min_signal
+        self._executor = executor
+        self._latest: dict[int, list[int]] = {}
+
+    @cached_property
+    def chip(self) -> Chip:
+        backend = self._executor.backend
+        calibration = self._executor.remember("errors", lambda: calibration_of(backend))
+        return Chip(backend.name, calibration, self._options.dead_error)
+
+    def layout(self, n_wires: int) -> list[int]:
+        """The qubits of the latest circuit of this width, or else the chain that one would get."""
+        return list(self._latest.get(n_wires) or self._chain(n_wires))
+
+    def __call__(self, template: Template, needs_all_bits: bool = False) -> Transpiled:
+        """Refuses a circuit that leaves no signal in any bit, or in all bits together."""
+        layout = self._chain(template.n_wires)
+        if not self.chip.errors:
+            return _described(self._for_any_qubits(to_qiskit(template)), layout)
+        self._refuse_early(template, needs_all_bits)
+        circuit = to_qiskit(template)
+        if self._options.layout == "best" and any(b - a > 1 for a, b in template.couplings):
+            name = hashlib.sha256(repr(template.couplings).encode()).hexdigest()[:12]
+            layout = self._executor.remember(
+                f"layout/{template.n_wires}/{name}", lambda: self._better_layout(circuit, layout)
+            )
+        placed = self._placed(circuit, layout)
+        found = _described(placed, layout)
+        share = signal(list(self._losses(placed)), found.read, needs_all_bits)
+        self._require_signal(share, template)
+        self._latest[template.n_wires] = layout
+        return found
+
+    def _chain(self, n_wires: int) -> list[int]:
+        def choose() -> list[int]:
+            wanted, chip = self._options.layout, self.chip
+            if not chip.errors:
+                return self._any_qubits(n_wires)
+            if wanted == "best":
+                return best_chain(chip, n_wires)
+            return checked_layout(chip, range(n_wires) if wanted == "trivial" else wanted, n_wires)
+
+        return self._executor.remember(f"layout/{n_wires}", choose)
+
+    def _any_qubits(self, n_wires: int) -> list[int]:
+        backend = self._executor.backend
+        if n_wires > (backend.num_qubits or n_wires):
+            raise TooLargeError(
+                f"The circuit has {n_wires} qubits, but {backend.name} has room for only "
+                f"{backend.num_qubits}. Use fewer qubits."
+            )
+        return list(range(n_wires))
+
+    def _for_any_qubits(self, circuit: QuantumCircuit) -> QuantumCircuit:
+        """A simulator with no couplers gets the gates as they were written."""
+        basis = [name for name in _SIMPLE_GATES if name in self._executor.backend.target]
+        passes = generate_preset_pass_manager(0, basis_gates=basis, seed_transpiler=1)
+        return self._widened(passes.run(circuit), range(circuit.num_qubits), circuit.num_qubits)
+
+    def _better_layout(self, circuit: QuantumCircuit, chain: list[int]) -> list[int]:
+        """For gates that leave the chain: Qiskit's choice of working qubits, if that is better."""
+        region = largest_region(self.chip)
+        chosen = self._passes(region).run(circuit).layout.initial_index_layout(filter_ancillas=True)
+
+        def total_loss(layout: list[int]) -> float:
+            return sum(value for _, value in self._losses(self._placed(circuit, layout)))
+
+        return min(chain, [region[k] for k in chosen], key=total_loss)
+
+    def _placed(self, circuit: QuantumCircuit, layout: list[int]) -> QuantumCircuit:
+        region = self.chip.region_around(layout)
+        routed = self._passes(region, [region.index(qubit) for qubit in layout]).run(circuit)
+        return self._widened(routed, region, self._executor.backend.num_qubits)
+
+    def _passes(self, region: list[int], layout: list[int] | None = None) -> Any:
+        return generate_preset_pass_manager(
+            self._options.optimization_level,
+            target=self.chip.target(region),
+            initial_layout=layout,
+            seed_transpiler=self._options.seed,
+        )
+
+    @staticmethod
+    def _widened(circuit: QuantumCircuit, region: Sequence[int], width: int) -> QuantumCircuit:
+        wide = QuantumCircuit(QuantumRegister(width, "q"), *circuit.cregs)
+        wide.compose(circuit, region[: circuit.num_qubits], inplace=True)
+        wide.global_phase = 0  # it can hold parameters that no gate has
+        return wide
+
+    def _losses(self, circuit: QuantumCircuit) -> Iterator[tuple[tuple[int, ...], float]]:
+        for step, qubits in steps_of(circuit):
+            yield qubits, loss(self.chip.errors.get((step.name, qubits), 0.0))
+
+    def _refuse_early(self, template: Template, needs_all_bits: bool) -> None:
+        """Spare the transpiler a circuit that would fail even on the chip's best coupler."""
+        best = min((error for *_, error in self.chip.working.edges(data="error")), default=0.0)
+        each = loss(best) / _ROOM_FOR_SAVINGS
+        losses = [(gate.wires, each) for gate in template.gates if len(gate.wires) > 1]
+        self._require_signal(signal(losses, template.measured, needs_all_bits), template)
+
+    def _require_signal(self, share: float, template: Template) -> None:
+        if share < self._min_signal:
+            count = sum(len(gate.wires) > 1 for gate in template.gates)
+            raise NoSignalError(
+                f"By the calibration of {self.chip.name}, a circuit of {template.n_wires} qubits "
+                f"with {count:,} entangling gates keeps at most {share:.1%} of its signal, and "
+                f"min_signal is {self._min_signal:g}, so it was not run. A state vector of n "
+                "qubits takes about 2^(n+1) such gates to prepare: give the states as shallow "
+                "circuits, or use fewer qubits or layers."
+            )
+
+
+def steps_of(circuit: QuantumCircuit) -> Iterator[tuple[Any, tuple[int, ...]]]:
+    """Each instruction but the barriers, with the numbers of its qubits."""
+    number: Callable[[Any], int] = {q: k for k, q in enumerate(circuit.qubits)}.__getitem__
+    for step in circuit.data:
+        if step.name != "barrier":
+            yield step, tuple(map(number, step.qubits))
+
+
+def bits_read(circuit: QuantumCircuit) -> list[int]:
+    """The qubit that is measured into each classical bit."""
+    steps = (pair for pair in steps_of(circuit) if pair[0].name == "measure")
+    read = {circuit.find_bit(step.clbits[0]).index: qubits[0] for step, qubits in steps}
+    return [read[bit] for bit in range(circuit.num_clbits)]
+
+
+def signal(
+    losses: Sequence[tuple[tuple[int, ...], float]], read: Sequence[int], needs_all_bits: bool
+) -> float:
+    """Π(1 − error) over the gates that can reach the best of the bits, or any of them."""
+    shares = []
+    for reached in [set(read)] if needs_all_bits else [{qubit} for qubit in read]:
+        total = 0.0
+        for qubits, value in reversed(losses):
+            if not reached.isdisjoint(qubits):
+                reached.update(qubits)
+                total += value
+        shares.append(math.exp(-total))
+    return max(shares)
+
+
+def _described(circuit: QuantumCircuit, layout: list[int]) -> Transpiled:
+    slots = np.array([parameter.index for parameter in circuit.parameters], dtype=int)
+    return Transpiled(circuit, slots, layout, bits_read(circuit))
