@@ -1,5 +1,6 @@
 """`StateCompressor`: a trained circuit from states of n qubits to states of m < n."""
 
+import copy
 from collections.abc import Sequence
 from itertools import product
 from typing import Any, Self
@@ -14,13 +15,17 @@ from sklearn.utils.validation import check_is_fitted
 from pl_qtsne.circuits.blocks import QuantumFunction
 from pl_qtsne.circuits.readouts import PAULIS, word_operator
 from pl_qtsne.errors import InputError, require_count, require_positive
+from pl_qtsne.hardware.ledger import RunDir
+from pl_qtsne.hardware.usage import Usage
 from pl_qtsne.nn.loss import divergence
 from pl_qtsne.nn.state_embedding import StateEmbedding
 from pl_qtsne.states.arrays import MixedStates, nearest_weights
 from pl_qtsne.states.base import States, require_states
+from pl_qtsne.training.checkpoints import Checkpoints
 from pl_qtsne.training.distance_input import checked_distances
 from pl_qtsne.training.fit import from_keywords
 from pl_qtsne.training.loop import Callback, Trainer
+from pl_qtsne.training.planned import Fit, read_out, venue_of
 from pl_qtsne.training.targets import Target
 
 MAX_KEPT_QUBITS = 6  # 4,095 Pauli words
@@ -57,6 +62,8 @@ class StateCompressor(TransformerMixin, BaseEstimator):
         device: str | Device = "qtsne.qubit",
         shots: int | None = None,
         assume_local: bool = False,
+        budget: float | None = None,
+        run_dir: RunDir = None,
         callbacks: Callback | Sequence[Callback] | None = None,
         verbose: bool | str = "auto",
         random_state: Any = None,
@@ -65,6 +72,18 @@ class StateCompressor(TransformerMixin, BaseEstimator):
 
     def fit(self, X: States, y: Any = None, *, distances: Any = None) -> Self:
         """Train the circuit. `y` is ignored, and `distances` replace the metric's."""
+        venue = venue_of(self)
+        trained, self.usage_ = self._checked_fit(X, distances).carry_out(venue)
+        self.module_, self.kept_wires_, self.history_, self.kl_divergence_ = trained
+        self._ledger = venue.ledger
+        return self
+
+    def plan(self, X: States, *, distances: Any = None) -> Usage:
+        """What `fit` would take, counted without running a circuit."""
+        venue = venue_of(copy.copy(self))
+        return venue.quote(self._checked_fit(X, distances).plan(venue))
+
+    def _checked_fit(self, X: States, distances: Any) -> Fit:
         states, settings = require_states(X), self.get_params(deep=False)
         n_kept = require_count("n_qubits", settings["n_qubits"], highest=MAX_KEPT_QUBITS)
         if n_kept >= states.n_qubits:
@@ -79,24 +98,29 @@ class StateCompressor(TransformerMixin, BaseEstimator):
         kept = np.arange(n_kept) + (states.n_qubits - n_kept) // 2
         words = _tomography(kept.tolist())
         shape = {"n_qubits": states.n_qubits, "n_components": len(words), "scale": 1.0}
-        layer = StateEmbedding.from_settings(
-            states.n_qubits, settings | shape | {"observables": words}
-        )
-        x, module = layer.prepare(states), _OnSphere(layer, scale)
-        affinities = target.affinities(states, distances, layer.connection)
-        history = trainer.train(module, x, affinities)
-        with torch.no_grad():
-            self.kl_divergence_ = divergence(module(x).numpy(), affinities.numpy())[0]
-        self.module_, self.kept_wires_, self.history_ = layer, kept, history
-        return self
+
+        def new_layer(chosen: dict[str, Any]) -> StateEmbedding:
+            keywords = chosen | shape | {"observables": words}
+            return StateEmbedding.from_settings(states.n_qubits, keywords)
+
+        def train(chosen: dict[str, Any]) -> tuple[StateEmbedding, np.ndarray, np.ndarray, float]:
+            layer = new_layer(chosen)
+            x, module = layer.prepare(states), _OnSphere(layer, scale)
+            affinities = target.affinities(states, distances, layer.connection)
+            saving = Checkpoints(layer.connection.venue, layer.rng)
+            history = from_keywords(Trainer, chosen).train(
+                module, x, affinities, checkpoints=saving
+            )
+            with torch.no_grad():
+                return layer, kept, history, divergence(module(x).numpy(), affinities.numpy())[0]
+
+        return Fit(settings, trainer.n_steps, states, distances, new_layer, train)
 
     def transform(self, X: States) -> States:
         """The compressed density matrices, by tomography of the kept qubits on the device."""
         check_is_fitted(self)
-        settings = self.get_params(deep=False)
-        layer = self.module_.on(settings["device"], settings["shots"], settings["assume_local"])
-        with torch.no_grad():
-            values = layer(X).numpy()
+        layer = self.module_.on(venue_of(self), self.get_params(deep=False)["shots"])
+        values = read_out(layer, require_states(X))
         matrices = np.column_stack([np.ones(len(values)), values])[..., None, None]
         for (
             _

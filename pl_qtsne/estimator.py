@@ -15,8 +15,11 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pl_qtsne.circuits.blocks import QuantumFunction
+from pl_qtsne.devices.venue import Venue
 from pl_qtsne.errors import InputError
 from pl_qtsne.files.model_file import read_model, write_model
+from pl_qtsne.hardware.ledger import Ledger, RunDir
+from pl_qtsne.hardware.usage import Usage
 from pl_qtsne.nn.affinity import with_finite_distances
 from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.nn.head import cannot_place_new_points
@@ -24,9 +27,10 @@ from pl_qtsne.nn.tensors import USE_STATES, require_finite
 from pl_qtsne.states.base import States, require_states
 from pl_qtsne.states.shadows import Shadows
 from pl_qtsne.training.distance_input import checked_distances, not_negative
-from pl_qtsne.training.fit import Data, fit_map, landscape_of
+from pl_qtsne.training.fit import Data, checked_fit, landscape_of
 from pl_qtsne.training.fitted import FittedMap
 from pl_qtsne.training.loop import Callback
+from pl_qtsne.training.planned import Fit, read_out, venue_of
 from pl_qtsne.training.trajectory import Landscape
 
 
@@ -63,16 +67,21 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         optimizer: "adam", or "sam" for sharpness-aware minimisation over Adam.
         learning_rate: The highest rate for the angles. "auto" is 0.08.
         max_iter: Training steps. "auto" is 600, or 300 for shadows.
-        device: A PennyLane device or its name.
+        device: A PennyLane device, its name, or the name or path of a hardware config.
         shots: Shots for each circuit. None is exact, except on a device that can only sample.
         train_shots: Train on exact values, but for a map that will be read with this many shots.
         assume_local: Allow a device that is not known to be a free, local simulator.
+        budget: The QPU seconds for everything done under `run_dir`, or else by this estimator. A
+            paid device gets nothing without one.
+        run_dir: A folder for the journal and checkpoints, from which the same call carries on.
         callbacks: A function of a `Step`, or a list of them. Returning True stops the training.
         verbose: Whether to show a progress bar. "auto" shows it after two seconds.
         random_state: A seed for the first weights and for shot noise.
 
     docs/api.md lists the attributes of a fitted model.
     """
+
+    _map: FittedMap
 
     def __init__(
         self,
@@ -97,10 +106,12 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         optimizer: str = "adam",
         learning_rate: float | str = "auto",
         max_iter: int | str = "auto",
-        device: str | Device = "qtsne.qubit",
+        device: str | os.PathLike[str] | Device = "qtsne.qubit",
         shots: int | None = None,
         train_shots: int | None = None,
         assume_local: bool = False,
+        budget: float | None = None,
+        run_dir: RunDir = None,
         callbacks: Callback | Sequence[Callback] | None = None,
         verbose: bool | str = "auto",
         random_state: Any = None,
@@ -129,6 +140,8 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         self.shots = shots
         self.train_shots = train_shots
         self.assume_local = assume_local
+        self.budget = budget
+        self.run_dir = run_dir
         self.callbacks = callbacks
         self.verbose = verbose
         self.random_state = random_state
@@ -144,13 +157,18 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
         `distances` are unsquared distances between the points of X, and replace the metric's.
         """
-        draft = copy.copy(self)
-        takes_distances = self.metric == "precomputed" and distances is None
-        data = draft._data(X, distances, takes_distances, reset=True)
-        draft._map = fit_map(data, self.get_params(deep=False))
+        venue, draft = venue_of(self), copy.copy(self)
+        fitted, usage = draft._checked_fit(X, distances).carry_out(venue)
+        draft._map, draft._ledger = fitted._replace(usage=usage), venue.ledger
         self.__dict__ = draft.__dict__
         self._warn_of_few_shots(X, self.module_)
         return self
+
+    def plan(self, X: Any, *, distances: Any = None) -> Usage:
+        """What `fit` would take, counted without running a circuit. No budget is needed."""
+        draft = copy.copy(self)
+        venue = venue_of(draft)
+        return venue.quote(draft._checked_fit(X, distances).plan(venue))
 
     def fit_transform(self, X: Any, y: Any = None, *, distances: Any = None) -> np.ndarray:
         """Train the map, and return the points of the training data."""
@@ -160,11 +178,10 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         """Place rows or states on the map, with the `device` and `shots` that are set now."""
         if self.module_.scale == "per_point":
             raise cannot_place_new_points()
-        module, scaler = self._module_on_device(), self._map.scaler
-        points = self._points(X, reset=False)
+        venue, scaler = venue_of(self), self._map.scaler
+        points, module = self._points(X, reset=False), self._module_on(venue)
         self._warn_of_few_shots(X, module)
-        with torch.no_grad():
-            return module(points if scaler is None else torch.from_numpy(scaler(points))).numpy()
+        return read_out(module, points if scaler is None else scaler(points))
 
     def loss_landscape(self, X: Any, *, distances: Any = None, resolution: int = 25) -> Landscape:
         """The KL divergence over the two principal directions of the training path (Eq. 15).
@@ -193,6 +210,7 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         settings, fitted, columns = read_model(path, encoding, ansatz)
         model = cls(**settings)
         model._map, model.n_features_in_ = fitted, fitted.module.n_features
+        model._ledger = Ledger()
         if columns is not None:
             model.feature_names_in_ = np.array(columns, dtype=object)
         return model
@@ -217,6 +235,16 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         return len(self.history_)
 
     @property
+    def usage_(self) -> Usage:
+        """What the fit used, as `plan` counts it. On a QPU the seconds are those billed."""
+        return self._fitted().usage
+
+    @property
+    def spent_(self) -> Usage:
+        """All that counts against `budget` on the current device, `transform` included."""
+        return venue_of(self).spent()
+
+    @property
     def shots_needed_(self) -> int:
         """The shots that read this map well, and the default on a device that only samples."""
         return self._fitted().shot_needs.shots
@@ -225,6 +253,11 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def wire_order_(self) -> np.ndarray:
         """`wire_order_[k]` is the column or the qubit on wire k."""
         return self.module_.wire_order.copy()
+
+    @property
+    def layout_(self) -> list[int] | None:
+        """The physical qubit of each wire, if the fit ran on a Qiskit backend."""
+        return self._fitted().layout
 
     @property
     def scale_(self) -> Any:
@@ -243,8 +276,8 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
         Called with no argument, it takes the centre of the training range, or |0…0⟩.
         """
-        module, scaler = self._module_on_device(), self._map.scaler
-        runner = module.connection.runner(module.n_qubits)
+        module, scaler = self._module_on(venue_of(self)), self._map.scaler
+        runner = module.connection.runner_of_qnodes(module.n_qubits)
 
         def circuit(x: Any = None if scaler is None else scaler.centre) -> Any:
             if scaler is not None:
@@ -277,8 +310,13 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         check_is_fitted(self)
         return self._map
 
-    def _module_on_device(self) -> Any:
-        return self.module_.on(self.device, self.shots, self.assume_local, self.shots_needed_)
+    def _module_on(self, venue: Venue) -> Any:
+        return self.module_.on(venue, self.shots, default_shots=self.shots_needed_)
+
+    def _checked_fit(self, X: Any, distances: Any) -> Fit:
+        takes_distances = self.metric == "precomputed" and distances is None
+        data = self._data(X, distances, takes_distances, reset=True)
+        return checked_fit(data, self.get_params(deep=False))
 
     def _warn_of_few_shots(self, X: Any, module: CircuitMap) -> None:
         self._map.shot_needs.warn_if_short(None if isinstance(X, Shadows) else module.shots)

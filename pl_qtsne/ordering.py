@@ -1,5 +1,7 @@
 """`seriate`: an order for the columns of samples, the qubits of states or the sites of a matrix."""
 
+import os
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,6 +25,8 @@ def seriate(
     device: "str | Device" = "qtsne.qubit",
     shots: int | None = None,
     assume_local: bool = False,
+    budget: float | None = None,
+    run_dir: str | os.PathLike[str] | None = None,
     random_state: Any = 0,
 ) -> Seriation:
     """The order that minimises Σ_{i<j} W[i, j] · (position_i − position_j)².
@@ -38,6 +42,8 @@ def seriate(
         device: Where states given as circuits are measured.
         shots: Shots for each of those circuits. None is exact, unless the device only samples.
         assume_local: Allow a device that is not known to be a free, local simulator.
+        budget: The QPU seconds that may be spent. A paid device gets nothing without one.
+        run_dir: The folder for a paid device's jobs. The budget covers all that is done under it.
         random_state: A seed for the redraws and for shot noise.
     """
     if (data is None) == (similarity is None):
@@ -53,11 +59,13 @@ def seriate(
         return seriate_samples(data, discrete=discrete, **options)
 
     # Only states need PennyLane and torch, which take seconds to import.
-    from pl_qtsne.devices.connection import Connection
+    from pl_qtsne.devices.venue import Venue
+    from pl_qtsne.measure.budgeted import measured
     from pl_qtsne.measure.information import qubit_information
 
     seriate_similarity(np.zeros((1, 1)), **options)  # refuses bad options before any circuit runs
     rng = own_generator(random_state)
-    found = qubit_information(data, Connection(device, shots, assume_local, rng))
+    venue = Venue(device, assume_local, budget, run_dir)
+    found = measured("seriate", partial(qubit_information, data), data, None, venue, shots, rng)
     noise = np.mean([found.noise(rng) for _ in range(8)], axis=0) if found.noise else 0.0
     return seriate_similarity(found.similarity, redraw=found.redraw, noise=noise, **options)

@@ -21,3 +21,8 @@ def generator(random_state: Any) -> np.random.Generator:
 def own_generator(random_state: Any) -> np.random.Generator:
     """A generator that can be kept and spawned from, without sharing state with the user's."""
     return np.random.default_rng(generator(random_state).integers(2**63, size=2))
+
+
+def seed_identity(random_state: Any) -> Any:
+    """What tells one `random_state` from another, without drawing from it."""
+    return None if random_state is None else generator(random_state).bit_generator.state

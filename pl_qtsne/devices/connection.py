@@ -1,13 +1,14 @@
 """A user's choice of device and shots, for circuits whose width is not yet known."""
 
+from typing import Any
+
 import numpy as np
-from pennylane.devices import Device
 
 from pl_qtsne.devices.native import NativeRunner
 from pl_qtsne.devices.qubit import NAME
 from pl_qtsne.devices.runner import Runner
-from pl_qtsne.devices.selection import runner_for
-from pl_qtsne.errors import require_count, require_flag
+from pl_qtsne.devices.venue import Venue
+from pl_qtsne.errors import require_count
 
 DEFAULT_SHOTS = 1024
 MAX_SHOTS = 10**9
@@ -17,13 +18,14 @@ class Connection:
     """Makes a runner for each width. A device that only samples gets `default_shots`.
 
     Args:
+        device: A `Venue`, or what a user may pass as a device, which then has no budget.
         n_wires: The width for which the device is checked at once.
         prefer_exact: Whether "qiskit.aer" without shots means Aer's state-vector backend.
     """
 
     def __init__(
         self,
-        device: str | Device = NAME,
+        device: Any = NAME,
         shots: int | None = None,
         assume_local: bool = False,
         rng: np.random.Generator | None = None,
@@ -33,13 +35,13 @@ class Connection:
         prefer_exact: bool = False,
     ) -> None:
         self.shots = require_shots("shots", shots)
-        self._device, self._rng = device, rng or np.random.default_rng(0)
-        self._options = (require_flag("assume_local", assume_local), prefer_exact and not shots)
+        self.venue = device if isinstance(device, Venue) else Venue(device, assume_local)
+        self._rng, self._prefer_exact = rng or np.random.default_rng(0), prefer_exact and not shots
         self._runners: dict[int, Runner] = {}
         runner = self.runner(n_wires)
         if self.shots is None and runner.only_samples:
-            self.shots = runner.device.shots.total_shots or default_shots
-        self.is_native = isinstance(runner, NativeRunner)
+            self.shots = runner.default_shots or default_shots
+        self.is_native = isinstance(getattr(runner, "inner", None), NativeRunner)
 
     @property
     def simulates_exactly(self) -> bool:
@@ -47,9 +49,19 @@ class Connection:
         return self.is_native and self.shots is None
 
     def runner(self, n_wires: int) -> Runner:
-        if n_wires not in self._runners:
-            self._runners[n_wires] = runner_for(self._device, n_wires, self._rng, *self._options)
-        return self._runners[n_wires]
+        width = 0 if self.venue.choice.is_qiskit else n_wires  # there, one serves every width
+        if width not in self._runners:
+            self._runners[width] = self.venue.runner(n_wires, self._rng, self._prefer_exact)
+        return self._runners[width]
+
+    def runner_of_qnodes(self, n_wires: int) -> Runner:
+        """A runner whose device may be handed to the user."""
+        self.venue.require_metered_qnodes()
+        return self.runner(n_wires)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without runners that may hold IBM's client, and so the token."""
+        return vars(self) | ({"_runners": {}} if self.venue.choice.is_qiskit else {})
 
 
 def require_shots(name: str, value: int | None) -> int | None:

@@ -11,8 +11,11 @@ from pl_qtsne.devices.simulator.simulation import Simulation
 class NativeRunner(Runner):
     """Adjoint gradients for exact values, and one multinomial draw for a row's shots."""
 
+    def has_own_gradient(self, batch: Batch) -> bool:
+        return batch.shots is None
+
     def run_with_pullback(self, batch: Batch) -> tuple[np.ndarray, Pullback]:
-        if batch.shots is not None:
+        if not self.has_own_gradient(batch):
             return super().run_with_pullback(batch)
         simulation = Simulation(batch, differentiable=True)
         return simulation.values.copy(), lambda cotangents, _: simulation.gradient(cotangents)[:2]

@@ -74,6 +74,10 @@ class Runner(ABC):
                 values[rows, setting.members] = setting.averages(frequencies, words)
         return values
 
+    def has_own_gradient(self, batch: Batch) -> bool:
+        """Whether the gradient of this batch takes no shifted rows."""
+        return False
+
     def run_with_pullback(self, batch: Batch) -> tuple[np.ndarray, Pullback]:
         """`run`, and a function for its gradient. Parameter-shift serves any device."""
         return self.run(batch), partial(shift_gradient, self.run, batch)

@@ -36,9 +36,12 @@ class StockRunner(Runner):
         gives_states = getattr(target, "_is_state_backend", False)
         return super().only_samples or (is_from_qiskit(target) and not gives_states)
 
-    def run_with_pullback(self, batch: Batch) -> tuple[np.ndarray, Pullback]:
+    def has_own_gradient(self, batch: Batch) -> bool:
         adjoint = qp.devices.ExecutionConfig(gradient_method="adjoint")
-        if batch.shots is not None or not self.device.supports_derivatives(adjoint):
+        return batch.shots is None and self.device.supports_derivatives(adjoint)
+
+    def run_with_pullback(self, batch: Batch) -> tuple[np.ndarray, Pullback]:
+        if not self.has_own_gradient(batch):
             return super().run_with_pullback(batch)
         return self.run(batch), partial(self._gradient, batch)
 

@@ -19,6 +19,8 @@ from pl_qtsne.files.stored_blocks import (
     restore_block,
     store_block,
 )
+from pl_qtsne.hardware.config import load_config, shipped_configs
+from pl_qtsne.hardware.usage import Usage
 from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.nn.embedding import QuantumEmbedding
 from pl_qtsne.nn.scaling import ColumnScaler
@@ -79,6 +81,8 @@ class _Header(Record):
     ansatz: BlockRecord
     kl_divergence: float
     shot_needs: ShotNeeds
+    usage: Usage = Usage()
+    layout: list[int] | None = None
 
 
 def write_model(
@@ -113,6 +117,8 @@ def write_model(
         columns=columns,
         kl_divergence=fitted.kl_divergence,
         shot_needs=fitted.shot_needs,
+        usage=fitted.usage,
+        layout=fitted.layout,
         **blocks,
     )
     write_archive(path, KIND, VERSION, header.model_dump(), arrays)
@@ -153,6 +159,8 @@ def read_model(
             arrays["history"],
             header.shot_needs,
             Plane(**plane) if plane else None,
+            header.usage,
+            header.layout,
         )
     return settings, fitted, header.columns
 
@@ -198,8 +206,11 @@ def _require_consistent(
 
 
 def _local_name(device: Any) -> str:
-    """Only the name of a local simulator is kept. A device instance cannot be stored."""
-    return device if isinstance(device, str) and device in LOCAL_DEVICES else NAME
+    """Only the name of a local simulator is kept. An instance or a user's config is not."""
+    if not isinstance(device, str):
+        return NAME
+    is_local_config = device in shipped_configs() and load_config(device).is_local
+    return device if device in LOCAL_DEVICES or is_local_config else NAME
 
 
 def _part(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:

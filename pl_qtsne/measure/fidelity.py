@@ -1,5 +1,7 @@
 """Fidelities between all pairs of states: exact, or measured by a swap, Bell or inversion test."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,10 @@ from pl_qtsne.circuits.overlap_tests import METHODS, n_wires_of_test, overlap_ci
 from pl_qtsne.cpu.memory import require_memory
 from pl_qtsne.devices.connection import Connection
 from pl_qtsne.devices.qubit import NAME
+from pl_qtsne.devices.venue import Venue
 from pl_qtsne.errors import InputError, require_choice
+from pl_qtsne.hardware.ledger import RunDir
+from pl_qtsne.measure.budgeted import measured
 from pl_qtsne.measure.exact_overlaps import exact_overlaps, uhlmann_fidelities
 from pl_qtsne.measure.pair_tests import measured_overlaps
 from pl_qtsne.seeds import own_generator
@@ -28,6 +33,8 @@ def fidelity_matrix(
     shots: int | None = None,
     *,
     assume_local: bool = False,
+    budget: float | None = None,
+    run_dir: RunDir = None,
     random_state: Any = None,
 ) -> np.ndarray:
     """F[i, j] = |⟨ψ_i|ψ_j⟩|², or Uhlmann's fidelity of mixed states, clipped to [0, 1].
@@ -39,10 +46,12 @@ def fidelity_matrix(
         device: A PennyLane device, its name, or the name or path of a hardware config.
         shots: Shots for each pair. None is exact, except on a device that can only sample.
         assume_local: Allow a device that is not known to be a free, local simulator.
+        budget: The QPU seconds that may be spent. A paid device gets nothing without one.
+        run_dir: The folder for a paid device's jobs. The budget covers all that is done under it.
         random_state: A seed for shot noise.
     """
-    connection = _connect(device, shots, assume_local, random_state)
-    values = fidelities(require_states(states), method, connection)
+    venue = Venue(device, assume_local, budget, run_dir)
+    values = _on_device(fidelities, states, method, venue, shots, random_state)
     return values.clip(0, 1, out=values)
 
 
@@ -53,24 +62,33 @@ def overlap_matrix(
     shots: int | None = None,
     *,
     assume_local: bool = False,
+    budget: float | None = None,
+    run_dir: RunDir = None,
     random_state: Any = None,
 ) -> np.ndarray:
     """Tr(ρ_i ρ_j), with the purities on the diagonal. The keywords are `fidelity_matrix`'s.
 
     It is the fidelity only for pure states. Estimates are not clipped, so they have no bias.
     """
-    connection = _connect(device, shots, assume_local, random_state)
-    return overlaps(require_states(states), method, connection)
+    venue = Venue(device, assume_local, budget, run_dir)
+    return _on_device(overlaps, states, method, venue, shots, random_state)
 
 
 def overlap_qnode(
-    states: States, method: str = "swap", device: str | Device = NAME, shots: int | None = None
+    states: States,
+    method: str = "swap",
+    device: str | Device = NAME,
+    shots: int | None = None,
+    *,
+    budget: float | None = None,
+    run_dir: RunDir = None,
 ) -> qp.QNode:
     """A test as a QNode: `qnode(i, j)` is Tr(ρ_i ρ_j), and `qp.draw(qnode)(i, j)` its circuit."""
     _require_test(require_states(states), require_choice("method", method, METHODS))
-    connection = _connect(device, shots, False, None)
+    venue = Venue(device, budget=budget, run_dir=run_dir)
+    connection = Connection(venue, shots, rng=own_generator(None), prefer_exact=True)
     width = n_wires_of_test(method, states.preparations()[0].n_wires)
-    runner = connection.runner(width)
+    runner = connection.runner_of_qnodes(width)
 
     def circuit(i: int, j: int) -> Any:
         with qp.QueuingManager.stop_recording():
@@ -109,8 +127,16 @@ def overlaps(states: States, method: str, connection: Connection) -> np.ndarray:
     return measured_overlaps(connection.runner(width), states, method, connection.shots)
 
 
-def _connect(device: Any, shots: int | None, assume_local: bool, random_state: Any) -> Connection:
-    return Connection(device, shots, assume_local, own_generator(random_state), prefer_exact=True)
+def _on_device(
+    compare: Callable[[States, str, Connection], np.ndarray],
+    states: States,
+    method: str,
+    venue: Venue,
+    shots: int | None,
+    random_state: Any,
+) -> np.ndarray:
+    measure, rng = partial(compare, require_states(states), method), own_generator(random_state)
+    return measured("overlaps", measure, states, method, venue, shots, rng, prefer_exact=True)
 
 
 def _require_test(states: States, method: str) -> None:

@@ -9,14 +9,15 @@ from typing import Any, Self
 import numpy as np
 import pennylane as qp
 import torch
-from pennylane.devices import Device
 from pennylane.operation import Operator
 
-from pl_qtsne.circuits.layered import AnsatzCircuit
+from pl_qtsne.circuits.layered import Angles, AnsatzCircuit
 from pl_qtsne.circuits.readouts import Readouts, Word
 from pl_qtsne.cpu.linear import linear
 from pl_qtsne.devices.connection import DEFAULT_SHOTS, Connection, require_shots
+from pl_qtsne.devices.venue import Venue
 from pl_qtsne.errors import InputError, require_choice, require_count
+from pl_qtsne.hardware.ledger import RunDir
 from pl_qtsne.nn.head import HiddenLayer, TrainedScale, require_scale
 from pl_qtsne.nn.shot_noise import ShotVariance
 from pl_qtsne.seeds import own_generator
@@ -47,10 +48,12 @@ class CircuitMap(torch.nn.Module):
         scale: float | str | None = None,
         head: str = "auto",
         n_points: int | None = None,
-        device: str | Device = "qtsne.qubit",
+        device: Any = "qtsne.qubit",
         shots: int | None = None,
         train_shots: int | None = None,
         assume_local: bool = False,
+        budget: float | None = None,
+        run_dir: RunDir = None,
         random_state: Any = None,
     ) -> None:
         super().__init__()
@@ -67,6 +70,8 @@ class CircuitMap(torch.nn.Module):
         CircuitMap.reorder(self, self.wire_order if wire_order is None else wire_order)
         # Separate streams, so that a seed starts from the same weights on every device.
         self._weight_rng, self.rng = own_generator(random_state).spawn(2)
+        if not isinstance(device, Venue):
+            device = Venue(device, assume_local, budget, run_dir)
         self._connect(device, shots, assume_local, self.train_shots or DEFAULT_SHOTS)
         n_readouts = len(self.readouts.offsets)
         self.hidden = HiddenLayer(n_readouts, self._weight_rng) if self._has_network else None
@@ -105,7 +110,7 @@ class CircuitMap(torch.nn.Module):
 
     def on(
         self,
-        device: str | Device,
+        device: Any,
         shots: int | None = None,
         assume_local: bool = False,
         default_shots: int = DEFAULT_SHOTS,
@@ -122,6 +127,10 @@ class CircuitMap(torch.nn.Module):
         if self._follows_sites:
             self.readouts = by_site.on_wires(np.argsort(self._sites()).tolist())
             self.__dict__.pop("_shot_variance", None)
+
+    def sample_circuits(self, points: Any) -> list[Angles]:
+        """The gates and angles for a few of the points. Nothing is run."""
+        raise NotImplementedError
 
     def _measure(self, x: Any, words: tuple[Word, ...]) -> torch.Tensor:
         raise NotImplementedError

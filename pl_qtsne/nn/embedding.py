@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from pl_qtsne.circuits.blocks import QuantumFunction
-from pl_qtsne.circuits.layered import LayeredCircuit
+from pl_qtsne.circuits.layered import Angles, LayeredCircuit
 from pl_qtsne.circuits.library import paper_layer, ry_encoding
 from pl_qtsne.circuits.readouts import Word
 from pl_qtsne.errors import CircuitError, InputError, require_flag
@@ -17,6 +17,7 @@ from pl_qtsne.nn.inputs import InputLayer
 from pl_qtsne.nn.tensors import as_matrix, require_finite
 
 _MAX_AUTO_QUBITS = 8
+_SAMPLED_ROWS = 32
 
 
 class QuantumEmbedding(CircuitMap):
@@ -77,6 +78,10 @@ class QuantumEmbedding(CircuitMap):
             raise InputError(f"x must have {self.n_features} columns, but it has {rows.shape[1]}.")
         require_finite("x", rows.detach().numpy())
         return rows
+
+    def sample_circuits(self, points: Any) -> list[Angles]:
+        inputs = self.inputs(self.checked(points[:: -(-len(points) // _SAMPLED_ROWS)]))
+        return self.circuit.angles(inputs, self.weights.double(), self.readouts.words)
 
     def _measure(self, x: Any, words: tuple[Word, ...]) -> torch.Tensor:
         batches = self.circuit.angles(self.inputs(self.checked(x)), self.weights.double(), words)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from pl_qtsne.circuits.blocks import QuantumFunction
-from pl_qtsne.circuits.layered import AnsatzCircuit
+from pl_qtsne.circuits.layered import Angles, AnsatzCircuit
 from pl_qtsne.circuits.library import paper_layer
 from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.circuits.readouts import Word
@@ -125,6 +125,10 @@ class StateEmbedding(CircuitMap):
         values, variances = prepared.read(self.circuit, self.weights, self.readouts.words)
         by_word = variances[..., None] * self._slopes(values) ** 2
         return self._through_head(values), by_word.sum(dim=1) * prepared.n_shots
+
+    def sample_circuits(self, points: Any) -> list[Angles]:
+        no_gates = Preparation(np.arange(1), self.n_qubits, (), np.zeros((1, 0)))
+        return self.circuit.after([no_gates], self.weights.double(), self.readouts.words)
 
     def _measure(self, x: DeviceInput, words: tuple[Word, ...]) -> torch.Tensor:
         batches = self.circuit.after(x.parts, self.weights.double(), words)

@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 from dataclasses import fields
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,13 +14,15 @@ from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.nn.embedding import QuantumEmbedding
 from pl_qtsne.nn.loss import divergence
 from pl_qtsne.nn.scaling import ColumnScaler
-from pl_qtsne.nn.shadow_input import settings_for_shadows
-from pl_qtsne.nn.state_embedding import StateEmbedding
+from pl_qtsne.nn.shadow_input import ShadowInput, settings_for_shadows
+from pl_qtsne.nn.state_embedding import DeviceInput, StateEmbedding
 from pl_qtsne.states.base import States
 from pl_qtsne.states.shadows import Shadows
+from pl_qtsne.training.checkpoints import Checkpoints
 from pl_qtsne.training.fitted import FittedMap
 from pl_qtsne.training.loop import Trainer
 from pl_qtsne.training.mixing import regularised_mixing
+from pl_qtsne.training.planned import Fit
 from pl_qtsne.training.shot_needs import ShotNeeds
 from pl_qtsne.training.targets import Target
 from pl_qtsne.training.trajectory import Landscape, Trajectory, landscape
@@ -44,7 +47,7 @@ def from_keywords(kind: Any, settings: dict[str, Any]) -> Any:
     )
 
 
-def fit_map(data: Data, settings: dict[str, Any]) -> FittedMap:
+def checked_fit(data: Data, settings: dict[str, Any]) -> Fit:
     """Every setting is checked before a circuit runs or the affinities take their memory."""
     require_count("n_components", settings["n_components"], highest=3)
     if isinstance(data.points, Shadows) and settings["max_iter"] == "auto":
@@ -56,14 +59,27 @@ def fit_map(data: Data, settings: dict[str, Any]) -> FittedMap:
         each_column = require_flag("scale_columns", settings["scale_columns"])
         scaler = ColumnScaler.of(points, each_column and not data.are_distances)
         points = scaler(points)
-    module = _ordered_module(points, data, settings)
+    new_module, train = partial(_new_module, points, data), partial(_fit_map, points, scaler, data)
+    return Fit(settings, trainer.n_steps, points, data.distances, new_module, train)
+
+
+def _fit_map(
+    points: np.ndarray | States, scaler: ColumnScaler | None, data: Data, settings: dict[str, Any]
+) -> FittedMap:
+    target, trainer = from_keywords(Target, settings), from_keywords(Trainer, settings)
+    module = _new_module(points, data, settings)
+    if not data.are_distances and (method := seriation_method(settings, module)):
+        module.reorder(seriated(points, method, module.connection))
     x = _input_of(module, points)
     affinities = target.affinities(points, data.distances, module.connection)
 
     trajectory = Trajectory(module)
+    checkpoints = Checkpoints(module.connection.venue, module.rng, trajectory)
+    if checkpoints.exists and isinstance(points, Shadows):
+        module.train()(x)  # their denoising is worked out once, from the first weights
     inputs = module.inputs if isinstance(module, QuantumEmbedding) else None
     with regularised_mixing(inputs, x) if inputs else nullcontext():
-        history = trainer.train(module, x, affinities, trajectory)
+        history = trainer.train(module, x, affinities, trajectory, checkpoints=checkpoints)
     if inputs:
         inputs.limit_to(x)
     with torch.no_grad():
@@ -71,7 +87,10 @@ def fit_map(data: Data, settings: dict[str, Any]) -> FittedMap:
     kl = divergence(y, affinities.numpy())[0]
     trained_for = module.shots or module.train_shots
     needs = ShotNeeds.estimate(y, variance, affinities.numpy(), kl, trained_for, module.rng)
-    return FittedMap(module, scaler, data.are_distances, y, kl, history, needs, trajectory.plane())
+    fitted = FittedMap(
+        module, scaler, data.are_distances, y, kl, history, needs, trajectory.plane()
+    )
+    return fitted._replace(layout=_layout(module, x))
 
 
 def landscape_of(
@@ -92,9 +111,7 @@ def landscape_of(
     return landscape(module, _input_of(module, points), affinities, fitted.plane, resolution)
 
 
-def _ordered_module(
-    points: np.ndarray | States, data: Data, settings: dict[str, Any]
-) -> CircuitMap:
+def _new_module(points: np.ndarray | States, data: Data, settings: dict[str, Any]) -> CircuitMap:
     chosen = settings | {
         "wire_order": given_order(settings["seriation"], data.columns),
         "n_points": len(points),
@@ -108,10 +125,15 @@ def _ordered_module(
         if isinstance(points, States)
         else (QuantumEmbedding, points.shape[1])
     )
-    module = kind.from_settings(n_sites, chosen)
-    if not data.are_distances and (method := seriation_method(settings, module)):
-        module.reorder(seriated(points, method, module.connection))
-    return module
+    return kind.from_settings(n_sites, chosen)
+
+
+def _layout(module: CircuitMap, x: Any) -> list[int] | None:
+    if not module.connection.venue.choice.is_qiskit or isinstance(x, ShadowInput):
+        return None
+    width = x.parts[0].n_wires if isinstance(x, DeviceInput) else module.n_qubits
+    device: Any = module.connection.runner(width).device
+    return list(device.layout(width))
 
 
 def _input_of(module: CircuitMap, points: np.ndarray | States) -> Any:

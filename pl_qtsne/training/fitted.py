@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pl_qtsne.hardware.usage import Usage
 from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.nn.scaling import ColumnScaler
 from pl_qtsne.training.shot_needs import ShotNeeds
@@ -21,3 +22,5 @@ class FittedMap(NamedTuple):
     history: np.ndarray
     shot_needs: ShotNeeds
     plane: Plane | None
+    usage: Usage = Usage()
+    layout: list[int] | None = None  # the physical qubit of each wire, on a Qiskit backend

@@ -9,6 +9,7 @@ import torch
 
 from pl_qtsne.errors import CircuitError, InputError, require_count, require_positive
 from pl_qtsne.nn.loss import KLLoss
+from pl_qtsne.training.checkpoints import Checkpoints
 from pl_qtsne.training.optimizers import optimizer_named
 from pl_qtsne.training.progress import progress_bar
 
@@ -45,13 +46,20 @@ class Trainer:
         self._make_optimizer = optimizer_named(self.optimizer)
         rate, steps, callbacks = self.learning_rate, self.max_iter, self.callbacks
         self._rate = require_positive("learning_rate", _DEFAULT_RATE if rate == "auto" else rate)
-        self._steps = require_count("max_iter", _DEFAULT_STEPS if steps == "auto" else steps, 0)
+        self.n_steps = require_count("max_iter", _DEFAULT_STEPS if steps == "auto" else steps, 0)
         self._callbacks = [callbacks] if callable(callbacks) else callbacks or []
         if not (isinstance(self._callbacks, Sequence) and all(map(callable, self._callbacks))):
             raise InputError(f"callbacks must be a function or a list of them, not {callbacks!r}.")
 
     @torch.enable_grad()
-    def train(self, module: torch.nn.Module, x: Any, p: torch.Tensor, *own: Callback) -> np.ndarray:
+    def train(
+        self,
+        module: torch.nn.Module,
+        x: Any,
+        p: torch.Tensor,
+        *own: Callback,
+        checkpoints: Checkpoints | None = None,
+    ) -> np.ndarray:
         """Train `module` in place on the affinities `p`, and return the KL before each step."""
         loss = KLLoss()
         groups = [
@@ -67,15 +75,18 @@ class Trainer:
             y = module(x)
             return y, loss(y, p)
 
-        history = []
+        history, stopped = checkpoints.restore(module, optimizer) if checkpoints else [], False
         module.train()
-        with progress_bar(self._steps, self.verbose) as report:
-            for iteration in range(self._steps):
+        with progress_bar(self.n_steps, self.verbose, len(history)) as report:
+            for iteration in range(len(history), self.n_steps):
+                if checkpoints:
+                    checkpoints.before_step(module, optimizer, history)
                 y, kl = evaluate()
                 history.append(kl.item())
                 step = Step(iteration, history[-1], y.detach().numpy().copy(), module)
                 verdicts = [callback(step) for callback in (*own, *self._callbacks)]
                 if any(isinstance(stop, bool | np.bool_) and stop for stop in verdicts):
+                    stopped = True
                     break
                 kl.backward()
                 _require_finite_gradients(module, iteration)
@@ -83,12 +94,14 @@ class Trainer:
                     group["lr"] = peak * self._rate_factor(iteration)
                 optimizer.step(lambda: evaluate()[1].backward())
                 report(history[-1])
+        if checkpoints:
+            checkpoints.after_steps(module, optimizer, history, stopped)
         module.eval()
         return np.array(history)
 
     def _rate_factor(self, iteration: int) -> float:
-        rising = (iteration + 1) / (_WARM_UP * self._steps)
-        return min(1.0, rising, (self._steps - iteration) / (_COOL_DOWN * self._steps))
+        rising = (iteration + 1) / (_WARM_UP * self.n_steps)
+        return min(1.0, rising, (self.n_steps - iteration) / (_COOL_DOWN * self.n_steps))
 
 
 def _require_finite_gradients(module: torch.nn.Module, iteration: int) -> None:

@@ -24,20 +24,50 @@ class Adam:
 
     def __init__(self, groups: Groups) -> None:
         self.param_groups = groups
-        self._moments = {p: np.zeros((2, *p.shape)) for group in groups for p in group["params"]}
-        self._steps = 0
+        self.moments = {p: np.zeros((2, *p.shape)) for group in groups for p in group["params"]}
+        self.n_steps = 0
 
     def step(self, closure: Callable[[], object]) -> None:
         """Move along the gradients that the parameters hold. Only SAM calls `closure`."""
-        self._steps += 1
-        mean_bias, square_bias = (1 - beta**self._steps for beta in _BETAS)
+        self.n_steps += 1
+        mean_bias, square_bias = (1 - beta**self.n_steps for beta in _BETAS)
         for group in self.param_groups:
             for parameter in (p for p in group["params"] if p.grad is not None):
-                (mean, square), slope = self._moments[parameter], parameter.grad.numpy()
+                (mean, square), slope = self.moments[parameter], parameter.grad.numpy()
                 mean += (1 - _BETAS[0]) * (slope - mean)
                 square += (1 - _BETAS[1]) * (slope**2 - square)
                 change = mean / mean_bias / (np.sqrt(square / square_bias) + 1e-8)
                 parameter.detach().numpy()[...] -= group["lr"] * change
+
+
+def moments_of(optimizer: Any) -> dict[str, np.ndarray]:
+    """The running mean and mean square of each parameter's gradient, by its position."""
+    numbered = list(enumerate(_parameters(optimizer)))
+    if isinstance(optimizer, Adam):
+        return {str(k): optimizer.moments[p] for k, p in numbered}
+    kept = optimizer.base_optimizer.state
+    return {
+        str(k): np.stack([kept[p]["exp_avg"], kept[p]["exp_avg_sq"]])
+        for k, p in numbered
+        if kept.get(p)
+    }
+
+
+def restore_moments(optimizer: Any, moments: dict[str, np.ndarray], n_steps: int) -> None:
+    """Make a new optimiser go on as the one that `moments_of` was given after `n_steps`."""
+    parameters = _parameters(optimizer)
+    for position, values in moments.items():
+        parameter = parameters[int(position)]
+        if isinstance(optimizer, Adam):
+            optimizer.moments[parameter][...], optimizer.n_steps = values, n_steps
+        else:
+            mean, square = map(torch.tensor, values)
+            state = {"step": torch.tensor(float(n_steps)), "exp_avg": mean, "exp_avg_sq": square}
+            optimizer.base_optimizer.state[parameter] = state
+
+
+def _parameters(optimizer: Any) -> list[torch.Tensor]:
+    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
 
 
 def _sam(groups: Groups) -> Any:

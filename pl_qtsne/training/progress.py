@@ -11,7 +11,9 @@ _PATIENCE_SECONDS = 2.0
 
 
 @contextmanager
-def progress_bar(n_steps: int, verbose: bool | str) -> Iterator[Callable[[float], None]]:
+def progress_bar(
+    n_steps: int, verbose: bool | str, n_done: int = 0
+) -> Iterator[Callable[[float], None]]:
     """Yield a function to call with each step's KL. True shows the bar at once, False never."""
     bar = Progress(
         *Progress.get_default_columns(),
@@ -19,7 +21,7 @@ def progress_bar(n_steps: int, verbose: bool | str) -> Iterator[Callable[[float]
         console=Console(stderr=True),
         redirect_stdout=False,
     )
-    task = bar.add_task("Training", total=n_steps)
+    task = bar.add_task("Training", total=n_steps, completed=n_done)
     # A timer, since the first step alone can take minutes on a slow device.
     timer = threading.Timer(_PATIENCE_SECONDS, bar.start)
     if verbose == "auto":

@@ -51,6 +51,13 @@ class Trajectory:
             if len(self._snapshots) > _MAX_SNAPSHOTS:
                 self._snapshots, self._stride = self._snapshots[::2], 2 * self._stride
 
+    def state(self) -> tuple[np.ndarray, int]:
+        """The snapshots, and the steps between them."""
+        return np.array(self._snapshots), self._stride
+
+    def restore(self, snapshots: np.ndarray, stride: int) -> None:
+        self._snapshots, self._stride = list(snapshots), stride
+
     @one_blas_thread()
     def plane(self) -> Plane | None:
         """The plane through the present weights, or None after fewer than three steps."""

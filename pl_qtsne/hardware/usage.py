@@ -1,0 +1,65 @@
+"""The one count behind a plan, the budget's guard and the report of what was used."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+USUAL_CIRCUIT_SECONDS = 100e-6  # with IBM's rep_delay, the 0.00035 of its quick formula
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What some work takes. On a simulator, the jobs and seconds are those that a QPU would need.
+
+    `depth` and `two_qubit_gates` are those of the largest circuit.
+    """
+
+    circuits: int = 0
+    shots: int = 0
+    jobs: int = 0
+    qpu_seconds: float = 0.0
+    depth: int = 0
+    two_qubit_gates: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return self.plus(other, 1)
+
+    def plus(self, other: "Usage", times: int) -> "Usage":
+        """This work, and the other so many times."""
+        return Usage(
+            self.circuits + times * other.circuits,
+            self.shots + times * other.shots,
+            self.jobs + times * other.jobs,
+            self.qpu_seconds + times * other.qpu_seconds,
+            max(self.depth, other.depth),
+            max(self.two_qubit_gates, other.two_qubit_gates),
+        )
+
+    def __str__(self) -> str:
+        return (
+            f"{self.circuits:,} circuits, {self.shots:,} shots, {self.jobs:,} jobs, "
+            f"{self.qpu_seconds:,.1f} QPU seconds; depth up to {self.depth:,}, with up to "
+            f"{self.two_qubit_gates:,} two-qubit gates"
+        )
+
+
+class Plan(NamedTuple):
+    """The count of a dry run, with the part of it that each training step takes."""
+
+    total: Usage
+    n_steps: int = 0
+    step_seconds: float = 0.0
+
+    def what_fits(self, seconds: float, job_seconds: float) -> str:
+        """Advice on fitting into `seconds`, where each job takes `job_seconds` without shots."""
+        total, ways = self.total, []
+        if self.step_seconds:
+            steps = int(self.n_steps - (total.qpu_seconds - seconds) / self.step_seconds)
+            ways += [f"max_iter={steps}"] if steps > 0 else []
+        overhead = job_seconds * total.jobs
+        if total.shots and overhead < min(seconds, total.qpu_seconds):
+            share = (seconds - overhead) / (total.qpu_seconds - overhead)
+            shots = int(share * total.shots / total.circuits)
+            ways += [f"about shots={shots}"] if shots > 0 else []
+        if ways:
+            return f"What would fit: {', or '.join(ways)}."
+        return "Neither fewer steps nor fewer shots alone would fit: take fewer points too."

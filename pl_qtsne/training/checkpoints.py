@@ -1,0 +1,80 @@
+"""Checkpoints of a fit: the weights, the optimiser and the random state before a step."""
+
+import time
+from typing import Any
+
+import numpy as np
+import torch
+
+from pl_qtsne.devices.venue import Venue
+from pl_qtsne.storage import read_archive, reporting_damage, write_archive
+from pl_qtsne.training.optimizers import moments_of, restore_moments
+from pl_qtsne.training.trajectory import Trajectory
+
+KIND, VERSION = "pl_qtsne checkpoint", 1
+_PATIENCE_SECONDS = 2.0  # exact values are soon computed again
+_PAUSE_FACTOR = 20  # on a fast simulator, saving takes a twentieth of the time at most
+
+
+class Checkpoints:
+    """Tells the run of each step, so that jobs are keyed by it, and saves where it has a folder."""
+
+    def __init__(
+        self, venue: Venue, rng: np.random.Generator, trajectory: Trajectory | None = None
+    ) -> None:
+        self._run, self._rng, self._trajectory = venue.run, rng, trajectory
+        folder = self._run.folder
+        self._path = None if folder is None else folder / "checkpoint.npz"
+        self._saves_every_step = venue.is_paid or venue.choice.is_qiskit
+        self._due = time.monotonic() + _PATIENCE_SECONDS
+
+    @property
+    def exists(self) -> bool:
+        return self._path is not None and self._path.exists()
+
+    def restore(self, module: torch.nn.Module, optimizer: Any) -> list[float]:
+        """Put everything back as it was, and return the KL before each step that was made."""
+        if self._path is None or not self.exists:
+            return []
+        _, header, arrays = read_archive(self._path, KIND, VERSION)
+        with reporting_damage(self._path, KIND):
+            history = arrays["history"].tolist()
+            names = module.state_dict()
+            module.load_state_dict({name: torch.tensor(arrays[f"module.{name}"]) for name in names})
+            moments = {k[8:]: values for k, values in arrays.items() if k.startswith("moments.")}
+            restore_moments(optimizer, moments, len(history))
+            self._rng.bit_generator.state = header["random_state"]
+            self._run.restore(header["run"])
+            if self._trajectory is not None:
+                self._trajectory.restore(arrays["trajectory"], header["stride"])
+        return history
+
+    def before_step(self, module: torch.nn.Module, optimizer: Any, history: list[float]) -> None:
+        self._run.begin(f"step{len(history)}")
+        if self._path is None or not history:
+            return
+        is_first_with_shots = len(history) == 1 and self._run.usage.jobs
+        if self._saves_every_step or is_first_with_shots or time.monotonic() >= self._due:
+            self._save(module, optimizer, history)
+
+    def after_steps(
+        self, module: torch.nn.Module, optimizer: Any, history: list[float], stopped: bool
+    ) -> None:
+        """A fit that was stopped keeps its last checkpoint, from which it could go on."""
+        self._run.begin(f"{'stop' if stopped else 'end'}{len(history)}")
+        if self._path is not None and not self._run.usage.jobs:
+            self._path.unlink(missing_ok=True)
+        elif self._path is not None and history and not stopped:
+            self._save(module, optimizer, history)
+
+    def _save(self, module: torch.nn.Module, optimizer: Any, history: list[float]) -> None:
+        assert self._path is not None
+        start = time.monotonic()
+        header = {"random_state": self._rng.bit_generator.state, "run": self._run.state()}
+        arrays: dict[str, Any] = {f"module.{name}": v for name, v in module.state_dict().items()}
+        arrays |= {f"moments.{name}": values for name, values in moments_of(optimizer).items()}
+        if self._trajectory is not None:
+            arrays["trajectory"], header["stride"] = self._trajectory.state()
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        write_archive(self._path, KIND, VERSION, header, arrays | {"history": np.array(history)})
+        self._due = start + _PAUSE_FACTOR * (time.monotonic() - start)

@@ -1,0 +1,110 @@
+import runpy
+import socket
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from qiskit_ibm_runtime.accounts import management
+from qiskit_ibm_runtime.accounts.account import CloudAccount
+from qiskit_ibm_runtime.api.session import RetrySession
+
+from pl_qtsne import QuantumTSNE, storage
+from pl_qtsne.hardware import client, jobs, journal, run
+from pl_qtsne.hardware.config import load_config
+
+STAND_IN = SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("stand_in.py"))))
+
+
+@pytest.fixture(scope="session")
+def stand_in():
+    """The names in stand_in.py."""
+    return STAND_IN
+
+
+@pytest.fixture(autouse=True)
+def no_way_out(monkeypatch, tmp_path):
+    """No test here sees the user's accounts or run folders, or opens a connection."""
+
+    def refuse(*_, **__):
+        raise AssertionError("A test tried to use the network.")
+
+    monkeypatch.setattr(socket.socket, "connect", refuse)
+    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+    monkeypatch.setattr(management, "_DEFAULT_ACCOUNT_CONFIG_JSON_FILE", str(tmp_path / "none"))
+    monkeypatch.setenv("PL_QTSNE_RUNS", str(tmp_path / "default"))
+    for name in ("TOKEN", "URL", "INSTANCE", "CHANNEL"):
+        monkeypatch.delenv(f"QISKIT_IBM_{name}", raising=False)
+
+
+@pytest.fixture
+def new_service(monkeypatch):
+    """Puts a fresh stand-in under IBM's client. Files are written at its mercy too."""
+    monkeypatch.setenv("QISKIT_IBM_TOKEN", STAND_IN.TOKEN)
+    monkeypatch.setenv("QISKIT_IBM_URL", "https://stand-in.invalid")
+    monkeypatch.setenv("QISKIT_IBM_CHANNEL", "ibm_quantum_platform")
+    put, atomic_write = journal.Journal.put, storage.atomic_write
+
+    def install():
+        ibm = STAND_IN.StandIn()
+
+        def mortal_put(self, *arguments, **fields):
+            ibm.moment()
+            path = self.folder / journal.FILE_NAME
+            before = path.stat().st_size if path.exists() else 0
+            record = put(self, *arguments, **fields)
+            try:
+                ibm.moment()
+            except STAND_IN.Killed:  # in the middle of the line
+                path.write_bytes(path.read_bytes()[: (before + path.stat().st_size) // 2])
+                raise
+            return record
+
+        def mortal_write(path):
+            ibm.moment()
+            return atomic_write(path)
+
+        monkeypatch.setattr(journal.Journal, "put", mortal_put)
+        monkeypatch.setattr(storage, "atomic_write", mortal_write)
+        monkeypatch.setattr(RetrySession, "request", lambda *a, **k: ibm.request(*a, **k))
+        listed = lambda _: [instance | {"tags": []} for instance in ibm.instances]  # noqa: E731
+        monkeypatch.setattr(CloudAccount, "list_instances", listed)
+        for module in (client, jobs, run):
+            monkeypatch.setattr(module, "time", ibm)
+        return ibm
+
+    return install
+
+
+@pytest.fixture
+def ibm(new_service):
+    return new_service()
+
+
+@pytest.fixture(scope="session")
+def rows():
+    return np.random.default_rng(0).normal(size=(6, 2))
+
+
+@pytest.fixture(scope="session")
+def qpu():
+    """The Open plan's config for the stand-in's backend, with other keys if they are given."""
+    config = load_config("ibm_open_plan").changed(backend=STAND_IN.BACKEND)
+    return config.changed(mitigation={"calibration_shots": 256}).changed
+
+
+@pytest.fixture
+def model(qpu, tmp_path):
+    """Makes a small model on the stand-in. Its fit is one calibration, three steps and a readout."""
+
+    def make(folder="run", **keywords):
+        settings = {"device": qpu(), "shots": 64, "budget": 1000, "max_iter": 3, "n_layers": 1}
+        settings |= {"random_state": 0, "verbose": False}
+        return QuantumTSNE(run_dir=folder and tmp_path / folder, **settings | keywords)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def weights():
+    return lambda model: np.concatenate([v.ravel() for v in model.module_.state_dict().values()])
