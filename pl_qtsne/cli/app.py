@@ -4,45 +4,43 @@ import secrets
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
+from pl_qtsne.cli.folder import CSV, LANDSCAPE, MODEL, PICTURE, Folder
+from pl_qtsne.cli.options import (
+    Array,
+    Columns,
+    Decimal,
+    DeviceName,
+    Exclude,
+    Header,
+    Holds,
+    Input,
+    Label,
+    Out,
+    Overwrite,
+    Seed,
+    Separator,
+    Shots,
+    option,
+)
 from pl_qtsne.errors import InputError
 
 app = typer.Typer(
-    help="Draw maps of data with a trained quantum circuit (parametric t-SNE).",
+    help="Draw maps of data and of quantum states with a trained circuit (parametric t-SNE).",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
 
 
-def _option(panel: str, text: str, *flags: str, **keywords: Any) -> Any:
-    return typer.Option(*flags, help=text, rich_help_panel=panel, show_default=False, **keywords)
-
-
-Input = Annotated[
-    str,
-    typer.Argument(metavar="INPUT", help="A CSV file, or iris, wine, breast_cancer or digits."),
-]
-Out = Annotated[Path, typer.Option(help="The folder for the results.", metavar="DIR")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results there.")]
-Label = Annotated[str | None, _option("Table", "The column that colours the map.")]
-Columns = Annotated[list[str] | None, _option("Table", "The columns to use, as a,b,c.")]
-Exclude = Annotated[list[str] | None, _option("Table", "Columns to leave out, as a,b,c.")]
-Separator = Annotated[str | None, _option("Table", "What parts the cells, if not detected.")]
-Decimal = Annotated[str | None, _option("Table", "The decimal mark, if not detected.")]
-Header = Annotated[bool | None, _option("Table", "Whether there is one, if not detected.")]
-DeviceName = Annotated[str | None, _option("Device", "A PennyLane simulator, such as qiskit.aer.")]
-Shots = Annotated[int | None, _option("Device", "Shots for each circuit.", min=1)]
-Seed = Annotated[int | None, typer.Option(help="Makes the run repeatable.", min=0)]
-
-
 @app.command()
 def embed(
-    source: Input,
+    sources: Input,
     out: Out,
     label: Label = None,
     columns: Columns = None,
@@ -50,51 +48,71 @@ def embed(
     separator: Separator = None,
     decimal: Decimal = None,
     header: Header = None,
-    dimensions: Annotated[int, _option("Model", "1, 2 (the default) or 3.", min=1, max=3)] = 2,
-    perplexity: Annotated[float | None, _option("Model", "The number of neighbours.")] = None,
-    qubits: Annotated[int | None, _option("Model", "The circuit's width.", min=1)] = None,
-    layers: Annotated[int | None, _option("Model", "The circuit's depth.", min=1)] = None,
-    steps: Annotated[int | None, _option("Model", "Training steps.", min=0)] = None,
-    paper: Annotated[bool, _option("Model", "Use the paper's model.", "--paper")] = False,
-    scale: Annotated[float | None, _option("Model", "Fix the head at this scale.")] = None,
+    array: Array = None,
+    holds: Holds = None,
+    dimensions: Annotated[int, option("Model", "1, 2 (the default) or 3.", min=1, max=3)] = 2,
+    perplexity: Annotated[float | None, option("Model", "The number of neighbours.")] = None,
+    qubits: Annotated[int | None, option("Model", "The circuit's width.", min=1)] = None,
+    layers: Annotated[int | None, option("Model", "The circuit's depth.", min=1)] = None,
+    steps: Annotated[int | None, option("Model", "Training steps.", min=0)] = None,
+    paper: Annotated[bool, option("Model", "Use the paper's model.", "--paper")] = False,
+    scale: Annotated[
+        str | None, option("Model", "Fix the head at this scale, or 'trained' or 'per_point'.")
+    ] = None,
+    metric: Annotated[
+        str | None,
+        option(
+            "Model",
+            "euclidean, infidelity, log_fidelity, hilbert_schmidt, observables, correlations or "
+            "precomputed.",
+        ),
+    ] = None,
+    fidelity_method: Annotated[
+        str | None, option("Model", "exact, or the swap, bell or inversion test on the device.")
+    ] = None,
+    seriation: Annotated[bool | None, option("Model", "Always or never reorder the wires.")] = None,
     same_unit: Annotated[
-        bool, _option("Model", "Scale all columns by one factor.", "--same-unit")
+        bool, option("Model", "Scale all columns by one factor.", "--same-unit")
     ] = False,
     device: DeviceName = None,
     shots: Shots = None,
     train_shots: Annotated[
-        int | None, _option("Device", "Train exactly, for a readout with this many shots.", min=1)
+        int | None, option("Device", "Train exactly, for a readout with this many shots.", min=1)
     ] = None,
+    landscape: Annotated[bool, typer.Option("--landscape", help="Draw landscape.png too.")] = False,
     seed: Seed = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Train a map of a table. Writes embedding.csv, map.png and model.npz."""
+    """Train a map of a table or of states. Writes embedding.csv, map.png and model.npz."""
     with _plain_messages():
-        from pl_qtsne.cli import jobs
+        from pl_qtsne.cli import inputs, jobs
 
-        folder = jobs.Folder(out, overwrite, with_model=True)
-        reading = {"separator": separator, "decimal": decimal, "header": header}
-        data = jobs.read_input(source, label, columns or [], exclude or [], reading)
+        folder = Folder(out, overwrite, [CSV, PICTURE, MODEL] + [LANDSCAPE] * landscape)
+        reading = inputs.Reading(label, columns, exclude, separator, decimal, header, array, holds)
+        data = inputs.read_input(sources, reading)
         settings = _given(
             n_components=dimensions,
             perplexity=perplexity,
             n_qubits=qubits,
             n_layers=layers,
             max_iter=steps,
-            scale=scale,
+            scale=_number_or_word(scale),
+            metric=metric,
+            fidelity_method=fidelity_method,
+            seriation=seriation,
             scale_columns=not same_unit,
             device=device,
             shots=shots,
             train_shots=train_shots,
             random_state=secrets.randbelow(10**6) if seed is None else seed,
         )
-        jobs.embed(Path(source).name, data, paper, settings, folder)
+        jobs.embed(inputs.title_of(sources), data, paper, settings, folder)
 
 
 @app.command()
 def transform(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model.npz, or its folder.")],
-    source: Input,
+    sources: Input,
     out: Out,
     label: Label = None,
     columns: Columns = None,
@@ -102,21 +120,90 @@ def transform(
     separator: Separator = None,
     decimal: Decimal = None,
     header: Header = None,
+    array: Array = None,
+    holds: Holds = None,
     device: DeviceName = None,
     shots: Shots = None,
     seed: Seed = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Place new rows on a saved map. Writes embedding.csv and map.png."""
+    """Place new rows or states on a saved map. Writes embedding.csv and map.png."""
     with _plain_messages():
-        from pl_qtsne.cli import jobs
+        from pl_qtsne.cli import inputs, jobs
 
-        folder = jobs.Folder(out, overwrite, with_model=False)
+        folder = Folder(out, overwrite, [CSV, PICTURE])
         saved = jobs.load(model, _given(device=device, shots=shots), seed)
-        names = columns or list(getattr(saved, "feature_names_in_", []))
-        reading = {"separator": separator, "decimal": decimal, "header": header}
-        data = jobs.read_input(source, label, names, exclude or [], reading)
-        jobs.transform(Path(source).name, data, saved, folder)
+        reading = inputs.Reading(label, columns, exclude, separator, decimal, header, array, holds)
+        data = inputs.read_input(sources, reading, list(getattr(saved, "feature_names_in_", [])))
+        jobs.transform(inputs.title_of(sources), data, saved, folder)
+
+
+@app.command()
+def seriate(
+    sources: Input,
+    out: Annotated[
+        Path | None, typer.Option(help="A folder, or a .png, .pdf or .svg file, for the picture.")
+    ] = None,
+    similarity: Annotated[
+        bool, option("Input", "INPUT is the similarity matrix itself.", "--similarity")
+    ] = False,
+    label: Annotated[str | None, option("Input", "A column to leave out.")] = None,
+    columns: Columns = None,
+    exclude: Exclude = None,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    header: Header = None,
+    array: Array = None,
+    holds: Holds = None,
+    method: Annotated[
+        Literal["auto", "spectral", "relaxation"], typer.Option(help="spectral is the paper's.")
+    ] = "auto",
+    redraws: Annotated[int, typer.Option(help="How often to redraw the samples.", min=0)] = 20,
+    device: DeviceName = None,
+    shots: Shots = None,
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Order columns or qubits so that related ones are neighbours, and draw the evidence."""
+    with _plain_messages():
+        from pl_qtsne import ordering
+        from pl_qtsne.cli import inputs, seriation_job
+
+        picture = seriation_job.picture_path(inputs.title_of(sources), out, overwrite)
+        holds = holds or ("table" if similarity else None)
+        reading = inputs.Reading(label, columns, exclude, separator, decimal, header, array, holds)
+        data = inputs.read_input(sources, reading, split_bitstrings=True).features
+        options = _given(method=method, n_redraws=redraws, device=device, shots=shots)
+        given = {"similarity" if similarity else "data": data}
+        seriation_job.report(ordering.seriate(**given, **options, random_state=seed), picture)
+
+
+@app.command()
+def reproduce(
+    paper: Annotated[Literal["tsne", "seriation"], typer.Argument(help="Whose figures to draw.")],
+    out: Annotated[Path | None, typer.Option(help="The folder; out/PAPER by default.")] = None,
+    trials: Annotated[
+        int | None, typer.Option(help="For seriation: 50 by default, 1000 in the paper.", min=1)
+    ] = None,
+    seed: Annotated[int, typer.Option(help="Of the first weights, or of the trials.", min=0)] = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Draw the figures of the parametric t-SNE paper or of the seriation paper."""
+    with _plain_messages():
+        if paper == "tsne" and trials is not None:
+            raise InputError("--trials is for reproduce seriation.")
+        experiments = import_module(f"pl_qtsne.reproduce.{paper}")
+        folder = Folder(out or Path("out", paper), overwrite, experiments.FILES)
+        counts = {"trials": trials} if paper == "seriation" else {}
+        experiments.run(folder.path, seed=seed, say=typer.echo, **counts)
+        typer.echo(folder.written())
+
+
+def _number_or_word(text: str | None) -> float | str | None:
+    try:
+        return None if text is None else float(text)
+    except ValueError:
+        return text
 
 
 def _given(**options: Any) -> dict[str, Any]:

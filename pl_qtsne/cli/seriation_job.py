@@ -5,23 +5,25 @@ from pathlib import Path
 import typer
 from matplotlib.figure import Figure
 
+from pl_qtsne.cli.folder import Folder
+from pl_qtsne.report.plots import FORMATS, save_figure
 from pl_qtsne.report.seriation_plots import FIGURE_SIZE, plot_seriation
 from pl_qtsne.seriation import Seriation
-from pl_qtsne.storage import atomic_write
 
-_FORMATS = "png", "pdf", "svg"
+
+def picture_path(title: str, out: Path | None, overwrite: bool) -> Path:
+    """Where the picture goes. Without `out` it is named after the input, and may be redrawn."""
+    if out is None:
+        out, overwrite = Path(f"{Path(title).stem}_seriation.png"), True
+    picture = out if out.suffix[1:].lower() in FORMATS else out / "seriation.png"
+    return Folder(picture.parent, overwrite, [picture.name]).files[0]
 
 
 def report(result: Seriation, picture: Path) -> None:
-    """Print the order, its cost and its stability, and save the picture.
-
-    The picture is a PDF or an SVG file if its name says so, and a PNG file otherwise.
-    """
+    """Print the order, its cost and its stability, and save the picture."""
     typer.echo(result.summary())
     figure = Figure(figsize=FIGURE_SIZE, dpi=130, layout="constrained")
     plot_seriation(result, figure=figure)
-    suffix = picture.suffix[1:].lower()
     picture.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_write(picture) as file:
-        figure.savefig(file, format=suffix if suffix in _FORMATS else "png")
+    save_figure(figure, picture)
     typer.echo(f"Wrote {picture}.")

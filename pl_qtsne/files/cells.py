@@ -16,14 +16,20 @@ _SEPARATORS = "\t;|, "  # a comma or a space may just as well be part of a cell,
 _SAMPLE_LINES = 40
 
 
-def read_cells(path: Path, separator: str | None = None) -> np.ndarray:
-    """Every cell, stripped, with "" for an empty one. Nothing is taken for a header."""
+def read_text(path: Path, kind: str, advice: str = "") -> str:
+    """A text file's content, in whichever common encoding it was saved."""
     if (size := path.stat().st_size) > MAX_FILE_BYTES:
         raise _too_large(f"{path} has {size / 2**20:,.0f} MiB", f"{MAX_FILE_BYTES // 2**20} MiB")
     raw = path.read_bytes()
     text = charset_normalizer.from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     if text is None or "\0" in (content := str(text)):
-        raise InputError(f"{path} is not a text table. Save it as CSV.")
+        raise InputError(f"{path} is not {kind}.{advice}")
+    return content
+
+
+def read_cells(path: Path, separator: str | None = None) -> np.ndarray:
+    """Every cell, stripped, with "" for an empty one. Nothing is taken for a header."""
+    content = read_text(path, "a text table", " Save it as CSV.")
     lines = [line.rstrip(" \n") + "\n" for line in io.StringIO(content, newline=None)]
     if not content.strip():
         raise InputError(f"{path} is empty.")
@@ -67,6 +73,6 @@ def _sniff(lines: list[str]) -> str:
 
 def _too_large(fact: str, limit: str) -> TooLargeError:
     return TooLargeError(
-        f"{fact}, and the limit for a table is {limit}. Split it, or pass an array to "
+        f"{fact}, and the limit for a text file is {limit}. Split it, or pass an array to "
         "QuantumTSNE in Python."
     )

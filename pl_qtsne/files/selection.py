@@ -1,7 +1,7 @@
 """Choosing the features and the label from a table."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ _ROW_NAMES = {"id", "index", "row", "rowid", "unnamed: 0"}
 class Selection(NamedTuple):
     """The rows that can be mapped, and the way back to all rows."""
 
-    features: pd.DataFrame  # the complete rows
+    features: Any  # a frame of the complete rows, or states
     complete: np.ndarray  # for each row of the table
     labels: pd.Series | None  # as written, for each row of the table
     colours: pd.Series | None  # the complete rows' labels, as numbers if all of them are

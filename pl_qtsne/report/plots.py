@@ -1,11 +1,15 @@
 """The map as a matplotlib plot."""
 
+from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
 
+from pl_qtsne.storage import atomic_write
+
+FORMATS = ("png", "pdf", "svg")
 _MAX_CLASSES = 20
 _MAX_WHOLE_NUMBER_CLASSES = 12
 _MAX_LABEL_LENGTH = 40
@@ -22,10 +26,7 @@ def plot_map(
     """
     points = np.asarray(embedding)
     n_dimensions = points.shape[1]
-    if ax is None:
-        import matplotlib.pyplot as plt  # only here, since it opens windows
-
-        ax = plt.figure(layout="constrained").add_subplot(projection=projection_for(n_dimensions))
+    ax = ax or new_axes(n_dimensions)
     style: dict[str, Any] = {"s": _dot_size(points), "linewidths": 0}
     if backdrop is not None:
         behind = _coordinates(backdrop)
@@ -46,6 +47,20 @@ def plot_map(
     if n_dimensions == 3:
         ax.set_zlabel("z")
     return ax
+
+
+def new_axes(n_dimensions: int = 2) -> Any:
+    """Axes in a figure that pyplot will show."""
+    import matplotlib.pyplot as plt  # only here, since it opens windows
+
+    return plt.figure(layout="constrained").add_subplot(projection=projection_for(n_dimensions))
+
+
+def save_figure(figure: Any, path: Path) -> None:
+    """Write a PDF or an SVG file if the name says so, and a PNG file otherwise."""
+    suffix = path.suffix[1:].lower()
+    with atomic_write(path) as file:
+        figure.savefig(file, format=suffix if suffix in FORMATS else "png", bbox_inches="tight")
 
 
 def projection_for(n_dimensions: int) -> str | None:

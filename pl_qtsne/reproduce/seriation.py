@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from pl_qtsne.datasets.bitstrings import random_ising_tree
 from pl_qtsne.errors import require_count
+from pl_qtsne.report.plots import save_figure
 from pl_qtsne.reproduce.seriation_experiments import (
     BOND_DIMENSIONS,
     DATA_SETS,
@@ -42,9 +42,9 @@ def run(out: Path, trials: int | None, seed: int, say: Callable[[str], None]) ->
     rng = np.random.default_rng(seed)
     tree = random_ising_tree(N_SITES, rng)
     result = seriate_samples(tree.sample(max(SAMPLE_COUNTS), rng), method="spectral")
-    _save(tree_figure(tree.couplings, result), fig3)
+    save_figure(tree_figure(tree.couplings, result), fig3)
     gap_trials = min(n_trials, _MAX_GAP_TRIALS)
-    _save(gap_figure([spectra(data, gap_trials, seed) for data in DATA_SETS]), fig4)
+    save_figure(gap_figure([spectra(data, gap_trials, seed) for data in DATA_SETS]), fig4)
 
     def report(name: str, done: int) -> None:
         if done % _TRIALS_BETWEEN_REPORTS == 0 or done == n_trials:
@@ -53,7 +53,7 @@ def run(out: Path, trials: int | None, seed: int, say: Callable[[str], None]) ->
     results = [
         compare_orders(data, n_trials, seed, partial(report, data.name)) for data in DATA_SETS
     ]
-    _save(order_figure(results), fig2)
+    save_figure(order_figure(results), fig2)
     with atomic_write(table) as file:
         _losses(results).to_csv(file, float_format="%.8g")
     say(
@@ -95,8 +95,3 @@ def _losses(results: list[Trials]) -> pd.DataFrame:
     }
     columns = {name: np.ravel([getattr(one, name) for one in results]) for name in ("kl", "nll")}
     return pd.DataFrame(columns, pd.MultiIndex.from_product(levels.values(), names=list(levels)))
-
-
-def _save(figure: Figure, path: Path) -> None:
-    with atomic_write(path) as file:
-        figure.savefig(file, format="png")
