@@ -66,11 +66,10 @@ def read_input(
         if reading.array or reading.holds not in (None, "table"):
             raise InputError("--array and --holds are for .npy and .npz files.")
         reading = reading._replace(columns=reading.columns or expected_columns)
-        data = (
-            _built_in_table(name, reading)
-            if is_built_in
-            else _from_text(paths[0], reading, split_bitstrings)
-        )
+        if is_built_in:
+            data = _built_in_table(name, reading)
+        else:
+            data = _from_text(paths[0], reading, split_bitstrings)
     for note in data.notes:
         typer.echo(note)
     return data

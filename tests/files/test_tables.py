@@ -136,5 +136,5 @@ def test_what_cannot_be_read_is_named(read, content, keywords, message):
 @pytest.mark.parametrize("limit", ["MAX_FILE_BYTES", "MAX_CELLS"])
 def test_a_table_past_a_limit_is_refused(read, monkeypatch, limit):
     monkeypatch.setattr(cells, limit, 20)
-    with pytest.raises(TooLargeError, match="the limit for a table"):
+    with pytest.raises(TooLargeError, match="the limit for a text file"):
         read(CLEAN)
