@@ -240,6 +240,11 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         return self._fitted().usage
 
     @property
+    def seed_(self) -> int | None:
+        """The `random_state` that repeats the fit: the one given, or the one that its run drew."""
+        return self._fitted().seed
+
+    @property
     def spent_(self) -> Usage:
         """All that counts against `budget` on the current device, `transform` included."""
         return venue_of(self).spent()

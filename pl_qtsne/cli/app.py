@@ -1,6 +1,6 @@
 """The commands and their options. Nothing slow is imported until one of them runs."""
 
-import secrets
+import inspect
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +13,7 @@ import typer
 from pl_qtsne.cli.folder import CSV, LANDSCAPE, MODEL, PICTURE, Folder
 from pl_qtsne.cli.options import (
     Array,
+    Budget,
     Columns,
     Decimal,
     DeviceName,
@@ -28,7 +29,7 @@ from pl_qtsne.cli.options import (
     Shots,
     option,
 )
-from pl_qtsne.errors import InputError
+from pl_qtsne.errors import InputError, ServiceError
 
 app = typer.Typer(
     help="Draw maps of data and of quantum states with a trained circuit (parametric t-SNE).",
@@ -76,6 +77,7 @@ def embed(
     ] = False,
     device: DeviceName = None,
     shots: Shots = None,
+    budget: Budget = None,
     train_shots: Annotated[
         int | None, option("Device", "Train exactly, for a readout with this many shots.", min=1)
     ] = None,
@@ -87,7 +89,8 @@ def embed(
     with _plain_messages():
         from pl_qtsne.cli import inputs, jobs
 
-        folder = Folder(out, overwrite, [CSV, PICTURE, MODEL] + [LANDSCAPE] * landscape)
+        files = [CSV, PICTURE, MODEL] + [LANDSCAPE] * landscape
+        folder = None if out is None else Folder(out, overwrite, files)  # None comes from `plan`
         reading = inputs.Reading(label, columns, exclude, separator, decimal, header, array, holds)
         data = inputs.read_input(sources, reading)
         settings = _given(
@@ -104,9 +107,42 @@ def embed(
             device=device,
             shots=shots,
             train_shots=train_shots,
-            random_state=secrets.randbelow(10**6) if seed is None else seed,
+            budget=budget,
+            run_dir=out,
+            random_state=seed,
         )
-        jobs.embed(inputs.title_of(sources), data, paper, settings, folder)
+        if folder is None:
+            jobs.plan(data, paper, settings)
+        else:
+            jobs.embed(inputs.title_of(sources), data, paper, settings, folder)
+
+
+def _with_options_of_embed(command: Any) -> Any:
+    """So that any embed command can be planned by changing one word. --out may be left out."""
+    signature = inspect.signature(embed)
+    options = [
+        parameter.replace(default=None) if name == "out" else parameter
+        for name, parameter in signature.parameters.items()
+    ]
+    command.__signature__ = signature.replace(parameters=options)
+    command.__annotations__ = embed.__annotations__
+    return command
+
+
+@app.command()
+@_with_options_of_embed
+def plan(**options: Any) -> None:
+    """Count the circuits, shots, jobs and QPU seconds of an embed command. Runs nothing."""
+    options["out"] = None
+    embed(**options)
+
+
+@app.command()
+def devices() -> None:
+    """List the hardware configs and the installed PennyLane devices."""
+    from pl_qtsne.cli.devices_job import list_devices
+
+    list_devices()
 
 
 @app.command()
@@ -124,6 +160,7 @@ def transform(
     holds: Holds = None,
     device: DeviceName = None,
     shots: Shots = None,
+    budget: Budget = None,
     seed: Seed = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -132,7 +169,9 @@ def transform(
         from pl_qtsne.cli import inputs, jobs
 
         folder = Folder(out, overwrite, [CSV, PICTURE])
-        saved = jobs.load(model, _given(device=device, shots=shots), seed)
+        saved = jobs.load(
+            model, _given(device=device, shots=shots, budget=budget, run_dir=out), seed
+        )
         reading = inputs.Reading(label, columns, exclude, separator, decimal, header, array, holds)
         data = inputs.read_input(sources, reading, list(getattr(saved, "feature_names_in_", [])))
         jobs.transform(inputs.title_of(sources), data, saved, folder)
@@ -161,6 +200,7 @@ def seriate(
     redraws: Annotated[int, typer.Option(help="How often to redraw the samples.", min=0)] = 20,
     device: DeviceName = None,
     shots: Shots = None,
+    budget: Budget = None,
     seed: Seed = 0,
     overwrite: Overwrite = False,
 ) -> None:
@@ -174,6 +214,7 @@ def seriate(
         reading = inputs.Reading(label, columns, exclude, separator, decimal, header, array, holds)
         data = inputs.read_input(sources, reading, split_bitstrings=True).features
         options = _given(method=method, n_redraws=redraws, device=device, shots=shots)
+        options |= _given(budget=budget, run_dir=out and picture.parent)
         given = {"similarity" if similarity else "data": data}
         seriation_job.report(ordering.seriate(**given, **options, random_state=seed), picture)
 
@@ -217,7 +258,7 @@ def _plain_messages() -> Iterator[None]:
         warnings.showwarning = lambda message, *_, **__: typer.echo(f"Warning: {message}", err=True)
         try:
             yield
-        except (InputError, OSError) as error:
+        except (InputError, ServiceError, OSError) as error:
             named = isinstance(error, OSError) and error.filename
             message = f"{error.filename}: {error.strerror}." if named else error  # type: ignore[union-attr]
             typer.echo(f"Error: {message}", err=True)

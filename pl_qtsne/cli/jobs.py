@@ -1,5 +1,6 @@
 """What the commands do. The estimator is imported only once the input has proved readable."""
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ import typer
 from matplotlib.figure import Figure
 
 import pl_qtsne
-from pl_qtsne.cli.folder import CSV, LANDSCAPE, MODEL, PICTURE, Folder
+from pl_qtsne.cli.folder import CSV, LANDSCAPE, LAYOUT, MODEL, PICTURE, Folder
 from pl_qtsne.errors import InputError
 from pl_qtsne.files.embedding_csv import write_embedding
 from pl_qtsne.files.selection import Selection
@@ -24,8 +25,9 @@ if TYPE_CHECKING:
 
 def embed(name: str, data: Selection, paper: bool, settings: dict[str, Any], out: Folder) -> None:
     """Train a model, and write it and its map."""
-    model = (pl_qtsne.QuantumTSNE.paper if paper else pl_qtsne.QuantumTSNE)(**settings)
+    model = _model(paper, settings)
     points = model.fit_transform(data.features)
+    model.set_params(random_state=model.seed_)
     module, is_states = model.module_, isinstance(data.features, States)
     from_shadows = is_states and data.features.kind == "classical shadows"
     layers = f"{module.circuit.n_layers} layer{'s' * (module.circuit.n_layers > 1)}"
@@ -38,13 +40,37 @@ def embed(name: str, data: Selection, paper: bool, settings: dict[str, Any], out
     if (np.diff(order := model.wire_order_) != 1).any():
         sites = getattr(model, "feature_names_in_", np.arange(len(order)))
         typer.echo(f"Order along the wires: {listed(sites[order].tolist(), 100)}.")
+    if model.usage_.jobs:
+        typer.echo(f"Used {model.usage_}.")
     model.save(out / MODEL)
     _write_map(out, f"{plain_text(name)}: KL divergence {model.kl_divergence_:.3f}", points, data)
     if out / LANDSCAPE in out.files:
         figure = _figure()
         plot_landscape(model.loss_landscape(data.features), ax=figure.add_subplot())
         save_figure(figure, out / LANDSCAPE)
+    if model.layout_ is not None:
+        _write_layout(out, model, len(model.layout_))
     typer.echo(out.written())
+
+
+def plan(data: Selection, paper: bool, settings: dict[str, Any]) -> None:
+    """Print what `embed` would take."""
+    model = _model(paper, settings)
+    cost = model.plan(data.features)
+    lines = {
+        "Circuits": f"{cost.circuits:,}",
+        "Shots": f"{cost.shots:,}",
+        "Jobs": f"{cost.jobs:,}",
+        "Depth": f"{cost.depth:,}",
+        "Two-qubit gates": f"{cost.two_qubit_gates:,}",
+        "QPU seconds": f"{math.ceil(10 * cost.qpu_seconds) / 10:,.1f}",
+    }
+    typer.echo(f"The plan on {model.device}. Nothing was run.")
+    for name, value in lines.items():
+        typer.echo(f"  {name:<16}{value:>16}")
+    if model.budget is not None:
+        verdict = "exceeds" if cost.qpu_seconds > model.budget else "is within"
+        typer.echo(f"That {verdict} the budget of {model.budget:,g} QPU seconds.")
 
 
 def load(path: Path, settings: dict[str, Any], seed: int | None) -> "QuantumTSNE":
@@ -62,6 +88,24 @@ def transform(name: str, data: Selection, model: "QuantumTSNE", out: Folder) -> 
     title = f"{plain_text(name)}, with the training points in grey"
     _write_map(out, title, model.transform(features), data, backdrop=model.embedding_)
     typer.echo(out.written())
+
+
+def _model(paper: bool, settings: dict[str, Any]) -> "QuantumTSNE":
+    return (pl_qtsne.QuantumTSNE.paper if paper else pl_qtsne.QuantumTSNE)(**settings)
+
+
+def _write_layout(out: Folder, model: "QuantumTSNE", n_wires: int) -> None:
+    from pl_qtsne.report.chip_plot import FIGURE_SIZE, plot_layout
+
+    device = model.module_.connection.runner(n_wires).device  # it remembers the run's layout
+    if device.executor.backend.coupling_map is None:
+        return
+    names = getattr(model, "feature_names_in_", [])
+    labels = [names[column] for column in model.wire_order_] if len(names) == n_wires else None
+    figure = Figure(figsize=FIGURE_SIZE, dpi=130, layout="constrained")
+    plot_layout(device, n_wires, labels, ax=figure.add_subplot())
+    out.files.append(out / LAYOUT)
+    save_figure(figure, out / LAYOUT)
 
 
 def _as_the_models_columns(features: pd.DataFrame, model: "QuantumTSNE") -> Any:

@@ -33,6 +33,10 @@ Holds = Annotated[
     Literal["table", "vectors", "matrices", "shadows"] | None,
     option("Input", "What an array holds, if its shape misleads."),
 ]
-DeviceName = Annotated[str | None, option("Device", "A PennyLane simulator, such as qiskit.aer.")]
+DeviceName = Annotated[
+    str | None,
+    option("Device", "A PennyLane device, or a hardware config: see the devices command."),
+]
 Shots = Annotated[int | None, option("Device", "Shots for each circuit.", min=1)]
+Budget = Annotated[float | None, option("Device", "QPU seconds for all that is done under --out.")]
 Seed = Annotated[int | None, typer.Option(help="Makes the run repeatable.", min=0)]

@@ -80,13 +80,13 @@ class Venue:
         twin.is_dry, twin.run = True, Run()
         return twin
 
-    def count(self, work: Callable[[Self], object]) -> Usage:
+    def count(self, work: Callable[[Self], object]) -> Plan:
         """What `work` asks for in a dry run."""
         twin = self.dry()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", MapWarning)  # they would be about made-up values
             work(twin)
-        return twin.run.usage
+        return Plan(twin.run.usage, twin.run.calibration)
 
     def quote(self, plan: Plan) -> Usage:
         """The plan as the user is given it: with a margin, so that the usage stays within it."""
@@ -108,7 +108,7 @@ class Venue:
         self._require_budget()
         planned = None
         if self.budget is not None:
-            planned = Plan(self.count(work)) if plan is None else plan()
+            planned = self.count(work) if plan is None else plan()
         with self._running(kind, lambda: [self.choice.identity(), identity()]) as run:
             if planned is not None:
                 is_ibm = self.is_paid and self.choice.is_qiskit
@@ -176,8 +176,8 @@ class Venue:
     def _running(self, kind: str, identity: Identity) -> Iterator[Run]:
         if self.budget is None or not self.is_paid:
             counts = self.budget is not None or self.choice.is_qiskit
-            resumable = identity if kind == "fit" else None  # all else is soon simulated again
-            with self.ledger.free_run(kind, resumable, self.budget, counts) as self.run:
+            journalled = identity if counts or kind == "fit" else None
+            with self.ledger.free_run(kind, journalled, self.budget, counts) as self.run:
                 self.run.verbose = self._verbose
                 yield self.run
             return
@@ -186,6 +186,9 @@ class Venue:
             try:
                 with self._service.serving(run) if self.choice.is_qiskit else nullcontext():
                     yield run
+            except KeyboardInterrupt:
+                run.tell("Stopped. Queued jobs still run, and the same call collects them.")
+                raise
             finally:
                 self.run = Run(usage=run.usage)  # read now, since closing a session adds to it
 

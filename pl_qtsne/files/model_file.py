@@ -83,6 +83,7 @@ class _Header(Record):
     shot_needs: ShotNeeds
     usage: Usage = Usage()
     layout: list[int] | None = None
+    seed: int | None = None
 
 
 def write_model(
@@ -119,6 +120,7 @@ def write_model(
         shot_needs=fitted.shot_needs,
         usage=fitted.usage,
         layout=fitted.layout,
+        seed=fitted.seed,
         **blocks,
     )
     write_archive(path, KIND, VERSION, header.model_dump(), arrays)
@@ -161,6 +163,7 @@ def read_model(
             Plane(**plane) if plane else None,
             header.usage,
             header.layout,
+            header.seed,
         )
     return settings, fitted, header.columns
 

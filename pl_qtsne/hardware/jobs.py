@@ -3,6 +3,7 @@
 import math
 import re
 import time
+from functools import partial
 from typing import Any, NamedTuple
 
 from qiskit_ibm_runtime import IBMBackend, RuntimeJobV2, SamplerV2
@@ -18,7 +19,7 @@ from pl_qtsne.hardware.usage import Usage
 from pl_qtsne.hardware.work import REGISTER, Counts, Pub
 
 _SLACK_FACTOR, _SLACK_SECONDS = 2, 10  # of a job's time limit over its estimate
-_LONGEST_POLL, _REPORT_SECONDS = 20.0, 600
+_LONGEST_POLL, _REPORT_SECONDS, _LONGEST_BILLING = 20.0, 600, 600
 _RAN_TOO_LONG = re.compile(r"code 1305|longer than maximum execution time", re.I)
 _SESSION_ENDED = re.compile(r"code 1217|session (has been|is) closed", re.I)
 _SYSTEM_ERROR = re.compile(r"code 9\d{3}\b|internal error|temporar|try again|retry", re.I)
@@ -94,10 +95,12 @@ class Courier:
         if status == "DONE":
             counts = [Counts.of_bits(part.data[REGISTER]) for part in patiently(remote.result)]
             self._run.store(job.key, _as_arrays(counts))
-            self._put(job, record["attempt"], state="done", billed=billed or job.usage.qpu_seconds)
+            self._put(
+                job, record["attempt"], state="done", billed=billed or None, ended=time.time()
+            )
             self._run.tell(f"Job {job.key}: done. {self._run.spending()}.")
             return counts
-        failure = self._failure(remote, status, record)
+        failure = self._failure(remote, status, record, billed)
         unknown = {"retry": 0, "split": record["limit"], "stop": job.usage.qpu_seconds}
         state = "split" if failure.remedy == "split" else "failed"
         self._put(job, record["attempt"], state=state, billed=billed or unknown[failure.remedy])
@@ -112,6 +115,24 @@ class Courier:
             return None
         n_pubs = len(job.pubs)
         return [Counts(*(arrays[f"{k}.{name}"] for name in Counts._fields)) for k in range(n_pubs)]
+
+    def book_late_bills(self) -> bool:
+        """Ask again what finished jobs cost, and say whether any bill is still missing.
+
+        Until it comes, a job's whole time limit stays set aside.
+        """
+        journal, is_missing = self._run.journal, False
+        for id, job in list(journal.table("job").items()):
+            if job["state"] == "done" and job["billed"] is None:
+                billed = patiently(partial(self._bill, job["job_id"]))
+                if billed or time.time() > job["ended"] + _LONGEST_BILLING:
+                    journal.put("job", id, billed=billed or job["usage"]["qpu_seconds"])
+                else:
+                    is_missing = True
+        return is_missing
+
+    def _bill(self, job_id: str) -> float | None:
+        return self._service.job(job_id).usage()
 
     def _submit(self, job: Job, attempt: int) -> None:
         if self.record(job.key) is not None:  # nothing is set aside for what is not there
@@ -179,15 +200,17 @@ class Courier:
             pause = min(1.5 * pause, 2 if self.mode.is_session else _LONGEST_POLL)
         return status
 
-    def _failure(self, remote: RuntimeJobV2, status: str, record: Record) -> Failure:
+    def _failure(
+        self, remote: RuntimeJobV2, status: str, record: Record, billed: float | None
+    ) -> Failure:
         if status == "CANCELLED":
             with_session = record["session"] == self.mode.id and self.mode.has_expired()
             return Failure("retry" if with_session else "stop", "cancelled")
         reason = " ".join((patiently(remote.error_message) or "failed").split()).rstrip(".")
         if _RAN_TOO_LONG.search(reason):
             return Failure("split", "stopped at its time limit")
-        is_ours = not (_SESSION_ENDED.search(reason) or _SYSTEM_ERROR.search(reason))
-        return Failure("stop" if is_ours else "retry", reason)
+        is_theirs = _SESSION_ENDED.search(reason) or (_SYSTEM_ERROR.search(reason) and not billed)
+        return Failure("retry" if is_theirs else "stop", reason)
 
     def _wanted_limit(self, job: Job) -> int:
         generous = _SLACK_FACTOR * job.usage.qpu_seconds + _SLACK_SECONDS
@@ -197,6 +220,9 @@ class Courier:
         """The job's max_execution_time, in whole seconds, or a refusal."""
         needed = job.usage.qpu_seconds
         self.mode.settle()
+        for _ in client.tries():
+            if not self.book_late_bills() or needed <= self.mode.seconds_left():
+                break
         if self.mode.is_session and self.mode.seconds_left() < needed:
             self.mode.close()
         left = self.mode.seconds_left()

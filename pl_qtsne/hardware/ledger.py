@@ -135,6 +135,6 @@ def _resumed_or_new(journal: Journal, kind: str, name: str, counts: bool) -> str
         if run["fingerprint"] == name and (not run["finished"] or is_worth_keeping):
             return id
     id = secrets.token_hex(8)
-    fields = {"kind": kind, "fingerprint": name, "seed": secrets.randbits(53), "counts": counts}
+    fields = {"kind": kind, "fingerprint": name, "seed": secrets.randbelow(10**9), "counts": counts}
     journal.put("run", id, **fields, finished=False, usage=asdict(Usage()))
     return id

@@ -37,6 +37,7 @@ class Run:
     ) -> None:
         self.journal, self.id, self.allowance = journal, id, allowance
         self.memory: dict[str, Any] = {}
+        self.calibration = Usage()  # the part of the usage that went into the memory
         self.verbose = True
         self._usage = usage or Usage()
         self._stage, self._n_calls = "start", 0
@@ -97,12 +98,13 @@ class Run:
 
     @contextmanager
     def _aside(self, stage: str) -> Iterator[None]:
-        place = self._stage, self._n_calls
+        place, others = (self._stage, self._n_calls), self._usage.plus(self.calibration, -1)
         self.begin(stage)
         try:
             yield
         finally:
             self._stage, self._n_calls = place
+            self.calibration = self._usage.plus(others, -1)
 
 
 class PaidRun(Run):
@@ -141,7 +143,7 @@ class PaidRun(Run):
     ) -> None:
         """Write or change the journal's entry for one attempt at a job."""
         id = f"{self.id}/{key}/{attempt}"
-        new = {"run": self.id, "key": key, "attempt": attempt, "usage": asdict(usage)}
+        new: Record = {"run": self.id, "key": key, "attempt": attempt, "usage": asdict(usage)}
         new |= {"limit": usual_limit, "job_id": None, "session": None, "time": time.time()}
         self.journal.put("job", id, **self.journal.table("job").get(id, new) | fields)
 

@@ -58,6 +58,7 @@ class ServiceExecutor:
         self._serving, self._memory = (run, courier), run.memory
         try:
             yield
+            courier.book_late_bills()
         finally:
             self._serving, self._memory = None, dict(run.memory)
             courier.mode.close()

@@ -43,9 +43,10 @@ class Usage:
 
 
 class Plan(NamedTuple):
-    """The count of a dry run, with the part of it that each training step takes."""
+    """The count of a dry run, with its parts: calibration, and each training step."""
 
     total: Usage
+    calibration: Usage = Usage()
     n_steps: int = 0
     step_seconds: float = 0.0
 
@@ -55,11 +56,12 @@ class Plan(NamedTuple):
         if self.step_seconds:
             steps = int(self.n_steps - (total.qpu_seconds - seconds) / self.step_seconds)
             ways += [f"max_iter={steps}"] if steps > 0 else []
-        overhead = job_seconds * total.jobs
-        if total.shots and overhead < min(seconds, total.qpu_seconds):
-            share = (seconds - overhead) / (total.qpu_seconds - overhead)
-            shots = int(share * total.shots / total.circuits)
+        rest = total.plus(self.calibration, -1)
+        fixed = self.calibration.qpu_seconds + job_seconds * rest.jobs
+        if rest.shots and fixed < min(seconds, total.qpu_seconds):
+            share = (seconds - fixed) / (total.qpu_seconds - fixed)
+            shots = int(share * rest.shots / rest.circuits)
             ways += [f"about shots={shots}"] if shots > 0 else []
         if ways:
             return f"What would fit: {', or '.join(ways)}."
-        return "Neither fewer steps nor fewer shots alone would fit: take fewer points too."
+        return "Its jobs alone take more than that, with any number of shots."

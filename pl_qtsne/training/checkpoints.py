@@ -47,6 +47,7 @@ class Checkpoints:
             self._run.restore(header["run"])
             if self._trajectory is not None:
                 self._trajectory.restore(arrays["trajectory"], header["stride"])
+        self._run.tell(f"Carrying on after step {len(history):,}, from {self._path}.")
         return history
 
     def before_step(self, module: torch.nn.Module, optimizer: Any, history: list[float]) -> None:
@@ -70,7 +71,10 @@ class Checkpoints:
     def _save(self, module: torch.nn.Module, optimizer: Any, history: list[float]) -> None:
         assert self._path is not None
         start = time.monotonic()
-        header = {"random_state": self._rng.bit_generator.state, "run": self._run.state()}
+        header: dict[str, Any] = {
+            "random_state": self._rng.bit_generator.state,
+            "run": self._run.state(),
+        }
         arrays: dict[str, Any] = {f"module.{name}": v for name, v in module.state_dict().items()}
         arrays |= {f"moments.{name}": values for name, values in moments_of(optimizer).items()}
         if self._trajectory is not None:

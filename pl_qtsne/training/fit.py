@@ -3,6 +3,7 @@
 from contextlib import nullcontext
 from dataclasses import fields
 from functools import partial
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,7 +91,8 @@ def _fit_map(
     fitted = FittedMap(
         module, scaler, data.are_distances, y, kl, history, needs, trajectory.plane()
     )
-    return fitted._replace(layout=_layout(module, x))
+    seed = int(given) if isinstance(given := settings["random_state"], Integral) else None
+    return fitted._replace(layout=_layout(module, x), seed=seed)
 
 
 def landscape_of(

@@ -24,3 +24,4 @@ class FittedMap(NamedTuple):
     plane: Plane | None
     usage: Usage = Usage()
     layout: list[int] | None = None  # the physical qubit of each wire, on a Qiskit backend
+    seed: int | None = None

@@ -1,7 +1,6 @@
 """Fits and readouts that are planned, kept to a budget, and carried on after a fault."""
 
 from collections.abc import Callable
-from dataclasses import astuple
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -47,12 +46,12 @@ class Fit(NamedTuple):
             changes["callbacks"] = lambda _: before_each.append(dry.run.usage)
             self.train(self.settings | changes | {"random_state": 0})
 
-        total = venue.count(train)
+        counted = venue.count(train)
         if self.n_steps < _DRY_STEPS:
-            short = self._replace(n_steps=_DRY_STEPS).plan(venue) if self.n_steps else Plan(total)
-            return Plan(total, self.n_steps, short.step_seconds)
-        step = Usage(*astuple(before_each[-1].plus(before_each[-2], -1))[:4])
-        return Plan(total.plus(step, self.n_steps - _DRY_STEPS), self.n_steps, step.qpu_seconds)
+            return counted
+        step = before_each[-1].plus(before_each[-2], -1)
+        total = counted.total.plus(step, self.n_steps - _DRY_STEPS)
+        return counted._replace(total=total, n_steps=self.n_steps, step_seconds=step.qpu_seconds)
 
     def carry_out(self, venue: Venue) -> tuple[Any, Usage]:
         """What `train` returns, and what it used, in earlier tries too."""

@@ -5,8 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from qiskit_ibm_runtime.accounts import management
-from qiskit_ibm_runtime.accounts.account import CloudAccount
+from qiskit_ibm_runtime.accounts import account, management
 from qiskit_ibm_runtime.api.session import RetrySession
 
 from pl_qtsne import QuantumTSNE, storage
@@ -68,7 +67,9 @@ def new_service(monkeypatch):
         monkeypatch.setattr(storage, "atomic_write", mortal_write)
         monkeypatch.setattr(RetrySession, "request", lambda *a, **k: ibm.request(*a, **k))
         listed = lambda _: [instance | {"tags": []} for instance in ibm.instances]  # noqa: E731
-        monkeypatch.setattr(CloudAccount, "list_instances", listed)
+        monkeypatch.setattr(
+            getattr(account, "CloudAccount", account.Account), "list_instances", listed
+        )
         for module in (client, jobs, run):
             monkeypatch.setattr(module, "time", ibm)
         return ibm
@@ -95,7 +96,7 @@ def qpu():
 
 @pytest.fixture
 def model(qpu, tmp_path):
-    """Makes a small model on the stand-in. Its fit is one calibration, three steps and a readout."""
+    """Makes a small model, whose fit is one calibration, three steps and a readout: 8 jobs."""
 
     def make(folder="run", **keywords):
         settings = {"device": qpu(), "shots": 64, "budget": 1000, "max_iter": 3, "n_layers": 1}

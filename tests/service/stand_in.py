@@ -65,7 +65,8 @@ class StandIn:
 
     def __init__(self):
         self.now, self.quota, self.slowness = 1.7e9, math.inf, 1.0
-        self.executions_per_job = 10_000_000
+        self.executions_per_job, self.billing_seconds = 10_000_000, 0
+        self.poor_qubits, self.last_post = [], None
         self.instances = [
             {"crn": PAID, "name": "lab", "plan": "pay-as-you-go", "pricing_type": "paygo"},
             {"crn": FREE, "name": "mine", "plan": "open", "pricing_type": "free"},
@@ -144,6 +145,8 @@ class StandIn:
             job.state = {"status": "Cancelled"}
         if part == "metrics":
             names = ("quantum_seconds", "qpu_charge_time_seconds")
+            if self.now < job.ready_at + self.billing_seconds and self.billing_seconds:
+                return {"usage": {"status": "pending"}}
             return {"usage": dict.fromkeys(names, job.billed) | {"status": "complete"}}
         if part == "results":
             return self._result(job) if job.state["status"] == "Completed" else ""
@@ -155,7 +158,15 @@ class StandIn:
         if part == "status":
             return {"state": True, "status": "active", "length_queue": 7, "backend_version": "1"}
         name = self._fake.conf_filename if part == "configuration" else self._fake.props_filename
-        return json.loads(Path(self._fake.dirname, name).read_text()) | {"backend_name": BACKEND}
+        described = json.loads(Path(self._fake.dirname, name).read_text())
+        for qubit in self.poor_qubits if part == "properties" else []:
+            for entry in described["qubits"][qubit]:
+                entry["value"] = (
+                    0.2
+                    if entry["name"].startswith(("read", "prob")) and not entry["unit"]
+                    else entry["value"]
+                )
+        return described | {"backend_name": BACKEND}
 
     def _session(self, method, id, instance, body):
         if method == "POST":
@@ -171,7 +182,7 @@ class StandIn:
         return self.sessions[id]
 
     def _post(self, body, instance):
-        self.n_posts += 1
+        self.n_posts, self.last_post = self.n_posts + 1, body
         fault, session = self.faults.get(self.n_posts), self.sessions.get(body.get("session_id"))
         if fault == "session expired":
             session |= {"accepting_jobs": False, "state": "closed"}

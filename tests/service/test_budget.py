@@ -1,5 +1,6 @@
 """Nothing reaches a paid device without a budget, and nothing goes past it."""
 
+import json
 import logging
 import pickle
 import zipfile
@@ -22,7 +23,7 @@ from pl_qtsne import (
     overlap_qnode,
     seriate,
 )
-from pl_qtsne.errors import BudgetError, CircuitError, InputError
+from pl_qtsne.errors import BudgetError, CircuitError, InputError, ServiceError
 from pl_qtsne.hardware.service import open_executor
 from pl_qtsne.hardware.work import Pub
 from pl_qtsne.nn import QuantumEmbedding
@@ -167,8 +168,11 @@ def test_a_refusal_says_what_would_fit(budget, quota, ibm, model, rows):
     assert model(max_iter=4).plan(rows).qpu_seconds <= 30 < model(max_iter=5).plan(rows).qpu_seconds
 
 
-def test_a_slow_qpu_is_stopped_at_the_budget_and_goes_on_with_more(ibm, model, rows):
-    ibm.slowness = 5
+@pytest.mark.parametrize("billing_seconds", [0, 100])
+def test_a_slow_qpu_is_stopped_at_the_budget_and_goes_on_with_more(
+    billing_seconds, ibm, model, rows
+):
+    ibm.slowness, ibm.billing_seconds = 5, billing_seconds
     with pytest.raises(BudgetError, match="not sent"):
         model(budget=24).fit(rows)
     assert 20 < ibm.billed <= 24
@@ -248,6 +252,15 @@ def test_pubs_are_cut_to_the_limit_and_put_together_again(ibm, qpu):
         ones = counts.mean(counts.bits(1)[:, 0], n_rows)
         np.testing.assert_allclose(ones, np.cos(pub.values[:, 0] / 2) ** 2, atol=0.12)
     assert len(ibm.jobs) == len(ibm.completed) == 3 + 3
+
+
+def test_twirling_and_decoupling_reach_the_service(ibm, model, rows, qpu):
+    ibm.faults = {1: 400}
+    mitigation = {"twirling": True, "dynamical_decoupling": "XY4", "readout": False}
+    with pytest.raises(ServiceError, match="not accepted"):
+        model(device=qpu(mitigation=mitigation)).fit(rows)
+    sent = json.dumps(ibm.last_post["params"])
+    assert '"enable_gates": true' in sent and '"XY4"' in sent
 
 
 def test_a_nan_angle_is_never_submitted(ibm, qpu):

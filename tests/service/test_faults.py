@@ -152,6 +152,14 @@ def test_a_journal_that_has_lost_its_last_lines(ends_well, ibm, model, rows, tmp
     ends_well(model().fit(rows), ibm)
 
 
+def test_a_run_keeps_its_layout_when_the_chip_drifts(ends_well, undisturbed, ibm, model, rows):
+    die(ibm, lambda: model().fit(rows), 150, KeyboardInterrupt)
+    ibm.poor_qubits = undisturbed[0].layout_
+    fitted = model().fit(rows)
+    ends_well(fitted, ibm)
+    assert fitted.layout_ == ibm.poor_qubits != model("new", max_iter=0).fit(rows).layout_
+
+
 def test_a_lost_checkpoint_or_result_costs_nothing(ends_well, ibm, model, rows, tmp_path):
     model().fit(rows)
     (folder,) = (tmp_path / "run" / "runs").iterdir()

@@ -1,0 +1,72 @@
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from pl_qtsne import QuantumTSNE
+from pl_qtsne.cli.app import app
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::pl_qtsne.errors.ShotNoiseWarning", "ignore:The RuntimeOptions"
+)
+SMALL = "rows.csv --layers 1 --steps 2 --shots 32"
+
+
+@pytest.fixture(autouse=True)
+def in_a_scratch_folder(tmp_path, monkeypatch, rows, stand_in):
+    monkeypatch.chdir(tmp_path)
+    pd.DataFrame(rows, columns=["a", "b"]).to_csv("rows.csv", index=False)
+    Path("qpu.toml").write_text(f'backend = "{stand_in.BACKEND}"')
+
+
+def run(command, code=0):
+    result = CliRunner().invoke(app, command.split(), catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result.output
+
+
+def test_devices_lists_configs_and_plugins():
+    output = run("devices")
+    assert all(name in output for name in ("fake_fez", "ibm_open_plan", "qtsne.qiskit"))
+
+
+def test_plan_takes_embeds_options_and_writes_nothing(rows):
+    output = run(f"plan {SMALL} --device fake_manila --out out --budget 1")
+    plan = QuantumTSNE(n_layers=1, max_iter=2, shots=32, device="fake_manila").plan(rows)
+    assert re.search(rf"Circuits +{plan.circuits:,}\n +Shots +{plan.shots:,}\n +Jobs +6\n", output)
+    assert "exceeds the budget of 1 " in output and not Path("out").exists()
+    assert re.search(r"Circuits +90,150\n +Shots +0\n", run("plan iris"))
+
+
+def test_embed_on_a_qpu_stops_plainly_and_carries_on(ibm):
+    command = f"embed {SMALL} --device qpu.toml --out out"
+    assert "Set a budget" in run(command, 1) and not Path("out").exists()
+    ibm.faults = {4: "user error"}
+    assert "Error: Job step1" in run(f"{command} --budget 60", 1)
+    assert "Used 260 circuits" in run(f"{command} --budget 60")
+    assert len(ibm.completed) == 6 and Path("out/layout.png").exists()
+    placing = "transform out rows.csv --device qpu.toml --out out --overwrite"
+    assert "left of the budget" in run(f"{placing} --budget {ibm.billed + 1}", 1)
+    run(f"{placing} --budget 60")
+    assert len(ibm.completed) == 8
+
+
+@pytest.mark.slow
+def test_a_killed_command_carries_on_with_the_seed_that_it_drew():
+    command = "embed rows.csv --layers 1 --steps 300 --shots 32 --device fake_manila"
+    program = [sys.executable, "-c", "from pl_qtsne.cli.app import app; app()", *command.split()]
+    with subprocess.Popen([*program, "--out", "out"], stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None and not any(Path("out").glob("runs/*/checkpoint.npz")):
+            time.sleep(0.01)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    output = run(f"{command} --out out")
+    assert "Carrying on after step" in output
+    run(f"{command} --out calm --seed {re.search(r'--seed ([0-9]+)', output)[1]}")
+    assert Path("out/embedding.csv").read_text() == Path("calm/embedding.csv").read_text()

@@ -1,0 +1,105 @@
+"""The journal, the fingerprint, the cutting of jobs, and a run folder of format 1."""
+
+import json
+import shutil
+import zlib
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from qiskit import QuantumCircuit
+from qiskit.circuit import Parameter
+
+from pl_qtsne.errors import FileFormatError, TooLargeError
+from pl_qtsne.hardware.backends import local_backend
+from pl_qtsne.hardware.config import Config
+from pl_qtsne.hardware.cost import Tariff, Workload
+from pl_qtsne.hardware.fingerprint import fingerprint
+from pl_qtsne.hardware.journal import Journal
+from pl_qtsne.hardware.work import Pub
+
+SAMPLE = Path(__file__).with_name("run_v1")
+
+
+def test_a_journal_cut_at_any_byte_keeps_its_whole_lines_and_can_go_on(tmp_path):
+    path = tmp_path / "journal.log"
+    Journal(tmp_path).put("job", "a", state="sent", limit=3)
+    first = path.stat().st_size
+    Journal(tmp_path).put("job", "a", state="done")
+    whole = path.read_bytes()
+    for size in range(len(whole) + 1):
+        path.write_bytes(whole[:size])
+        Journal(tmp_path).put("job", "b", state="sent")
+        state = "done" if size >= len(whole) - 1 else "sent"
+        kept = {"a": {"state": state, "limit": 3}} if size >= first - 1 else {}
+        assert Journal(tmp_path).table("job") == kept | {"b": {"state": "sent"}}
+
+
+def test_a_journal_of_a_newer_release_is_refused(tmp_path):
+    line = json.dumps({"version": 2}).encode()
+    (tmp_path / "journal.log").write_bytes(b"%08x %s\n" % (zlib.crc32(line), line))
+    with pytest.raises(FileFormatError, match="Upgrade"):
+        Journal(tmp_path).table("job")
+
+
+def test_fingerprints_tell_values_apart_but_not_their_spelling():
+    different = [[1, 23], [12, 3], [[1], 23], ["1", 23], np.eye(2), np.eye(2).ravel(), None, 1.5]
+    assert len(set(map(fingerprint, different))) == len(different)
+    assert fingerprint({"a": 30, "b": (1,)}) == fingerprint({"b": [np.int64(1)], "a": 30.0})
+    assert fingerprint(np.eye(3, 2)) == fingerprint(np.asfortranarray(np.eye(3, 2)))
+
+
+def workload(shapes, **limits):
+    circuit = QuantumCircuit(1, 1)
+    circuit.sx(0), circuit.rz(Parameter("t"), 0), circuit.measure(0, 0)
+    tariff = Tariff(
+        local_backend("fake_manila").target, Config(backend="aer").changed(limits=limits)
+    )
+    return Workload([Pub(circuit, np.zeros((n, 1)), shots) for n, shots in shapes], tariff)
+
+
+@given(
+    st.lists(st.tuples(st.integers(1, 30), st.sampled_from([1, 7, 100, 333])), min_size=1),
+    st.integers(50, 2000),
+)
+def test_jobs_hold_every_shot_once_within_the_limit_and_are_few(shapes, limit):
+    work = workload(shapes, executions_per_job=limit)
+    shots_of_rows = [np.zeros(n, dtype=int) for n, _ in shapes]
+    for first, last in pairwise(work.cuts()):
+        pieces = list(work.pieces(first, last))
+        assert work.usage(first, last).shots == last - first <= limit
+        assert len({piece.shots for piece in pieces}) == 1
+        for pub, rows, shots in pieces:
+            shots_of_rows[pub][rows] += shots
+    assert [rows.tolist() for rows in shots_of_rows] == [[shots] * n for n, shots in shapes]
+    fewest = 0
+    for shots in {shots for _, shots in shapes}:
+        n_rows = sum(n for n, own in shapes if own == shots)
+        fewest += -(-n_rows // (limit // shots)) if shots <= limit else n_rows * -(-shots // limit)
+    assert work.total().jobs == fewest
+
+
+def test_the_formula_and_the_other_limits():
+    target = local_backend("fake_manila").target
+    length = target["sx"][0,].duration + target["measure"][0,].duration
+    assert workload([(10, 1000)]).total().qpu_seconds == pytest.approx(2 + 1e4 * (250e-6 + length))
+    assert workload([(10_000, 1024)]).total().jobs == 2
+    assert workload([(10, 1)], instructions_per_qubit=63 * 4).total().jobs == 3
+    work = workload([(100, 1000)], job_seconds=10)
+    assert max(work.usage(*job).qpu_seconds for job in pairwise(work.cuts())) <= 10
+    with pytest.raises(TooLargeError, match="does not fit into one job"):
+        workload([(1, 1)], instructions_per_qubit=10).cuts()
+
+
+@pytest.mark.filterwarnings("ignore::pl_qtsne.errors.ShotNoiseWarning", "ignore:The RuntimeOptions")
+def test_a_run_folder_of_format_1_is_carried_on(ibm, model, rows, tmp_path):
+    """The sample was stopped in step 1, after its forward pass."""
+    shutil.copytree(SAMPLE, tmp_path / "run")
+    fitted = model(random_state=None, max_iter=2).fit(rows)
+    assert [job.work[1] for job in ibm.completed] == ["step1.1", "end2.0"]
+    calm = model("calm", random_state=fitted.seed_, max_iter=2).fit(rows)
+    np.testing.assert_allclose(fitted.embedding_, calm.embedding_, atol=1e-9)
+    assert fitted.usage_.shots == calm.usage_.shots
