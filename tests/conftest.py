@@ -82,3 +82,65 @@ def scaled_iris(iris):
 def iris_model(iris):
     """The default model, fitted once. Copy it before changing its settings."""
     return QuantumTSNE(random_state=0).fit(iris[0])
+
+
+@pytest.fixture(scope="session")
+def random_vectors():
+    def make(n_states, n_qubits, seed=0):
+        parts = np.random.default_rng(seed).standard_normal((n_states, 2 << n_qubits)).view(complex)
+        return parts / np.linalg.norm(parts, axis=1, keepdims=True)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def random_matrices(random_vectors):
+    def make(n_states, n_qubits, seed=0):
+        factors = random_vectors(n_states, 2 * n_qubits, seed).reshape(n_states, 2**n_qubits, -1)
+        return factors @ factors.conj().mT
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def vectors_of():
+    """The states of a quantum function, by default.qubit."""
+
+    def make(qfunc, params, n_qubits):
+        @qp.qnode(qp.device("default.qubit", wires=n_qubits))
+        def state(row):
+            qfunc(row)
+            return qp.state()
+
+        return np.array([state(row) for row in params])
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def shadows_of():
+    """Random Pauli measurements of state vectors, drawn from their exact distribution."""
+    from functools import reduce
+
+    from pl_qtsne import States
+
+    to_z = np.array([[[1, 1], [1, -1]], [[1, -1j], [1, 1j]], np.eye(2) * np.sqrt(2)]).reshape(6, 2)
+
+    def make(vectors, shots, seed=0):
+        rng, n_qubits = np.random.default_rng(seed), vectors.shape[1].bit_length() - 1
+        chances = np.abs(vectors @ reduce(np.kron, [to_z] * n_qubits).T) ** 2
+        drawn = [rng.choice(len(row), shots, p=row / row.sum()) for row in chances]
+        codes = np.stack(np.unravel_index(drawn, (6,) * n_qubits), axis=-1)
+        return States.from_shadows(codes % 2, codes // 2)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def shuffled_qubits():
+    def make(vectors, order):
+        """Qubit k of the result is qubit order[k]."""
+        tensors = vectors.reshape(-1, *(2,) * len(order))
+        return tensors.transpose(0, *(np.array(order) + 1)).reshape(vectors.shape)
+
+    return make

@@ -40,7 +40,7 @@ def local_expectation_values(states: States, connection: Connection) -> Estimate
 
 def simulated(parts: Sequence[Preparation]) -> np.ndarray:
     """The (states, 2**wires) amplitudes of all preparations of a set."""
-    if parts[0].amplitudes is not None:
+    if parts[0].amplitudes is not None and not parts[0].gates:
         return parts[0].amplitudes
     n_states, n_wires = sum(len(part.rows) for part in parts), parts[0].n_wires
     require_room_for(n_wires, n_states)

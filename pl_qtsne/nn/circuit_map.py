@@ -87,6 +87,15 @@ class CircuitMap(torch.nn.Module):
         """The readouts by site, as they would be passed."""
         return self.readouts.on_wires(self._sites()).observables()
 
+    @property
+    def rate_factors(self) -> dict[str, float]:
+        """Learning rates as multiples of the angles'.
+
+        A linear head's weights end near 10. A network's many outputs add up, and too long a step
+        throws the map out to where the loss is flat.
+        """
+        return {"head": 5 if self.hidden is None else 0.4, "gain.log_factors": 0.25}
+
     def forward(self, x: Any) -> torch.Tensor:
         """The (rows, n_components) map. In training, `train_shots` adds their noise to it."""
         if self.training and self.train_shots and self.shots is None:

@@ -91,8 +91,12 @@ def run(out: Path, seed: int, say: Callable[[str], None]) -> None:
             points, model, scores = evaluate(panel, seed)
             rows.append({"panel": f"{number}{letter}", "setting": panel.title} | scores)
             plot_map(points, panel.labels, ax=axes[0]).set_title(f"({letter}) {panel.title}")
-            if panel is not group[-1]:
+            if panel is not group[-1] or n_rows == 2:
                 axes[0].get_legend().remove()
+            if panel is group[0] and n_rows == 2:  # the colour bars take the margin
+                axes[0].legend(
+                    axes[0].collections, sorted(set(panel.labels)), title=panel.labels.name
+                )
             if model is not None and n_rows == 2:
                 plot_landscape(model.loss_landscape(panel.data), ax=axes[1])
                 axes[1].set_title(f"({chr(ord(letter) + 3)}) the loss of ({letter})")

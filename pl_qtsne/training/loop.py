@@ -14,8 +14,6 @@ from pl_qtsne.training.progress import progress_bar
 
 _DEFAULT_STEPS = 600
 _DEFAULT_RATE = 0.08
-# A head's weights end near 10, angles near 1, and the logarithm of a point's own scale lower.
-_RATE_FACTORS = {"head": 5, "gain.log_factors": 0.25}
 _WARM_UP, _COOL_DOWN = 0.05, 0.5  # the parts of a run in which the rate rises and falls
 
 
@@ -53,9 +51,9 @@ class Trainer:
     @torch.enable_grad()
     def train(self, module: torch.nn.Module, x: Any, p: torch.Tensor, *own: Callback) -> np.ndarray:
         """Train `module` in place on the affinities `p`, and return the KL before each step."""
-        loss = KLLoss()
+        loss, factors = KLLoss(), getattr(module, "rate_factors", {})
         groups = [
-            {"params": [weights], "lr": self._rate * _RATE_FACTORS.get(name, 1)}
+            {"params": [weights], "lr": self._rate * factors.get(name, 1)}
             for name, weights in module.named_parameters()
             if weights.requires_grad
         ]

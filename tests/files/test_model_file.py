@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.datasets import load_iris
 
-from pl_qtsne import QuantumTSNE, storage
+from pl_qtsne import QuantumTSNE, datasets, storage
 from pl_qtsne.errors import FileFormatError, TooLargeError
 
 FRAME = load_iris(as_frame=True).data[::4]
@@ -96,6 +96,14 @@ def test_version_1_still_opens():
     np.testing.assert_allclose(
         model.transform(load_iris(as_frame=True).data), model.embedding_, atol=1e-10
     )
+
+
+def test_version_2_still_opens():
+    model = QuantumTSNE.load(Path(__file__).with_name("model_v2.npz"))
+    states = datasets.ising_chain(4, np.linspace(0.2, 2, 20))[0]
+    assert list(model.wire_order_) == [1, 0, 3, 2]
+    np.testing.assert_allclose(model.transform(states), model.embedding_, atol=1e-8)
+    assert model.loss_landscape(states, resolution=2).kl.min() > model.kl_divergence_
 
 
 def test_a_loaded_model_never_points_at_a_paid_device(saved, tmp_path):
