@@ -17,7 +17,7 @@ METHODS = ("swap", "bell", "inversion")
 class Verdict(NamedTuple):
     """What one shot counts for: 1 or `low`, the product of `values[bits]` over groups of wires.
 
-    After the first `barrier` gates of the test, the rest undo them, which a transpiler must not see.
+    The gates after the first `barrier` undo those before, which a transpiler must not see.
     """
 
     groups: tuple[tuple[int, ...], ...]

@@ -20,6 +20,7 @@ from pl_qtsne.circuits.gates import decompose, operators
 from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.devices.qubit import require_deferred, seeded, split_what_cannot_broadcast
 from pl_qtsne.devices.sampled_tapes import LINEAR, SampledTape
+from pl_qtsne.devices.tape_derivatives import Ragged
 from pl_qtsne.devices.tapes import starts_with_amplitudes
 from pl_qtsne.errors import InputError, require_count, require_positive
 from pl_qtsne.hardware.backends import is_local_backend, local_backend
@@ -47,7 +48,7 @@ class QiskitDevice(Device):
             that a circuit uses.
         shots: For a QNode that sets none. By default the config's.
         backend: "aer" (the default), a name such as "fake_fez" or "ibm_fez", or a Qiskit backend.
-        config: The name or the path of a hardware config. `backend` replaces its own.
+        hardware_config: The name or the path of one. `backend` replaces its own.
         budget: The QPU seconds that may be spent. A real backend gets nothing without one.
         run_dir: The folder that keeps the jobs and the spending of a real backend.
         seed: For local shots: anything that `numpy.random.default_rng` takes, or "global".
@@ -61,7 +62,7 @@ class QiskitDevice(Device):
         shots: Any = None,
         *,
         backend: str | BackendV2 | None = None,
-        config: str | os.PathLike[str] | Config | None = None,
+        hardware_config: str | os.PathLike[str] | Config | None = None,
         budget: float | None = None,
         run_dir: str | os.PathLike[str] | None = None,
         seed: Any = "global",
@@ -73,11 +74,19 @@ class QiskitDevice(Device):
             raise InputError(f"backend must be a name or a Qiskit backend, but it is {backend!r}.")
         self.given_backend = backend if isinstance(backend, BackendV2) else None
         name = backend.name if isinstance(backend, BackendV2) else backend
-        self.config = _config_for(config, name, settings)
+        self.config = _config_for(hardware_config, name, settings)
         self.budget = self.config.budget if budget is None else require_positive("budget", budget)
         self.run_dir, self._given_executor, self._rng = run_dir, executor, seeded(seed)
         if self.given_backend is None and self.config.is_local:
             local_backend(self.config.backend)  # a misspelt name is refused now
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """A real backend's device stays one, or each clone would get the whole budget."""
+        if not self.is_local:
+            return self
+        twin = memo[id(self)] = copy.copy(self)
+        twin.__dict__.update(copy.deepcopy(self.__dict__, memo))
+        return twin
 
     @property
     def name(self) -> str:
@@ -168,6 +177,7 @@ class QiskitDevice(Device):
             sample_measurements=lambda measurement: isinstance(measurement, SampleMeasurement),
             name=NAME,
         )
+        pipeline.add_transform(_unbatch_single_row)
         pipeline.add_transform(qp.transforms.split_to_single_terms)
         pipeline.add_transform(
             preprocess.validate_observables, lambda obs: obs.has_diagonalizing_gates, name=NAME
@@ -190,7 +200,9 @@ class QiskitDevice(Device):
     ) -> Any:
         tapes = [self._sampled(tape) for tape in circuits]
         readings = self._read([tape.shifted_requests() for tape in tapes])
-        return tuple(map(SampledTape.pull_back, tapes, readings, cotangents))
+        slopes = map(SampledTape.pull_back, tapes, readings, cotangents)
+        for_torch = execution_config is not None and execution_config.interface.value == "torch"
+        return tuple(map(Ragged, slopes) if for_torch else slopes)
 
     def _read(self, by_tape: list[list[Request]]) -> list[list[Reading]]:
         readings = iter(self.pipeline.read([request for own in by_tape for request in own]))
@@ -224,6 +236,14 @@ def _config_for(source: Any, backend: str | None, settings: dict[str, Any]) -> C
 @qp.transform
 def _with_shots(tape: QuantumScript, shots: Any) -> _Transformed:
     return (tape if tape.shots else tape.copy(shots=shots),), preprocess.null_postprocessing
+
+
+@qp.transform
+def _unbatch_single_row(tape: QuantumScript) -> _Transformed:
+    """PennyLane would squeeze its axis away when it adds up the terms of an observable."""
+    if tape.batch_size == 1:
+        return qp.transforms.broadcast_expand(tape)
+    return (tape,), preprocess.null_postprocessing
 
 
 @qp.transform

@@ -27,7 +27,11 @@ def qiskit_runner(
     executor: Executor | None = None,
 ) -> "QiskitRunner":
     """The runner for a config or a device. Without an `executor`, local shots come from `rng`."""
-    device = source if isinstance(source, QiskitDevice) else QiskitDevice(config=source, seed=rng)
+    device = (
+        source
+        if isinstance(source, QiskitDevice)
+        else QiskitDevice(hardware_config=source, seed=rng)
+    )
     return QiskitRunner(device.through(executor, rng), rng)
 
 

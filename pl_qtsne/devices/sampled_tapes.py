@@ -88,7 +88,8 @@ class SampledTape:
             slopes[:, slot] += coefficient * total
         shared, varying = np.hsplit(slopes, [len(batch.shared)])
         gradient = Gradient(shared.sum(axis=0), varying)
-        return tuple(self._source.derivative(k, gradient) for k in self._tape.trainable_params)
+        trainable = self._tape.trainable_params
+        return tuple(np.asarray(self._source.derivative(k, gradient)) for k in trainable)
 
     def _shift_terms(self) -> list[tuple[int, float, float]]:
         gates, info = self._source.batch.structure.gates, self._tape.par_info

@@ -55,11 +55,11 @@ def pull_back(tape: QuantumScript, cotangent: Any, for_torch: bool) -> tuple[Any
     )
     # By a complex parameter, torch wants ∂/∂Re + i·∂/∂Im, and autograd and JAX its conjugate.
     if for_torch:
-        return _Ragged(map(np.asarray, derivatives))
+        return Ragged(map(np.asarray, derivatives))
     return tuple(np.asarray(np.conj(slope)) for slope in derivatives)
 
 
-class _Ragged(tuple[Any, ...]):
+class Ragged(tuple[Any, ...]):
     """Derivatives of unlike shapes, which PennyLane's torch interface squeezes to count them."""
 
     def squeeze(self) -> np.ndarray:

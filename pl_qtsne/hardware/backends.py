@@ -2,11 +2,12 @@
 
 import difflib
 from functools import cache
-from typing import Any
-
-from qiskit.providers import BackendV2
+from typing import TYPE_CHECKING, Any
 
 from pl_qtsne.errors import InputError
+
+if TYPE_CHECKING:  # Qiskit is slow to import
+    from qiskit.providers import BackendV2
 
 _LOCAL_MODULES = (
     "qiskit_aer.",
@@ -22,7 +23,7 @@ def is_local_backend(backend: object) -> bool:
 
 
 @cache
-def local_backend(name: str) -> BackendV2:
+def local_backend(name: str) -> "BackendV2":
     """Aer for "aer", or one of IBM's fake backends, such as "fake_fez"."""
     if name == "aer":
         from qiskit_aer import AerSimulator

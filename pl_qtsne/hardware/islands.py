@@ -68,7 +68,7 @@ class Island:
         self._offsets: list[float] = []
 
     def compile(self, steps: Sequence[_Step], columns: dict[Any, int]) -> bool:
-        """Turn the gates into the kernel's code. False if an angle is not linear in the bindings."""
+        """Write the kernel's code. False if an angle is not linear in the bindings."""
         place, waiting = {qubit: k for k, qubit in enumerate(self._qubits)}, set()
         for step, qubits in steps:
             own, matrix = [place[qubit] for qubit in qubits], self._number_of(step, qubits)

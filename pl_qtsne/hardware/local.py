@@ -93,7 +93,7 @@ class LocalExecutor:
     def _row_by_row(self, backend: BackendV2, pub: Pub) -> Counts:
         parts = []
         for values in pub.values:
-            # Zero would mean no seed, and Aer seeds shot k with seed + k, so near seeds share shots.
+            # Zero would mean no seed. Aer seeds shot k with seed + k, so near seeds share shots.
             seed = int(self.rng.integers(1, 2**62))
             bound = pub.circuit.assign_parameters(values)
             counts = backend.run(bound, shots=pub.shots, seed_simulator=seed).result().get_counts()

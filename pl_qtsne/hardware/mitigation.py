@@ -47,6 +47,8 @@ def _calibration(executor: Executor, qubits: Sequence[int], prepared: int, shots
     circuit = QuantumCircuit(QuantumRegister(width, "q"), bits)
     if prepared and "x" in executor.backend.target:
         circuit.x(qubits)
+    elif prepared and "sx" in executor.backend.target:
+        circuit.sx([*qubits, *qubits])
     elif prepared:
         circuit.append(U3Gate(np.pi, 0, np.pi), [qubits])
     circuit.measure(qubits, bits)
@@ -54,7 +56,7 @@ def _calibration(executor: Executor, qubits: Sequence[int], prepared: int, shots
 
 
 def folded(circuit: QuantumCircuit, scale: int) -> QuantumCircuit:
-    """The circuit with each noisy gate G as G (G† G)^k, so with `scale` = 2k + 1 times its error."""
+    """The circuit with each noisy gate G as G (G† G)^k, for `scale` = 2k + 1 times its error."""
     if scale == 1:
         return circuit
     result = circuit.copy_empty_like()

@@ -21,7 +21,7 @@ class Request(NamedTuple):
 
     Attributes:
         needs_all_bits: Whether an error in any one bit spoils the result, as in a fidelity test.
-        is_raw: Whether only the shots themselves are wanted, so that nothing is spent on mitigation.
+        is_raw: Whether only the shots themselves are wanted, so that mitigation is spared.
     """
 
     template: Template
@@ -40,7 +40,7 @@ class Pipeline:
         self._circuits: dict[tuple[Template, bool], dict[int, Transpiled]] = {}
 
     def read(self, requests: Sequence[Request]) -> list[Reading]:
-        """Run all requests in one call of the executor, with a Pub for each circuit and shot count."""
+        """Run all requests in one call, with a Pub for each circuit and shot count."""
         # All are transpiled first, so that a refusal comes before anything is spent.
         circuits = [self._at_each_scale(request) for request in requests]
         inverses = [self._inverses(r, c[0][1]) for r, c in zip(requests, circuits, strict=True)]

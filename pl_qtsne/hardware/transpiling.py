@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from qiskit import QuantumCircuit, QuantumRegister
+from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.transpiler import generate_preset_pass_manager
 
 from pl_qtsne.errors import NoSignalError, TooLargeError
@@ -17,7 +18,8 @@ from pl_qtsne.hardware.layout import best_chain, checked_layout, largest_region
 from pl_qtsne.hardware.translation import Template, to_qiskit
 from pl_qtsne.hardware.work import Executor, Pub
 
-_SIMPLE_GATES = ("rx", "ry", "rz", "sx", "x", "h", "cx", "cz", "ecr", "u1", "u2", "u3")
+_SIMPLE_GATES = ("rx", "ry", "rz", "sx", "x", "h", "cx", "cz", "ecr")
+_GENERAL_GATES = ("u", "u1", "u2", "u3")
 _ROOM_FOR_SAVINGS = 3  # a transpiler is not expected to cut a circuit's errors by more than this
 
 
@@ -93,7 +95,7 @@ class Transpiler:
 
     def _for_any_qubits(self, circuit: QuantumCircuit) -> QuantumCircuit:
         """A simulator with no couplers gets the gates as they were written."""
-        basis = [name for name in _SIMPLE_GATES if name in self._executor.backend.target]
+        basis = _basis_of(self._executor.backend)
         passes = generate_preset_pass_manager(0, basis_gates=basis, seed_transpiler=1)
         return self._widened(passes.run(circuit), range(circuit.num_qubits), circuit.num_qubits)
 
@@ -148,6 +150,16 @@ class Transpiler:
                 "qubits takes about 2^(n+1) such gates to prepare: give the states as shallow "
                 "circuits, or use fewer qubits or layers."
             )
+
+
+def _basis_of(backend: Any) -> list[str]:
+    """Simple gates, and those that a noise model names: it acts on no others."""
+    model = getattr(backend.options, "noise_model", None)
+    noisy = set(getattr(model, "noise_instructions", ())) & set(get_standard_gate_name_mapping())
+    wanted = {*_SIMPLE_GATES, *noisy}
+    if "rz" not in backend.target or (noisy & set(_GENERAL_GATES) and "sx" not in noisy):
+        wanted = {"u3", "cx", "cz", *noisy}
+    return sorted(name for name in wanted if name in backend.target)
 
 
 def steps_of(circuit: QuantumCircuit) -> Iterator[tuple[Any, tuple[int, ...]]]:

@@ -1,0 +1,134 @@
+"""`qtsne.qiskit` beside the stock devices, and what layout and mitigation do for a map.
+
+Run `python benchmarks/hardware.py [speed] [iris] [fidelity]`. With no argument it runs all three.
+"""
+
+import statistics
+import sys
+import tempfile
+import time
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pennylane as qp
+import torch
+from sklearn.datasets import load_iris
+from sklearn.model_selection import LeaveOneOut, cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
+from timing import print_header, print_row
+
+from pl_qtsne import QuantumTSNE, States, overlap_matrix
+from pl_qtsne.circuits import paper_layer, ry_encoding
+from pl_qtsne.hardware.backends import local_backend
+from pl_qtsne.nn import KLLoss, PerplexityAffinity
+
+SHOTS, WIRES, SEEDS = 1024, range(4), range(5)
+TRIVIAL, RAW = {"layout": "trivial"}, {"readout": False, "self_overlap": False}
+TARGETING = {
+    "qubits 0 to 3, no mitigation": {"transpilation": TRIVIAL, "mitigation": RAW},
+    "qubits 0 to 3, readout mitigation": {"transpilation": TRIVIAL},
+    "best chain, no mitigation": {"mitigation": RAW},
+    "best chain, readout mitigation (the default)": {},
+    "the same with `zne_scales = [1, 3]`": {"mitigation": {"zne_scales": [1, 3]}},
+}
+
+
+def paper_circuit(x: np.ndarray, weights: np.ndarray) -> list[Any]:
+    ry_encoding(x, wires=WIRES)
+    for layer in weights:
+        paper_layer(layer, wires=WIRES)
+    return [qp.expval(qp.X(1)), qp.expval(qp.X(2))]
+
+
+def circuits_per_second(device: Any, n_rows: int) -> float:
+    """By CPU time, for a QNode call with new rows and weights, after one untimed call."""
+    qnode, rng = qp.QNode(paper_circuit, device, shots=SHOTS), np.random.default_rng(0)
+    exact, times = qp.QNode(paper_circuit, qp.device("default.qubit")), []
+    qnode(rng.uniform(-1, 1, (1, 4)), rng.normal(size=(4, 2, 4, 2)))
+    while sum(times) < 2:
+        arguments = rng.uniform(-1, 1, (n_rows, 4)), rng.normal(size=(4, 2, 4, 2))
+        start = time.process_time()
+        values = qnode(*arguments)
+        times.append(time.process_time() - start)
+        np.testing.assert_allclose(values, exact(*arguments), atol=0.5)
+    return n_rows / statistics.median(times)
+
+
+def speed() -> None:
+    from qiskit_aer import AerSimulator
+
+    stock = ["`qiskit.aer`", "`qiskit.remote`"]
+    ours = ["`qtsne.qiskit`, 150 rows", "÷ the better stock device"]
+    print_header("Circuits per CPU second", *stock, *ours, "`qtsne.qiskit`, 5,000 rows")
+    for name in ("aer", "fake_manila", "fake_torino"):
+        backend = local_backend(name)
+        simulator = AerSimulator() if name == "aer" else AerSimulator.from_backend(backend)
+        with warnings.catch_warnings(action="ignore"):
+            peers = [
+                circuits_per_second(qp.device("qiskit.aer", wires=4, backend=simulator), 20),
+                circuits_per_second(
+                    qp.device("qiskit.remote", wires=4, backend=backend),
+                    1 if name == "fake_torino" else 20,
+                ),
+            ]
+        few, many = (
+            circuits_per_second(qp.device("qtsne.qiskit", backend=name), n) for n in (150, 5000)
+        )
+        rates = [f"{rate:.3g}" for rate in peers]
+        print_row([f"`{name}`", *rates, f"{few:,.0f}", f"{few / max(peers):.0f}×", f"{many:,.0f}"])
+
+
+def iris() -> None:
+    rows, species = load_iris(return_X_y=True)
+    scaled = 2 * (rows - rows.min(axis=0)) / np.ptp(rows, axis=0) - 1
+    affinities = PerplexityAffinity(30)(torch.tensor(scaled))
+    models = []
+    with tempfile.TemporaryDirectory() as folder:
+        for seed in SEEDS:
+            QuantumTSNE(train_shots=SHOTS, random_state=seed).fit(rows).save(Path(folder) / "m.npz")
+            models.append(QuantumTSNE.load(Path(folder) / "m.npz"))
+
+    def scores(device: Any) -> list[str]:
+        maps = [m.set_params(device=device, shots=SHOTS).transform(rows) for m in models]
+        kls = [float(KLLoss()(torch.tensor(y), affinities)) for y in maps]
+        nearest = KNeighborsClassifier(5)
+        hits = [cross_val_score(nearest, y, species, cv=LeaveOneOut()).mean() for y in maps]
+        return [
+            f"{np.median(kls):.3f} ({max(kls):.3f})",
+            f"{np.median(hits):.3f} ({min(hits):.3f})",
+        ]
+
+    names = "fake_torino", "fake_fez"
+    print_header("Iris, median (worst)", *(f"{s} on `{n}`" for n in names for s in ("KL", "5-NN")))
+    print_row(["control: no noise but that of the shots", *scores("aer") * 2])
+    for label, settings in TARGETING.items():
+        devices = [qp.device("qtsne.qiskit", hardware_config=name, **settings) for name in names]
+        print_row([label, *(cell for device in devices for cell in scores(device))])
+
+
+def fidelity() -> None:
+    def prepare(angles: np.ndarray) -> None:
+        ry_encoding(angles[:3], wires=range(3))
+        paper_layer(angles[3:].reshape(2, 3, 2), wires=range(3))
+
+    states = States.from_circuit(prepare, np.random.default_rng(0).normal(0, 0.35, (16, 15)), 3)
+    exact, pairs = overlap_matrix(states, "exact"), np.triu_indices(len(states), 1)
+    methods = "swap", "bell", "inversion"
+    print_header("RMS error of the fidelities", *methods)
+    for label, config, mitigation in [
+        ("control: no noise but that of the shots", "aer", {}),
+        ("`fake_torino`, no mitigation", "fake_torino", RAW),
+        ("readout mitigation", "fake_torino", {"self_overlap": False}),
+        ("and the self-overlap (the default)", "fake_torino", {}),
+    ]:
+        device = qp.device("qtsne.qiskit", hardware_config=config, mitigation=mitigation)
+        found = [overlap_matrix(states, m, device, SHOTS, random_state=0) for m in methods]
+        print_row([label, *(f"{np.sqrt(np.mean((f - exact)[pairs] ** 2)):.3f}" for f in found)])
+
+
+if __name__ == "__main__":
+    parts = {"speed": speed, "iris": iris, "fidelity": fidelity}
+    for part in sys.argv[1:] or parts:
+        parts[part]()

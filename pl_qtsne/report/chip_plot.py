@@ -1,0 +1,107 @@
+"""A layout on its chip's map."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import matplotlib as mpl
+import networkx as nx
+import numpy as np
+from matplotlib.collections import LineCollection
+
+from pl_qtsne.devices.qiskit_device import QiskitDevice
+from pl_qtsne.errors import InputError
+from pl_qtsne.hardware.chip import Chip
+from pl_qtsne.report.plots import plain_text
+
+FIGURE_SIZE = (9, 6.5)
+_CHOSEN, _DEAD = "#ff9d00", "#d62728"
+_MAX_NAMED_WIRES = 24
+
+
+def plot_layout(
+    device: Any,
+    n_wires: int | None = None,
+    labels: Sequence[Any] | None = None,
+    *,
+    qubits: Sequence[int] | None = None,
+    ax: Any = None,
+) -> Any:
+    """Draw the chip, coloured by its errors, with the wires on their qubits. Returns the axes.
+
+    Args:
+        device: A `qtsne.qiskit` device, such as `model.qnode_.device`, or a config's name or path.
+        n_wires: The circuit's width. By default the number of labels, or of the device's wires.
+        labels: A name for each wire.
+        qubits: The layout to draw, such as `model.layout_`. By default the device's own.
+    """
+    device = getattr(device, "device", device)
+    if not isinstance(device, QiskitDevice):
+        device = QiskitDevice(hardware_config=device, seed=None)
+    width = len(labels) if n_wires is None and labels is not None else n_wires
+    layout = device.layout(width) if qubits is None else list(qubits)
+    chip = device.pipeline.transpiler.chip
+    if not chip.errors:
+        raise InputError(f"device must have a chip to draw, but {chip.name} has no couplers.")
+    if not layout or not set(layout) <= set(chip.graph):
+        raise InputError(f"qubits must be qubits of {chip.name}, but they are {layout}.")
+    if labels is not None and len(labels) != len(layout):
+        raise InputError(f"labels must name {len(layout)} wires, but there are {len(labels)}.")
+    if ax is None:
+        import matplotlib.pyplot as plt  # only here, since it opens windows
+
+        ax = plt.figure(figsize=FIGURE_SIZE, layout="constrained").add_subplot()
+    places = _places(chip, device.executor.backend)
+    _draw_chip(ax, chip, places)
+    _draw_layout(ax, chip, places, layout, labels)
+    ax.set_title(plain_text(f"{len(layout)} wires on {chip.name}"))
+    ax.set_aspect("equal", adjustable="datalim")
+    ax.set_axis_off()
+    return ax
+
+
+def _places(chip: Chip, backend: Any) -> dict[int, np.ndarray]:
+    """IBM's own coordinates where the backend has them, and else a drawing of the couplers."""
+    described = backend.configuration() if hasattr(backend, "configuration") else None
+    coordinates = getattr(described, "coords", None) or []
+    if len(coordinates) > max(chip.graph):
+        return {qubit: np.array(coordinates[qubit]) * [1, -1] for qubit in chip.graph}
+    return nx.kamada_kawai_layout(chip.graph)
+
+
+def _draw_chip(ax: Any, chip: Chip, places: dict[int, np.ndarray]) -> None:
+    working = chip.working
+    couplers = LineCollection([[places[a], places[b]] for a, b in working.edges], linewidths=3.5)
+    couplers.set_array([error for *_, error in working.edges(data="error")])
+    ax.add_collection(couplers)
+    spots = np.array([places[qubit] for qubit in working])
+    readout = [error for _, error in working.nodes(data="readout")]
+    qubits = ax.scatter(*spots.T, c=readout, s=190, edgecolors="0.4", linewidths=0.5, zorder=3)
+    for drawn, colours, name in ((couplers, "Greys", "two-qubit"), (qubits, "Blues", "readout")):
+        errors = np.clip(drawn.get_array(), 1e-5, None)
+        light = mpl.colormaps[colours](np.linspace(0.15, 0.95 if drawn is couplers else 0.65, 64))
+        drawn.set(array=errors, cmap=mpl.colors.ListedColormap(light), norm=mpl.colors.LogNorm())
+        ax.figure.colorbar(drawn, ax=ax, label=f"{name} error", shrink=0.6, pad=0.01)
+    for a, b in chip.graph.edges:
+        if not working.has_edge(a, b):
+            ax.plot(*np.transpose([places[a], places[b]]), ":", color=_DEAD, zorder=1)
+    for qubit, place in places.items():
+        if qubit not in working:
+            ax.scatter(*place, s=190, color="white", edgecolors=_DEAD, linestyles=":", zorder=3)
+        colour = "black" if qubit in working else _DEAD
+        ax.text(*place, str(qubit), size=6, color=colour, ha="center", va="center", zorder=4)
+
+
+def _draw_layout(
+    ax: Any, chip: Chip, places: dict[int, np.ndarray], layout: list[int], labels: Any
+) -> None:
+    links = [[places[a], places[b]] for a, b in pairwise(layout) if chip.working.has_edge(a, b)]
+    ax.add_collection(LineCollection(links, linewidths=10, colors=_CHOSEN, zorder=0.5))
+    ax.scatter(*np.transpose([places[qubit] for qubit in layout]), s=400, color=_CHOSEN, zorder=2)
+    names = [f"wire {k}" for k in range(len(layout))] if labels is None else labels
+    entries = [f"{qubit}: {plain_text(name)}" for qubit, name in zip(layout, names, strict=True)]
+    if len(entries) > _MAX_NAMED_WIRES:
+        entries = [entries[0], entries[-1]]
+    handles = [mpl.lines.Line2D([], [], marker="o", ls="", color=_CHOSEN, label=e) for e in entries]
+    handles.append(mpl.lines.Line2D([], [], ls=":", color=_DEAD, label="dead"))
+    ax.legend(handles=handles, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, frameon=False)
