@@ -286,7 +286,8 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def _data(self, X: Any, distances: Any, takes_distances: bool, reset: bool) -> Data:
         if takes_distances and not isinstance(X, States):
             distances = checked_distances("With metric='precomputed', X", X)
-            X = with_finite_distances(distances)
+            finite = with_finite_distances(distances)
+            X = pd.DataFrame(finite, columns=X.columns) if isinstance(X, pd.DataFrame) else finite
         points = self._points(X, reset)
         if distances is not None and not takes_distances:
             distances = checked_distances("distances", distances, len(points))

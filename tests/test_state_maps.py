@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pennylane as qp
 import pytest
 import torch
@@ -75,6 +76,12 @@ def test_circuits_reach_another_device_as_gates_alone(kinds, monkeypatch):
     monkeypatch.delattr(qp, "StatePrep")
     found = QuantumTSNE(device="default.qubit", **settings).fit_transform(states)
     np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_a_network_is_normalised_at_the_final_weights(kinds):
+    model = QuantumTSNE(optimizer="sam", **QUICK).fit(kinds["vectors"])
+    centre = np.mean(model.qnode_(kinds["vectors"]), axis=1)
+    np.testing.assert_allclose(model.module_.hidden.centre, centre, atol=1e-12)
 
 
 def test_mixed_states_are_read_as_on_default_mixed(random_matrices):
@@ -153,7 +160,9 @@ def test_identical_orthogonal_and_one_qubit_states_just_work(tmp_path):
     same = QuantumTSNE(max_iter=50, random_state=0).fit_transform(states[::2])
     assert np.ptp(same, axis=0).max() < 1e-3
     distances = np.where(np.arange(16) % 2 == np.arange(16)[:, None] % 2, 0, np.inf)
+    distances = pd.DataFrame(distances).add_prefix("state ")
     model = QuantumTSNE(metric="precomputed", **QUICK).fit(distances)
+    assert model.feature_names_in_[0] == "state 0"
     model.save(tmp_path / "model.npz")
     placed = QuantumTSNE.load(tmp_path / "model.npz").transform(distances)
     np.testing.assert_allclose(placed, model.embedding_, atol=1e-12)

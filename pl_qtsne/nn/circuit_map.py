@@ -112,6 +112,18 @@ class CircuitMap(torch.nn.Module):
         own = values[:, : len(self.readouts.words)]
         return self._through_head(own), self._shot_variance(values, self._slopes(own))
 
+    @torch.no_grad()
+    def settle(self, x: Any) -> tuple[torch.Tensor, torch.Tensor]:
+        """`with_variance` of the training points, from which a network takes its normalisation.
+
+        The last batch of training will not do: SAM reads it at other weights.
+        """
+        if self.hidden is not None:
+            self.hidden.train()
+        result = self.with_variance(x)
+        self.eval()
+        return result
+
     def on(
         self,
         device: str | Device,

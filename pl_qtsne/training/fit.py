@@ -66,8 +66,7 @@ def fit_map(data: Data, settings: dict[str, Any]) -> FittedMap:
         history = trainer.train(module, x, affinities, trajectory)
     if inputs:
         inputs.limit_to(x)
-    with torch.no_grad():
-        y, variance = (part.numpy() for part in module.with_variance(x))
+    y, variance = (part.numpy() for part in module.settle(x))
     kl = divergence(y, affinities.numpy())[0]
     trained_for = module.shots or module.train_shots
     needs = ShotNeeds.estimate(y, variance, affinities.numpy(), kl, trained_for, module.rng)
