@@ -97,13 +97,13 @@ def _model(paper: bool, settings: dict[str, Any]) -> "QuantumTSNE":
 def _write_layout(out: Folder, model: "QuantumTSNE", n_wires: int) -> None:
     from pl_qtsne.report.chip_plot import FIGURE_SIZE, plot_layout
 
-    device = model.module_.connection.runner(n_wires).device  # it remembers the run's layout
+    device = model.module_.connection.runner(n_wires).device
     if device.executor.backend.coupling_map is None:
         return
     names = getattr(model, "feature_names_in_", [])
     labels = [names[column] for column in model.wire_order_] if len(names) == n_wires else None
     figure = Figure(figsize=FIGURE_SIZE, dpi=130, layout="constrained")
-    plot_layout(device, n_wires, labels, ax=figure.add_subplot())
+    plot_layout(device, labels=labels, qubits=model.layout_, ax=figure.add_subplot())
     out.files.append(out / LAYOUT)
     save_figure(figure, out / LAYOUT)
 

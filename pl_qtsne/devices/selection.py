@@ -56,7 +56,7 @@ class Choice(NamedTuple):
         if self.is_qiskit:
             backend, settings = (
                 device.given_backend,
-                device.config.model_dump(exclude=_NOT_DEFINING),
+                device.config.model_dump(exclude=_NOT_DEFINING, exclude_defaults=True),
             )
         else:
             backend = device.backend if is_from_qiskit(device) else None
@@ -155,6 +155,11 @@ def plain_runner(
             f"The circuit has {n_wires} qubits, but the device has {len(device.wires)} wires. "
             "Give it more wires, or pass its name."
         )
+    if is_from_qiskit(device):
+        from pl_qtsne.devices.remote import RemoteRunner, is_stock_remote
+
+        if is_stock_remote(device):
+            return RemoteRunner(device, rng)
     return (NativeRunner if isinstance(device, QubitDevice) else StockRunner)(device, rng)
 
 

@@ -1,6 +1,7 @@
 """Checkpoints of a fit: the weights, the optimiser and the random state before a step."""
 
 import time
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -65,6 +66,9 @@ class Checkpoints:
         self._run.begin(f"{'stop' if stopped else 'end'}{len(history)}")
         if self._path is not None and not self._run.usage.jobs:
             self._path.unlink(missing_ok=True)
+            with suppress(OSError):  # other runs may have theirs there
+                self._path.parent.rmdir()
+                self._path.parents[1].rmdir()
         elif self._path is not None and history and not stopped:
             self._save(module, optimizer, history)
 

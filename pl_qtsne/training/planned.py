@@ -71,6 +71,8 @@ class Fit(NamedTuple):
         if kept["metric_observables"] is not None:
             kept["metric_observables"] = _terms(Readouts.of(kept["metric_observables"]))
         kept["seriation"] = getattr(kept.get("seriation"), "order", kept.get("seriation"))
+        # Without the open ones, a keyword that a later release adds leaves the name as it is.
+        kept = {name: value for name, value in kept.items() if not _is_open(value)}
         return [kept, self.distances, _identity_of_readout(module, self.points)]
 
 
@@ -106,6 +108,10 @@ def _identity_of_readout(module: CircuitMap, points: np.ndarray | States) -> lis
         ]
     data = identity_of(points) if isinstance(points, States) else points
     return [data, circuits, _terms(module.readouts), module.wire_order, module.shots]
+
+
+def _is_open(setting: Any) -> bool:
+    return setting is None or (isinstance(setting, str) and setting == "auto")
 
 
 def _terms(readouts: Readouts) -> list[Any]:

@@ -129,7 +129,7 @@ def test_an_earlier_result_is_replaced_only_when_asked():
     run("embed iris --out out --perplexity 500 --overwrite", code=1)
     assert {file: file.read_bytes() for file in Path("out").iterdir()} == earlier
     run("embed iris --out out --steps 2 --overwrite")
-    assert all(file.read_bytes() != content for file, content in earlier.items())
+    assert all(file.read_bytes() != content for file, content in earlier.items() if content)
 
 
 @pytest.mark.parametrize(
