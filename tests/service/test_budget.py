@@ -101,6 +101,7 @@ def test_an_unknown_device_counts_as_paid(name):
         assert 0 < 2 * device._n_circuits <= 5000
 
 
+@pytest.mark.slow
 def test_an_unknown_device_is_paid_only_once_for_what_came_back(model, rows):
     device = Vendor()
     plan = model(device=device, max_iter=2).plan(rows)
@@ -169,6 +170,7 @@ def test_a_refusal_says_what_would_fit(budget, quota, ibm, model, rows):
 
 
 @pytest.mark.parametrize("billing_seconds", [0, 100])
+@pytest.mark.slow
 def test_a_slow_qpu_is_stopped_at_the_budget_and_goes_on_with_more(
     billing_seconds, ibm, model, rows
 ):
@@ -180,6 +182,7 @@ def test_a_slow_qpu_is_stopped_at_the_budget_and_goes_on_with_more(
 
 
 @pytest.mark.parametrize("folder", ["run", None])
+@pytest.mark.slow
 def test_the_budget_is_one_cap_for_fits_and_transforms(folder, ibm, model, rows):
     fitted = model(folder, budget=11, max_iter=0).fit(rows)
     fitted.transform(rows)

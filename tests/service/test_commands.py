@@ -44,6 +44,7 @@ def test_plan_takes_embeds_options_and_writes_nothing(rows):
     assert re.search(r"Circuits +90,150\n +Shots +0\n", run("plan iris"))
 
 
+@pytest.mark.slow
 def test_embed_on_a_qpu_stops_plainly_and_carries_on(ibm):
     command = f"embed {SMALL} --device qpu.toml --out out"
     assert "Set a budget" in run(command, 1) and not Path("out").exists()

@@ -104,6 +104,7 @@ def test_faults_that_pass_by_themselves(ends_well, ibm, model, rows):
 
 
 @pytest.mark.parametrize("mode", [{"mode": "batch"}, IN_SESSION])
+@pytest.mark.slow
 def test_an_expired_session_is_replaced(mode, ends_well, ibm, model, rows, qpu):
     ibm.faults = {3: "session expired", 6: "session ends"}
     ends_well(model(device=qpu(**mode)).fit(rows), ibm)
@@ -115,11 +116,12 @@ def test_an_expired_session_is_replaced(mode, ends_well, ibm, model, rows, qpu):
     ("fault", "message"),
     [
         ("user error", "do not match the target"),
-        pytest.param("cancelled", "cancelled", marks=pytest.mark.slow),
-        pytest.param(400, "not accepted", marks=pytest.mark.slow),
+        ("cancelled", "cancelled"),
+        (400, "not accepted"),
         (401, "not accepted"),
     ],
 )
+@pytest.mark.slow
 def test_our_own_faults_stop_the_run_with_their_cause(fault, message, ends_well, ibm, model, rows):
     ibm.faults = {3: fault}
     with pytest.raises(ServiceError, match=message):
@@ -135,6 +137,7 @@ def test_system_errors_are_tried_only_a_few_times(ibm, model, rows):
     assert (ibm.n_posts, ibm.billed) == (4, 0)
 
 
+@pytest.mark.slow
 def test_a_connection_that_stays_lost(ends_well, ibm, model, rows):
     ibm.outages = dict.fromkeys(range(40, 400), -1)
     with pytest.raises(ServiceError, match="the same call carries on"):
@@ -152,6 +155,7 @@ def test_a_journal_that_has_lost_its_last_lines(ends_well, ibm, model, rows, tmp
     ends_well(model().fit(rows), ibm)
 
 
+@pytest.mark.slow
 def test_a_run_keeps_its_layout_when_the_chip_drifts(ends_well, undisturbed, ibm, model, rows):
     die(ibm, lambda: model().fit(rows), 150, KeyboardInterrupt)
     ibm.poor_qubits = undisturbed[0].layout_
@@ -160,6 +164,7 @@ def test_a_run_keeps_its_layout_when_the_chip_drifts(ends_well, undisturbed, ibm
     assert fitted.layout_ == ibm.poor_qubits != model("new", max_iter=0).fit(rows).layout_
 
 
+@pytest.mark.slow
 def test_a_lost_checkpoint_or_result_costs_nothing(ends_well, ibm, model, rows, tmp_path):
     model().fit(rows)
     (folder,) = (tmp_path / "run" / "runs").iterdir()
@@ -179,6 +184,7 @@ def test_a_job_is_journalled_before_it_is_waited_for(ibm, model, rows, tmp_path,
     assert (job["job_id"], job["state"]) == ("job0", "sent")
 
 
+@pytest.mark.slow
 def test_with_no_run_dir_and_no_seed_the_same_call_carries_on(ibm, model, rows, stand_in):
     die(ibm, lambda: model(None, random_state=None).fit(rows), 150, stand_in.Killed)
     fitted = model(None, random_state=None).fit(rows)

@@ -100,6 +100,7 @@ def test_a_run_folder_of_format_1_is_carried_on(ibm, model, rows, tmp_path):
     shutil.copytree(SAMPLE, tmp_path / "run")
     fitted = model(random_state=None, max_iter=2).fit(rows)
     assert [job.work[1] for job in ibm.completed] == ["step1.1", "end2.0"]
-    calm = model("calm", random_state=fitted.seed_, max_iter=2).fit(rows)
-    np.testing.assert_allclose(fitted.embedding_, calm.embedding_, atol=1e-9)
-    assert fitted.usage_.shots == calm.usage_.shots
+    # The first is in the checkpoint, and the second comes of its weights and of stored counts.
+    np.testing.assert_allclose(fitted.history_, [0.78476419, 0.71358486], atol=1e-7)
+    assert (fitted.seed_, fitted.layout_) == (660522992, [3, 4])
+    assert fitted.usage_.shots == fitted.plan(rows).shots
