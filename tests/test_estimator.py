@@ -96,6 +96,7 @@ def test_an_exact_device_trains_the_same_map(iris, device):
     np.testing.assert_allclose(theirs.transform(rows[:1]), ours.embedding_[:1], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_fit_runs_on_aer(iris):
     settings = {"n_layers": 1, "max_iter": 2, "random_state": 0}
     rows = iris[0][::40, 2:]

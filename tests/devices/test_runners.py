@@ -13,7 +13,8 @@ from pl_qtsne.devices.selection import runner_for
 from pl_qtsne.devices.shift import shift_gradient
 from pl_qtsne.errors import InputError, TooLargeError
 
-SAMPLERS = ["qtsne.qubit", "default.qubit", "lightning.qubit", "qiskit.aer"]
+SAMPLERS = ["qtsne.qubit", "default.qubit", "lightning.qubit"]
+SAMPLERS += [pytest.param("qiskit.aer", marks=pytest.mark.slow)]
 # Wire 1 is idle, and the words need two settings.
 STRUCTURE = Structure(
     4,

@@ -16,6 +16,7 @@ from pl_qtsne.seriation import seriate_samples
 MPS, TREES, IMAGES = DATA_SETS
 
 
+@pytest.mark.slow
 def test_a_run_writes_its_files_and_says_what_they_hold(tmp_path):
     out, said = tmp_path / "new" / "folder", []
     run(out, 1, 0, said.append)
