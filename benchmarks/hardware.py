@@ -15,7 +15,7 @@ import numpy as np
 import pennylane as qp
 import torch
 from sklearn.datasets import load_iris
-from sklearn.model_selection import LeaveOneOut, cross_val_score
+from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from timing import print_header, print_row
 
@@ -87,25 +87,30 @@ def iris() -> None:
     models = []
     with tempfile.TemporaryDirectory() as folder:
         for seed in SEEDS:
-            QuantumTSNE(train_shots=SHOTS, random_state=seed).fit(rows).save(Path(folder) / "m.npz")
-            models.append(QuantumTSNE.load(Path(folder) / "m.npz"))
+            model = QuantumTSNE(train_shots=SHOTS, verbose=False, random_state=seed).fit(rows)
+            model.save(Path(folder) / "iris.npz")
+            models.append(QuantumTSNE.load(Path(folder) / "iris.npz"))
+    exact = [model.transform(rows) for model in models]
+    exact = [y - y.mean(axis=0) for y in exact]
 
     def scores(device: Any) -> list[str]:
         maps = [m.set_params(device=device, shots=SHOTS).transform(rows) for m in models]
         kls = [float(KLLoss()(torch.tensor(y), affinities)) for y in maps]
         nearest = KNeighborsClassifier(5)
-        hits = [cross_val_score(nearest, y, species, cv=LeaveOneOut()).mean() for y in maps]
+        hits = [cross_val_score(nearest, y, species, cv=5).mean() for y in maps]
+        sizes = [np.vdot(y, own) / np.vdot(own, own) for y, own in zip(maps, exact, strict=True)]
         return [
             f"{np.median(kls):.3f} ({max(kls):.3f})",
             f"{np.median(hits):.3f} ({min(hits):.3f})",
+            f"{np.median(sizes):.2f}",
         ]
 
-    names = "fake_torino", "fake_fez"
-    print_header("Iris, median (worst)", *(f"{s} on `{n}`" for n in names for s in ("KL", "5-NN")))
-    print_row(["control: no noise but that of the shots", *scores("aer") * 2])
-    for label, settings in TARGETING.items():
-        devices = [qp.device("qtsne.qiskit", hardware_config=name, **settings) for name in names]
-        print_row([label, *(cell for device in devices for cell in scores(device))])
+    print_header("Backend", "Targeting", "KL", "5-NN accuracy", "Size ÷ exact")
+    print_row(["`aer`", "control: shot noise alone", *scores("aer")])
+    for name in ("fake_torino", "fake_fez"):
+        for label, settings in TARGETING.items():
+            device = qp.device("qtsne.qiskit", hardware_config=name, **settings)
+            print_row([f"`{name}`", label, *scores(device)])
 
 
 def fidelity() -> None:

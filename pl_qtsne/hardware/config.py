@@ -3,6 +3,7 @@
 import difflib
 import os
 import tomllib
+from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -188,5 +189,5 @@ def _fault(error: Any) -> str:
         return f"The key {key} is missing."
     if error["type"] == "value_error":
         return f"{error['ctx']['error']}."
-    shown = "" if isinstance(error["input"], dict) else f", but it is {error['input']!r}"
+    shown = f", but it is {error['input']!r}" if isinstance(error["input"], str | Real) else ""
     return f"{key} {error['msg'].replace('Input should', 'must', 1)}{shown}."

@@ -69,7 +69,8 @@ class Island:
 
     def compile(self, steps: Sequence[_Step], columns: dict[Any, int]) -> bool:
         """Write the kernel's code. False if an angle is not linear in the bindings."""
-        place, waiting = {qubit: k for k, qubit in enumerate(self._qubits)}, set()
+        place = {qubit: k for k, qubit in enumerate(self._qubits)}
+        waiting: set[int] = set()
         for step, qubits in steps:
             own, matrix = [place[qubit] for qubit in qubits], self._number_of(step, qubits)
             if len(qubits) == 2:

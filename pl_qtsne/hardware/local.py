@@ -54,7 +54,8 @@ class LocalExecutor:
         if key not in self._islands:
             if len(self._islands) >= _KEPT_CIRCUITS:
                 del self._islands[next(iter(self._islands))]
-            self._islands[key] = pub.circuit, noise and islands_of(pub.circuit, noise)
+            found = None if noise is None else islands_of(pub.circuit, noise)
+            self._islands[key] = pub.circuit, found
         islands = self._islands[key][1]
         if islands is not None:
             return self._draw(islands, pub)

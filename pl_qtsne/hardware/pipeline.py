@@ -105,11 +105,10 @@ class _Bundle:
         return tickets
 
     def run(self, executor: Executor) -> None:
-        pubs = [
-            parts[0]._replace(values=np.vstack([part.values for part in parts]))
-            for parts in self._parts.values()
-        ]
-        for key, counts in zip(self._parts, executor.run(pubs) if pubs else [], strict=True):
+        pubs = {key: _as_sent(parts) for key, parts in self._parts.items()}
+        results = iter(executor.run([pub for own in pubs.values() for pub in own]) if pubs else [])
+        for key, own in pubs.items():
+            counts = Counts.joined([next(results) for _ in own], range(len(own)))
             order = np.argsort(counts.rows, kind="stable")
             self._results[key] = Counts(*(array[order] for array in counts))
 
@@ -120,3 +119,10 @@ class _Bundle:
             own = slice(*np.searchsorted(whole.rows, [start, start + len(rows)]))
             parts.append(Counts(rows[whole.rows[own] - start], *(a[own] for a in whole[1:])))
         return Counts.joined(parts, [0] * len(parts))
+
+
+def _as_sent(parts: list[Pub]) -> list[Pub]:
+    """One Pub for all rows. IBM's newer clients drop the rows of a circuit with no parameters."""
+    values = np.vstack([part.values for part in parts])
+    pieces = [values] if values.size else np.split(values, len(values))
+    return [parts[0]._replace(values=piece) for piece in pieces]

@@ -14,7 +14,7 @@ from pl_qtsne.errors import NoSignalError
 from pl_qtsne.states.base import States
 
 _SELF_REPEATS = 4  # a state's own error reaches its whole row, so it gets more shots
-_LEAST_KEPT = 0.01
+_LEAST_KEPT = 0.05  # dividing by less would leave only shot noise
 _NUMBERS_PER_GATE = 16
 _NUMBERS_PER_GROUP = 2**20
 
@@ -81,7 +81,7 @@ def _kept_signal(runner: Runner, tests: list[_Test], shots: int | None) -> np.nd
         raise NoSignalError(
             f"State {kept.argmin()} measures an overlap of {own[kept.argmin()]:.3f} with itself, "
             f"where pure noise gives {floor:.3f}, so no pair was run. Use shallower circuits, the "
-            "inversion test, or more shots."
+            "inversion test or more shots, or set self_overlap = false."
         )
     return kept
 

@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import matplotlib as mpl
 import networkx as nx
 import numpy as np
 from matplotlib.collections import LineCollection
 
-from pl_qtsne.devices.qiskit_device import QiskitDevice
 from pl_qtsne.errors import InputError
-from pl_qtsne.hardware.chip import Chip
 from pl_qtsne.report.plots import plain_text
+
+if TYPE_CHECKING:
+    from pl_qtsne.hardware.chip import Chip
 
 FIGURE_SIZE = (9, 6.5)
 _CHOSEN, _DEAD = "#ff9d00", "#d62728"
@@ -35,6 +36,8 @@ def plot_layout(
         labels: A name for each wire.
         qubits: The layout to draw, such as `model.layout_`. By default the device's own.
     """
+    from pl_qtsne.devices.qiskit_device import QiskitDevice  # Qiskit is slow to import
+
     device = getattr(device, "device", device)
     if not isinstance(device, QiskitDevice):
         device = QiskitDevice(hardware_config=device, seed=None)
@@ -60,7 +63,7 @@ def plot_layout(
     return ax
 
 
-def _places(chip: Chip, backend: Any) -> dict[int, np.ndarray]:
+def _places(chip: "Chip", backend: Any) -> dict[int, np.ndarray]:
     """IBM's own coordinates where the backend has them, and else a drawing of the couplers."""
     described = backend.configuration() if hasattr(backend, "configuration") else None
     coordinates = getattr(described, "coords", None) or []
@@ -69,7 +72,7 @@ def _places(chip: Chip, backend: Any) -> dict[int, np.ndarray]:
     return nx.kamada_kawai_layout(chip.graph)
 
 
-def _draw_chip(ax: Any, chip: Chip, places: dict[int, np.ndarray]) -> None:
+def _draw_chip(ax: Any, chip: "Chip", places: dict[int, np.ndarray]) -> None:
     working = chip.working
     couplers = LineCollection([[places[a], places[b]] for a, b in working.edges], linewidths=3.5)
     couplers.set_array([error for *_, error in working.edges(data="error")])
@@ -78,7 +81,7 @@ def _draw_chip(ax: Any, chip: Chip, places: dict[int, np.ndarray]) -> None:
     readout = [error for _, error in working.nodes(data="readout")]
     qubits = ax.scatter(*spots.T, c=readout, s=190, edgecolors="0.4", linewidths=0.5, zorder=3)
     for drawn, colours, name in ((couplers, "Greys", "two-qubit"), (qubits, "Blues", "readout")):
-        errors = np.clip(drawn.get_array(), 1e-5, None)
+        errors = np.asarray(drawn.get_array()).clip(1e-5)
         light = mpl.colormaps[colours](np.linspace(0.15, 0.95 if drawn is couplers else 0.65, 64))
         drawn.set(array=errors, cmap=mpl.colors.ListedColormap(light), norm=mpl.colors.LogNorm())
         ax.figure.colorbar(drawn, ax=ax, label=f"{name} error", shrink=0.6, pad=0.01)
@@ -93,7 +96,7 @@ def _draw_chip(ax: Any, chip: Chip, places: dict[int, np.ndarray]) -> None:
 
 
 def _draw_layout(
-    ax: Any, chip: Chip, places: dict[int, np.ndarray], layout: list[int], labels: Any
+    ax: Any, chip: "Chip", places: dict[int, np.ndarray], layout: list[int], labels: Any
 ) -> None:
     links = [[places[a], places[b]] for a, b in pairwise(layout) if chip.working.has_edge(a, b)]
     ax.add_collection(LineCollection(links, linewidths=10, colors=_CHOSEN, zorder=0.5))

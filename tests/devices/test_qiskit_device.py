@@ -123,7 +123,12 @@ def model(x, weights):
     return qp.expval(qp.Z(1) + 0.5 * qp.X(0)), qp.probs(1)
 
 
-@pytest.mark.parametrize("method", ["best", "parameter-shift"])
+@pytest.mark.filterwarnings("ignore:__array_wrap__")
+@pytest.mark.parametrize(
+    "method",
+    [{}, {"diff_method": "parameter-shift", "gradient_kwargs": {"broadcast": True}}],
+    ids=["best", "broadcast shifts"],
+)
 @pytest.mark.parametrize("x", [0.4, [0.4], [0.4, 1.3], [0.4, 1.3, -2.0]], ids=str)
 def test_gradients_by_batched_inputs_and_by_weights(x, method):
     def slopes(qnode):
@@ -132,7 +137,7 @@ def test_gradients_by_batched_inputs_and_by_weights(x, method):
         loss = (value * torch.arange(1, 1 + value.numel())).sum() + probs[..., 0].square().sum()
         return torch.autograd.grad(loss, arguments)
 
-    assert_close(*map(slopes, both(model, diff_method=method)), atol=0.01)
+    assert_close(*map(slopes, both(model, **method)), atol=0.01)
 
 
 def test_autograd_differentiates_a_batch_and_a_coefficient():
@@ -161,7 +166,7 @@ def test_a_gradient_is_one_call_and_a_structure_is_transpiled_once(x, monkeypatc
         qp.grad(lambda w: circuit(w).sum())(weights)
     rows = [[len(pub.values) for pub in pubs] for pubs in executor.calls]
     assert rows == [[1, 1], *[[np.size(x)], [24 * np.size(x)]] * 2]  # the calibration comes first
-    assert len(transpiled) <= 2
+    assert len(transpiled) == 1
     assert executor.calls[-1][0].shots == 1024
 
 

@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 import tomllib
 import traceback
 from pathlib import Path
@@ -19,6 +22,23 @@ def test_the_shipped_configs_set_everything_but_a_budget_and_an_instance():
         assert (config.budget, config.instance) == (None, None)
         assert config.is_local != name.startswith("ibm_")
         assert config.mitigation.readout == (name != "aer")
+
+
+@pytest.mark.slow
+def test_the_wheel_holds_the_configs(tmp_path):
+    install = ["-m", "pip", "install", "-q", "--no-deps", "--target", tmp_path, SAMPLE.parents[2]]
+    subprocess.run([sys.executable, *install], check=True, capture_output=True)
+    program = (
+        "from pl_qtsne.hardware.config import *; print(*shipped_configs().values(), sep='\\n')"
+    )
+    printed = subprocess.check_output(
+        [sys.executable, "-c", program],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(tmp_path)},
+    )
+    paths = [Path(line) for line in printed.decode().splitlines()]
+    assert [path.stem for path in paths] == list(shipped_configs())
+    assert all(path.is_relative_to(tmp_path) for path in paths)
 
 
 def test_format_1_still_opens():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister
+from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
 from qiskit.primitives import BitArray
 from qiskit.providers.fake_provider import GenericBackendV2
@@ -17,9 +17,10 @@ from pl_qtsne.circuits.gates import Gate
 from pl_qtsne.errors import TooLargeError
 from pl_qtsne.hardware import islands
 from pl_qtsne.hardware.backends import local_backend
-from pl_qtsne.hardware.config import Config
+from pl_qtsne.hardware.config import Config, load_config
 from pl_qtsne.hardware.local import LocalExecutor
 from pl_qtsne.hardware.noise import noise_of
+from pl_qtsne.hardware.pipeline import Pipeline, Request
 from pl_qtsne.hardware.translation import Template, couplings_of
 from pl_qtsne.hardware.transpiling import Transpiler
 from pl_qtsne.hardware.work import REGISTER, Counts, Pub
@@ -78,21 +79,26 @@ def test_the_shortcut_agrees_with_a_plain_run_of_the_whole_backend(name):
 
 @pytest.mark.parametrize("name", BACKENDS)
 def test_the_shortcut_agrees_with_ibms_sampler(name):
-    executor = executor_of(name)
+    """Newer clients run a fake through `from_backend`, so that is what both sides are given."""
+    backend = local_backend(name)
+    executor = executor_of(backend if name == "aer" else AerSimulator.from_backend(backend))
     pub = pub_for(executor, 5000)
+    assert islands.islands_of(pub.circuit, noise_of(executor.backend))
     sampler = SamplerV2(executor.backend, options={"simulator": {"seed_simulator": 5}})
     bits = sampler.run([tuple(pub)]).result()[0].data[REGISTER]
     assert agree(table_of(executor.run([pub])[0]), table_of(Counts.of_bits(bits)))
 
 
-def test_a_circuit_with_no_parameters_has_rows_for_ibms_sampler_too():
-    circuit = QuantumCircuit(QuantumRegister(1), ClassicalRegister(1, REGISTER))
-    circuit.x(0)
-    circuit.measure(0, 0)
-    pub = Pub(circuit, np.zeros((3, 0)), 5)
-    bits = SamplerV2(AerSimulator()).run([tuple(pub)]).result()[0].data[REGISTER]
-    for counts in (Counts.of_bits(bits), executor_of("aer").run([pub])[0]):
-        assert table_of(counts, 1).tolist() == [[0, 5]] * 3
+def test_each_row_of_a_circuit_with_no_parameters_comes_back_from_ibms_sampler():
+    class ThroughSampler(LocalExecutor):
+        def run(self, pubs):
+            results = SamplerV2(self.backend).run(list(map(tuple, pubs))).result()
+            return [Counts.of_bits(result.data[REGISTER]) for result in results]
+
+    pipeline = Pipeline(load_config("aer"), ThroughSampler(AerSimulator(), None))
+    template = Template(1, (Gate("PauliX", (0,)),), (0,), ())
+    (reading,) = pipeline.read([Request(template, np.zeros((3, 0)), np.full(3, 5))])
+    assert reading.distribution([0]).tolist() == [[0, 1]] * 3
 
 
 def users_noise():
