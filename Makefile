@@ -1,7 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
+NEWEST ?= .venv/newest
+# Everything that reaches Qiskit, Aer or IBM's client.
+QISKIT_TESTS := tests/hardware tests/service tests/devices/test_qiskit_*.py \
+	tests/report/test_chip_plot.py tests/states
 
-.PHONY: demo test slow-test install
+.PHONY: demo test slow-test newest-test install
 
 demo: install
 	$(BIN)/pl-qtsne embed iris --out out/demo --seed 0 --overwrite
@@ -15,6 +19,16 @@ test: demo
 
 slow-test: install
 	$(BIN)/pytest -q -m slow
+
+# pennylane-qiskit pins an old Qiskit, so the newest gets a second environment without it.
+newest-test:
+	$(PYTHON) -m venv $(NEWEST)
+	grep -viE '^(qiskit|ibm-)' constraints.txt > $(NEWEST)/constraints.txt
+	$(NEWEST)/bin/python -m pip install --quiet --no-compile --upgrade -c $(NEWEST)/constraints.txt \
+		-e ".[dev]" "qiskit>=2.6" "qiskit-aer>=0.18" "qiskit-ibm-runtime>=0.52"
+	$(NEWEST)/bin/python -m pip list | grep -i qiskit
+	$(NEWEST)/bin/pytest -q $(QISKIT_TESTS)
+	$(NEWEST)/bin/pytest -q -m slow tests/devices/test_qiskit_device.py
 
 install: .venv/installed
 

@@ -19,10 +19,11 @@ _STANDARD = get_standard_gate_name_mapping()
 def calibration_of(backend: BackendV2) -> dict[str, list[list[Any]]]:
     """For each native gate, the rows [*qubits, error]. Empty if any two qubits are coupled."""
     target = backend.target
-    couplers = target.build_coupling_map() if target.num_qubits > 1 else None
+    couplers = target.build_coupling_map() if (target.num_qubits or 0) > 1 else None
     if couplers is None:
         return {}
-    rows = {}
+    # The oldest fake backends list no measurement.
+    rows: dict[str, list[list[Any]]] = {"measure": [[q, 0.0] for q in range(target.num_qubits)]}
     for name in _NATIVE:
         if name not in target:
             continue

@@ -12,7 +12,7 @@ from qiskit.quantum_info import PTM, Operator
 
 from pl_qtsne.cpu.threads import run_in_threads
 from pl_qtsne.hardware import kernel
-from pl_qtsne.hardware.noise import Noise
+from pl_qtsne.hardware.noise import Noise, transfer_matrix
 from pl_qtsne.hardware.readings import on_each_bit
 from pl_qtsne.hardware.transpiling import bits_read, steps_of
 
@@ -156,5 +156,5 @@ class Island:
         if self._is_noisy:
             matrix = PTM(Operator(matrix)).data.real
             if (error := self._noise.gate(gate.name, qubits)) is not None:
-                matrix = PTM(error.to_quantumchannel()).data.real @ matrix
+                matrix = transfer_matrix(error) @ matrix
         return np.where(np.abs(matrix) < 1e-14, 0, matrix)

@@ -11,7 +11,7 @@ from pl_qtsne.hardware.chip import Chip, loss
 # The default model's gates. They are fixed, so that all circuits of a run share one chain.
 GATES_PER_COUPLER = 6
 PULSES_PER_QUBIT = 36
-_BEAM = 4000  # holds every chain of up to 12 qubits on IBM's chips
+_BEAM = 4000  # the search is then complete for up to 11 qubits on IBM's Heron chips
 
 
 def qubit_loss(chip: Chip, qubit: int) -> float:

@@ -7,9 +7,13 @@ from typing import Any
 import numpy as np
 from qiskit.circuit import Delay
 from qiskit.providers import BackendV2
+from qiskit.quantum_info import PTM
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, QuantumError
 from qiskit_aer.noise.device import basic_device_gate_errors, readout_error_values
+
+_KEPT_MATRICES = 4096
+_TRANSFER_MATRICES: dict[str, np.ndarray] = {}
 
 
 class Noise:
@@ -70,6 +74,15 @@ class ModelNoise(Noise):
     def readout(self, qubit: int) -> np.ndarray:
         error = self._model._local_readout_errors.get((qubit,), self._model._default_readout_error)
         return np.eye(2) if error is None else np.asarray(error.probabilities).T
+
+
+def transfer_matrix(error: QuantumError) -> np.ndarray:
+    """A channel in the Pauli basis. Qiskit is slow to find it, and many circuits share it."""
+    if error.id not in _TRANSFER_MATRICES:
+        if len(_TRANSFER_MATRICES) >= _KEPT_MATRICES:
+            _TRANSFER_MATRICES.clear()
+        _TRANSFER_MATRICES[error.id] = PTM(error.to_quantumchannel()).data.real
+    return _TRANSFER_MATRICES[error.id]
 
 
 def noise_of(backend: BackendV2) -> Noise | None:

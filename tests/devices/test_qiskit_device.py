@@ -8,6 +8,7 @@ import numpy as np
 import pennylane as qp
 import pytest
 import torch
+from qiskit.providers.basic_provider import BasicSimulator
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 
 from pl_qtsne.errors import CircuitError, InputError
@@ -221,6 +222,15 @@ def test_a_backend_is_known_to_be_local_by_its_class():
 def test_bad_settings_are_refused(keywords, message):
     with pytest.raises(InputError, match=message):
         device(**keywords)
+
+
+@pytest.mark.parametrize(
+    "backend", ["fake_armonk", "fake_almaden", BasicSimulator()], ids=list("abc")
+)
+def test_backends_with_one_qubit_old_gates_or_no_size(backend, monkeypatch):
+    monkeypatch.undo()
+    tape = qp.tape.QuantumScript([qp.RX(1.0, 0)], [qp.expval(qp.Z(0))], shots=4000)
+    assert qp.execute([tape], device(backend=backend))[0] == pytest.approx(np.cos(1), abs=0.06)
 
 
 def test_a_state_cannot_be_read():

@@ -105,7 +105,7 @@ def test_fidelity_tests_of_vectors_without_noise(method):
     np.testing.assert_allclose(found, np.abs(vectors.conj() @ vectors.T) ** 2, atol=0.002)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [pytest.param("swap", marks=pytest.mark.slow), *METHODS[1:]])
 def test_the_self_overlap_corrects_a_noisy_test(method):
     states = chain_states(4)
     exact = overlap_matrix(states, "exact")

@@ -32,4 +32,4 @@ def test_a_seeded_device_gives_each_circuit_its_own_noise(seeded):
     backend = AerSimulator(seed_simulator=7) if seeded == "backend" else AerSimulator()
     options = {"options": {"simulator": {"seed_simulator": 7}}} if seeded == "device" else {}
     device = qp.device("qiskit.remote", wires=2, backend=backend, **options)
-    assert len(np.unique(run(device, [np.pi / 2] * 4, (((0, "Z"),),)))) > 1
+    assert len(np.unique(run(device, [np.pi / 2] * 3, (((0, "Z"),),)))) > 1
