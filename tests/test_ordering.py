@@ -90,6 +90,12 @@ def test_auto_leaves_the_order_to_models_that_depend_on_it():
         assert list(model.set_params(seriation=True).fit(rows).wire_order_) == [1, 3, 0, 2]
 
 
+def test_auto_leaves_a_wide_table_that_is_no_chain_in_its_order():
+    wine, model = datasets.load("wine")[0], QuantumTSNE(max_iter=0)
+    assert list(model.fit(wine).wire_order_) == list(range(13))
+    assert list(model.set_params(seriation=True).fit(wine).wire_order_) == list(seriate(wine).order)
+
+
 def test_observables_keep_to_the_users_own_columns_and_qubits(random_vectors, tmp_path):
     def phases(weights, wires):
         for wire in wires:

@@ -14,6 +14,7 @@ from pl_qtsne.seriation import METHODS, best_order, mutual_information
 from pl_qtsne.states.base import States
 
 _MAX_AUTO_SITES = 256  # beyond this a wire mixes so many columns that their order is lost on it
+_NEARLY_A_CHAIN = 0.9  # the links along the order, as a share of those in the strongest tree
 _MAX_STATES, _MAX_ROWS = 200, 5000  # an even sample of more gives the same order
 
 
@@ -40,7 +41,8 @@ def seriation_method(settings: dict[str, Any], module: CircuitMap) -> str | None
     """How to look for an order, or None to keep the one that the module has.
 
     "auto" leaves alone a circuit that the user has written for particular wires, and one that
-    reads only some wires: seriation would fill their light cones with redundant sites.
+    reads only some wires: seriation would fill their light cones with redundant sites. Columns
+    that share wires are reordered only if they form a chain, as others then give worse maps.
     """
     seriation = settings["seriation"]
     if module.n_features < 3 or not isinstance(seriation, str | bool | np.bool_):
@@ -53,7 +55,9 @@ def seriation_method(settings: dict[str, Any], module: CircuitMap) -> str | None
     is_own = any(function not in (None, paper_layer, ry_encoding) for function in functions)
     reads_all = settings["observables"] is None or len(module.readouts.wires) == module.n_qubits
     suits = reads_all and module.scale is None and module.n_features <= _MAX_AUTO_SITES
-    return "auto" if suits and not is_own else None
+    if is_own or not suits:
+        return None
+    return "chain" if module.n_features > module.n_qubits else "auto"
 
 
 def seriated(data: np.ndarray | States, method: str, connection: Connection) -> np.ndarray:
@@ -62,23 +66,32 @@ def seriated(data: np.ndarray | States, method: str, connection: Connection) -> 
         similarity = qubit_information(data[_sample(len(data), _MAX_STATES)], connection).similarity
     else:
         similarity = mutual_information(data[_sample(len(data), _MAX_ROWS)])
-    chain = _chain(similarity) if method == "auto" else None
-    return best_order(similarity, method) if chain is None else chain
+    if method not in ("auto", "chain"):
+        return best_order(similarity, method)
+    tree = minimum_spanning_tree(-similarity)
+    if (order := _along(tree, similarity)) is None:
+        order = best_order(similarity)
+    if method == "chain" and _links(similarity, order) < -_NEARLY_A_CHAIN * tree.sum():
+        return np.arange(len(order))
+    return order
 
 
-def _chain(similarity: np.ndarray) -> np.ndarray | None:
+def _links(similarity: np.ndarray, order: np.ndarray) -> float:
+    return similarity[order[:-1], order[1:]].sum()
+
+
+def _along(tree: Any, similarity: np.ndarray) -> np.ndarray | None:
     """The sites along the tree of strongest links, if that tree is a chain.
 
     Gates join only neighbouring wires. The 2-SUM cost would turn a strongly bound pair at the end
     of a chain round, for the sake of weak links at a distance.
     """
-    tree = minimum_spanning_tree(-similarity)
     degrees = np.bincount(np.concatenate(tree.nonzero()), minlength=len(similarity))
     if tree.nnz < len(similarity) - 1 or degrees.max() > 2:
         return None
     chain = depth_first_order(tree, degrees.argmin(), directed=False)[0]
     # Among equal links the tree is arbitrary, and no reason to leave the given order.
-    gain = similarity[chain[:-1], chain[1:]].sum() - similarity.diagonal(1).sum()
+    gain = _links(similarity, chain) - similarity.diagonal(1).sum()
     return chain if gain > 1e-9 * similarity.max() else np.arange(len(similarity))
 
 
