@@ -27,13 +27,13 @@ if __name__ == "__main__":
     heisenberg = datasets.heisenberg_chains(8, 100, random_state=0)[0]
     iris, wine = (datasets.load(name)[0].to_numpy() for name in ("iris", "wine"))
     cases = [
-        ("Heisenberg chains, one layer", heisenberg, {"n_layers": 1}),
+        ("Heisenberg chains of 8 qubits, one layer", heisenberg, {"n_layers": 1}),
         ('the same, `head="network"`', heisenberg, {"n_layers": 1, "head": "network"}),
         ("Heisenberg chains of 6 qubits", datasets.heisenberg_chains(6, 100, 0)[0], {}),
         ("chain of 6 columns, one layer", chain_of_columns(150, 6), {"n_layers": 1}),
         ("chain of 6 columns", chain_of_columns(150, 6), {}),
         ("Iris", iris, {}),
-        ("wine", wine, {}),
+        ("wine, `seriation=True`", wine, {"seriation": True}),
     ]
     print_header("Data and model", "KL, seriated", "KL, shuffled", "Mean change", "Lower in")
     for name, data, settings in cases:
@@ -44,7 +44,7 @@ if __name__ == "__main__":
                 shuffled(data, rng),
             )
             pairs.append(
-                [model.set_params(seriation=s).fit(mixed).kl_divergence_ for s in ("auto", False)]
+                [model.set_params(seriation=s).fit(mixed).kl_divergence_ for s in (model.seriation, False)]
             )
         on, off = np.transpose(pairs)
         change = f"{np.mean(on - off):+.3f} ± {np.std(on - off, ddof=1) / np.sqrt(len(on)):.3f}"
