@@ -44,7 +44,10 @@ if __name__ == "__main__":
                 shuffled(data, rng),
             )
             pairs.append(
-                [model.set_params(seriation=s).fit(mixed).kl_divergence_ for s in (model.seriation, False)]
+                [
+                    model.set_params(seriation=s).fit(mixed).kl_divergence_
+                    for s in (model.seriation, False)
+                ]
             )
         on, off = np.transpose(pairs)
         change = f"{np.mean(on - off):+.3f} ± {np.std(on - off, ddof=1) / np.sqrt(len(on)):.3f}"

@@ -6,28 +6,23 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 import pennylane as qp
 import torch
 from pennylane.devices import Device
 from pennylane.operation import Operator
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from pl_qtsne.circuits.blocks import QuantumFunction
 from pl_qtsne.devices.venue import Venue
-from pl_qtsne.errors import InputError
 from pl_qtsne.files.model_file import read_model, write_model
 from pl_qtsne.hardware.ledger import Ledger, RunDir
 from pl_qtsne.hardware.usage import Usage
-from pl_qtsne.nn.affinity import with_finite_distances
 from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.nn.head import cannot_place_new_points
-from pl_qtsne.nn.tensors import USE_STATES, require_finite
-from pl_qtsne.states.base import States, require_states
 from pl_qtsne.states.shadows import Shadows
-from pl_qtsne.training.distance_input import checked_distances, not_negative
-from pl_qtsne.training.fit import Data, checked_fit, landscape_of
+from pl_qtsne.training.checked_input import checked_data, checked_points, column_names
+from pl_qtsne.training.fit import checked_fit, landscape_of
 from pl_qtsne.training.fitted import FittedMap
 from pl_qtsne.training.loop import Callback
 from pl_qtsne.training.planned import Fit, read_out, venue_of
@@ -179,7 +174,7 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         if self.module_.scale == "per_point":
             raise cannot_place_new_points()
         venue, scaler = venue_of(self), self._map.scaler
-        points, module = self._points(X, reset=False), self._module_on(venue)
+        points, module = checked_points(self, X, self._map), self._module_on(venue)
         self._warn_of_few_shots(X, module)
         return read_out(module, points if scaler is None else scaler(points))
 
@@ -188,12 +183,12 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
         Pass the training data again. It is evaluated exactly on `qtsne.qubit`, whatever the device.
         """
-        data = self._data(X, distances, self._fitted().takes_distances, reset=False)
+        data = checked_data(self, X, distances, self._fitted())
         return landscape_of(self._map, data, self.get_params(deep=False), resolution)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, whole or not at all."""
-        write_model(path, self.get_params(deep=False), self._fitted(), self._column_names)
+        write_model(path, self.get_params(deep=False), self._fitted(), column_names(self))
 
     @classmethod
     def load(
@@ -307,10 +302,6 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def _n_features_out(self) -> int:
         return self.module_.n_components
 
-    @property
-    def _column_names(self) -> list[str] | None:
-        return list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
-
     def _fitted(self) -> FittedMap:
         check_is_fitted(self)
         return self._map
@@ -319,49 +310,7 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         return self.module_.on(venue, self.shots, default_shots=self.shots_needed_)
 
     def _checked_fit(self, X: Any, distances: Any) -> Fit:
-        takes_distances = self.metric == "precomputed" and distances is None
-        data = self._data(X, distances, takes_distances, reset=True)
-        return checked_fit(data, self.get_params(deep=False))
+        return checked_fit(checked_data(self, X, distances), self.get_params(deep=False))
 
     def _warn_of_few_shots(self, X: Any, module: CircuitMap) -> None:
         self._map.shot_needs.warn_if_short(None if isinstance(X, Shadows) else module.shots)
-
-    def _data(self, X: Any, distances: Any, takes_distances: bool, reset: bool) -> Data:
-        if takes_distances and not isinstance(X, States):
-            distances = checked_distances("With metric='precomputed', X", X)
-            finite = with_finite_distances(distances)
-            X = pd.DataFrame(finite, columns=X.columns) if isinstance(X, pd.DataFrame) else finite
-        points = self._points(X, reset)
-        if distances is not None and not takes_distances:
-            distances = checked_distances("distances", distances, len(points))
-        return Data(points, distances, self._column_names, takes_distances)
-
-    def _points(self, X: Any, reset: bool) -> Any:
-        """States as they are, and anything else as finite rows."""
-        if reset and isinstance(X, States):
-            self.n_features_in_ = X.n_qubits
-            self.__dict__.pop("feature_names_in_", None)
-            return X
-        if not reset and self._map.scaler is None:
-            return require_states(X)
-        if isinstance(X, States):
-            raise InputError("This model was fitted on a table, so it cannot place States.")
-        _require_real_numbers(X)
-        rows = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
-        if not reset and self._map.takes_distances and self._map.scaler is not None:
-            rows = np.where(not_negative("X", rows) == np.inf, self._map.scaler.highest, rows)
-        require_finite("X", rows, self._column_names)
-        return np.ascontiguousarray(rows)
-
-
-def _require_real_numbers(X: Any) -> None:
-    if isinstance(X, pd.DataFrame):
-        others = list(X.infer_objects().select_dtypes(exclude=["number", "bool"]).columns)
-        if others:
-            raise InputError(f"The columns {others} are not numeric. Drop or encode them.")
-    first = X[0] if isinstance(X, list | tuple) and len(X) else X
-    if type(first).__module__.startswith("qiskit."):
-        raise InputError("X holds Qiskit's objects. Pass States.from_qiskit(X).")
-    if X.is_complex() if torch.is_tensor(X) else np.asarray(X).dtype.kind == "c":
-        # scikit-learn's checks expect its own first words.
-        raise InputError(f"Complex data not supported in a table. {USE_STATES}")
