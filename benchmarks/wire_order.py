@@ -43,12 +43,8 @@ if __name__ == "__main__":
                 QuantumTSNE(random_state=seed, verbose=False, **settings),
                 shuffled(data, rng),
             )
-            pairs.append(
-                [
-                    model.set_params(seriation=s).fit(mixed).kl_divergence_
-                    for s in (model.seriation, False)
-                ]
-            )
+            fits = (model.set_params(seriation=s).fit(mixed) for s in (model.seriation, False))
+            pairs.append([fit.kl_divergence_ for fit in fits])
         on, off = np.transpose(pairs)
         change = f"{np.mean(on - off):+.3f} ± {np.std(on - off, ddof=1) / np.sqrt(len(on)):.3f}"
         print_row(
