@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := pytest -q -n auto --maxprocesses 4 --dist worksteal
 NEWEST ?= .venv/newest
 # Everything that reaches Qiskit, Aer or IBM's client.
 QISKIT_TESTS := tests/hardware tests/service tests/devices/test_qiskit_*.py \
@@ -15,10 +16,10 @@ test: demo
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
-	$(BIN)/pytest -q
+	$(BIN)/$(PYTEST)
 
 slow-test: install
-	$(BIN)/pytest -q -m slow
+	$(BIN)/$(PYTEST) -m slow
 
 # pennylane-qiskit pins an old Qiskit, so the newest gets a second environment without it.
 newest-test:
@@ -27,8 +28,8 @@ newest-test:
 	$(NEWEST)/bin/python -m pip install --quiet --no-compile --upgrade -c $(NEWEST)/constraints.txt \
 		-e ".[dev]" "qiskit>=2.6" "qiskit-aer>=0.18" "qiskit-ibm-runtime>=0.52"
 	$(NEWEST)/bin/python -m pip list | grep -i qiskit
-	$(NEWEST)/bin/pytest -q $(QISKIT_TESTS)
-	$(NEWEST)/bin/pytest -q -m slow tests/devices/test_qiskit_device.py
+	$(NEWEST)/bin/$(PYTEST) $(QISKIT_TESTS)
+	$(NEWEST)/bin/$(PYTEST) -m slow tests/devices/test_qiskit_device.py
 
 install: .venv/installed
 

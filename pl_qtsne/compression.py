@@ -48,7 +48,7 @@ class StateCompressor(TransformerMixin, BaseEstimator):
         self,
         n_qubits: int = 2,
         *,
-        scale: float = 10.0,
+        scale: float = 5.0,
         perplexity: float | str = "auto",
         metric: str = "auto",
         metric_observables: Sequence[Operator] | None = None,

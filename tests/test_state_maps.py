@@ -257,7 +257,7 @@ def test_compression_is_the_partial_trace_after_the_trained_circuit(kinds):
     np.testing.assert_allclose(small.density_matrices, expected, atol=1e-10)
 
     products = np.einsum("aij,bji", expected, expected).real
-    q = 1 / (1 + 100 * (1 - products / np.sqrt(np.outer(*[products.diagonal()] * 2)))) * FAR
+    q = 1 / (1 + 25 * (1 - products / np.sqrt(np.outer(*[products.diagonal()] * 2)))) * FAR
     p = PerplexityAffinity(precomputed=True)(np.sqrt(1 - fidelity_matrix(states))).numpy()
     kl = (p * np.log((p + 1 - FAR) / (q / q.sum() + 1 - FAR))).sum()
     assert compressor.kl_divergence_ == pytest.approx(kl)
