@@ -41,7 +41,10 @@ def embed(name: str, data: Selection, paper: bool, settings: dict[str, Any], out
         sites = getattr(model, "feature_names_in_", np.arange(len(order)))
         typer.echo(f"Order along the wires: {listed(sites[order].tolist(), 100)}.")
     if model.usage_.jobs:
-        typer.echo(f"Used {model.usage_}.")
+        is_paid = module.connection.venue.is_paid
+        typer.echo(
+            f"Used {model.usage_}.{'' if is_paid else ' All of it was simulated, for free.'}"
+        )
     model.save(out / MODEL)
     _write_map(out, f"{plain_text(name)}: KL divergence {model.kl_divergence_:.3f}", points, data)
     if out / LANDSCAPE in out.files:
