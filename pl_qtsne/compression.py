@@ -122,9 +122,8 @@ class StateCompressor(TransformerMixin, BaseEstimator):
         layer = self.module_.on(venue_of(self), self.get_params(deep=False)["shots"])
         values = read_out(layer, require_states(X))
         matrices = np.column_stack([np.ones(len(values)), values])[..., None, None]
-        for (
-            _
-        ) in self.kept_wires_:  # each pass turns the last qubit's Paulis into its 2 × 2 matrices
+        # Each pass turns the last qubit's Paulis into its 2 × 2 matrices.
+        for _ in self.kept_wires_:
             size = 2 * matrices.shape[-1]
             by_pauli = matrices.reshape(len(values), -1, 4, *matrices.shape[-2:])
             matrices = np.einsum("nwpab,pij->nwiajb", by_pauli, PAULIS / 2)

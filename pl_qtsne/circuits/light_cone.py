@@ -4,7 +4,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from pl_qtsne.circuits.batch import Structure
-from pl_qtsne.circuits.gates import commuting_paulis
+from pl_qtsne.circuits.gates import Gate, commuting_paulis
+from pl_qtsne.circuits.readouts import Setting, settings_for
 
 
 class LightCones(NamedTuple):
@@ -63,3 +64,13 @@ def without_idle_wires(structure: Structure) -> Structure:
         tuple(gate._replace(wires=tuple(number[w] for w in gate.wires)) for gate in gates),
         tuple(tuple((number[w], pauli) for w, pauli in word) for word in structure.words),
     )
+
+
+@lru_cache(maxsize=64)
+def circuits_to_sample(structure: Structure) -> tuple[tuple[Setting, tuple[Gate, ...]], ...]:
+    """Each measurement setting, with the gates that its words depend on and its turns to Z."""
+    found = []
+    for setting in settings_for(structure.words):
+        read = structure._replace(words=tuple(structure.words[k] for k in setting.members))
+        found.append((setting, without_idle_gates(read).gates + setting.rotations))
+    return tuple(found)

@@ -7,10 +7,10 @@ from functools import lru_cache
 import numpy as np
 
 from pl_qtsne.circuits.batch import Batch, Structure
-from pl_qtsne.circuits.light_cone import without_idle_gates
+from pl_qtsne.circuits.light_cone import circuits_to_sample
 from pl_qtsne.circuits.overlap_tests import Verdict
 from pl_qtsne.circuits.preparation import Preparation
-from pl_qtsne.circuits.readouts import Setting, settings_for
+from pl_qtsne.circuits.readouts import Setting
 from pl_qtsne.devices.qiskit_device import QiskitDevice
 from pl_qtsne.devices.runner import Runner
 from pl_qtsne.errors import InputError
@@ -115,9 +115,8 @@ def _as_gates(batch: Batch) -> tuple[Structure, np.ndarray, np.ndarray]:
 @lru_cache(maxsize=64)
 def _templates(structure: Structure) -> list[tuple[Setting, Template]]:
     """A circuit for each measurement setting, with only the gates that its words depend on."""
-    n_wires, couplings, found = structure.n_wires, couplings_of(structure.gates), []
-    for setting in settings_for(structure.words):
-        read = structure._replace(words=tuple(structure.words[k] for k in setting.members))
-        gates = without_idle_gates(read).gates + setting.rotations
-        found.append((setting, Template(n_wires, gates, tuple(setting.wires), couplings)))
-    return found
+    couplings = couplings_of(structure.gates)
+    return [
+        (setting, Template(structure.n_wires, gates, tuple(setting.wires), couplings))
+        for setting, gates in circuits_to_sample(structure)
+    ]

@@ -11,9 +11,8 @@ import pennylane as qp
 from pennylane.devices import Device
 
 from pl_qtsne.circuits.batch import Batch, row_chunks
-from pl_qtsne.circuits.light_cone import without_idle_gates
+from pl_qtsne.circuits.light_cone import circuits_to_sample
 from pl_qtsne.circuits.overlap_tests import Verdict
-from pl_qtsne.circuits.readouts import settings_for
 from pl_qtsne.devices.shift import shift_gradient
 
 # From d/d(words) and a mask of the slots that are wanted, to d/d(shared) and d/d(varying).
@@ -65,11 +64,9 @@ class Runner(ABC):
             return self._exact(batch)
         words = batch.structure.words
         values = np.empty((len(batch), len(words)))
-        for setting in settings_for(words):
-            read = batch.structure._replace(words=tuple(words[k] for k in setting.members))
-            gates = without_idle_gates(read).gates + setting.rotations
-            rotated = replace(batch, structure=read._replace(gates=gates, words=()))
-            for rows in row_chunks(len(batch), 2**read.n_wires):
+        for setting, gates in circuits_to_sample(batch.structure):
+            rotated = replace(batch, structure=batch.structure._replace(gates=gates, words=()))
+            for rows in row_chunks(len(batch), 2**batch.structure.n_wires):
                 frequencies = self._frequencies(rotated.take(rows), setting.wires)
                 values[rows, setting.members] = setting.averages(frequencies, words)
         return values

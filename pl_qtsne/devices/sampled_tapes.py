@@ -57,7 +57,7 @@ class SampledTape:
                     if isinstance(measurement, _MITIGATED):
                         rows: Any = self._estimate(position, reading)
                         if isinstance(measurement, ProbabilityMP) and rows.min() < 0:
-                            rows = _nearest_distribution(rows)
+                            rows = nearest_weights(rows)
                     else:
                         samples = reading.samples(shots, rng) if samples is None else samples
                         rows = self._of_samples(measurement, samples, basis)
@@ -146,12 +146,6 @@ class SampledTape:
         order = qp.wires.Wires(sorted(basis.by_wire))
         rows = [measurement.process_samples(row, order) for row in samples]
         return rows if isinstance(rows[0], dict) else np.array(rows)
-
-
-def _nearest_distribution(estimates: np.ndarray) -> np.ndarray:
-    order, nearest = np.argsort(estimates, axis=1), np.empty_like(estimates)
-    np.put_along_axis(nearest, order, nearest_weights(np.sort(estimates, axis=1)), axis=1)
-    return nearest
 
 
 @qp.QueuingManager.stop_recording()

@@ -113,25 +113,6 @@ def choose(device: Any, assume_local: bool = False) -> Choice:
     return Choice(device, is_paid=not (assume_local or is_local_backend(stock.backend)))
 
 
-def runner_for(
-    device: Any,
-    n_wires: int,
-    rng: np.random.Generator,
-    assume_local: bool = False,
-    prefer_exact: bool = False,
-) -> Runner:
-    """A runner that counts nothing, and so refuses a paid device. `Connection` takes a budget."""
-    choice = choose(device, assume_local)
-    if choice.is_paid:
-        raise choice.refusal()
-    if not choice.is_qiskit:
-        return plain_runner(choice, n_wires, rng, prefer_exact)
-
-    from pl_qtsne.devices.qiskit_runner import qiskit_runner
-
-    return qiskit_runner(choice.device, rng)
-
-
 def plain_runner(
     choice: Choice, n_wires: int, rng: np.random.Generator, prefer_exact: bool
 ) -> Runner:

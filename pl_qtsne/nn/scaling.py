@@ -34,7 +34,7 @@ class ColumnScaler:
         half = highest / 2 - lowest / 2
         varies = half > _ROUNDING * np.abs(highest)
         unit = half if each_column else half.max(where=varies, initial=0)
-        sample = np.linspace(0, len(rows) - 1, _MAX_ANCHORS).round().astype(int)
+        sample = even_sample(len(rows), _MAX_ANCHORS)
         extremes = np.unique([rows.argmin(axis=0), rows.argmax(axis=0)])
         chosen = np.union1d(sample, extremes[:: -(-len(extremes) // _MAX_ANCHORS)])
         return cls(lowest, highest, np.where(varies, unit, np.inf), rows[chosen])
@@ -71,3 +71,8 @@ class ColumnScaler:
 
     def _scale(self, inside: np.ndarray) -> np.ndarray:
         return np.clip((inside - self.centre) / self.unit, -1, 1)
+
+
+def even_sample(n_items: int, most: int) -> np.ndarray:
+    """The positions of all items, or of `most` that are evenly spaced."""
+    return np.linspace(0, n_items - 1, min(n_items, most)).round().astype(int)

@@ -134,11 +134,11 @@ class MixedStates(States):
         return len(self.factors)
 
 
-def nearest_weights(eigenvalues: np.ndarray) -> np.ndarray:
-    """From an estimate's eigenvalues in rising order, those of the nearest density matrix."""
-    falling = eigenvalues[..., ::-1]
+def nearest_weights(estimates: np.ndarray) -> np.ndarray:
+    """The nearest probabilities, which for eigenvalues are the nearest density matrix's."""
+    falling = np.sort(estimates)[..., ::-1]
     shifts = (np.cumsum(falling, axis=-1) - 1) / np.arange(1, falling.shape[-1] + 1)
-    return np.maximum(eigenvalues - shifts.max(axis=-1, keepdims=True), 0)
+    return np.maximum(estimates - shifts.max(axis=-1, keepdims=True), 0)
 
 
 def _finite_copy(given: np.ndarray, n_copies: int) -> np.ndarray:

@@ -10,6 +10,7 @@ from pl_qtsne.devices.connection import Connection
 from pl_qtsne.errors import InputError
 from pl_qtsne.measure.information import qubit_information
 from pl_qtsne.nn.circuit_map import CircuitMap
+from pl_qtsne.nn.scaling import even_sample
 from pl_qtsne.seriation import METHODS, best_order, mutual_information
 from pl_qtsne.states.base import States
 
@@ -63,9 +64,11 @@ def seriation_method(settings: dict[str, Any], module: CircuitMap) -> str | None
 def seriated(data: np.ndarray | States, method: str, connection: Connection) -> np.ndarray:
     """The order of scaled rows' columns or of states' qubits, by their mutual information."""
     if isinstance(data, States):
-        similarity = qubit_information(data[_sample(len(data), _MAX_STATES)], connection).similarity
+        similarity = qubit_information(
+            data[even_sample(len(data), _MAX_STATES)], connection
+        ).similarity
     else:
-        similarity = mutual_information(data[_sample(len(data), _MAX_ROWS)])
+        similarity = mutual_information(data[even_sample(len(data), _MAX_ROWS)])
     if method not in ("auto", "chain"):
         return best_order(similarity, method)
     tree = minimum_spanning_tree(-similarity)
@@ -93,7 +96,3 @@ def _along(tree: Any, similarity: np.ndarray) -> np.ndarray | None:
     # Among equal links the tree is arbitrary, and no reason to leave the given order.
     gain = _links(similarity, chain) - similarity.diagonal(1).sum()
     return chain if gain > 1e-9 * similarity.max() else np.arange(len(similarity))
-
-
-def _sample(n_items: int, most: int) -> np.ndarray:
-    return np.linspace(0, n_items - 1, min(n_items, most)).round().astype(int)

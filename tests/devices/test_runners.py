@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from pl_qtsne.circuits import batch as batch_module
 from pl_qtsne.circuits.batch import Batch, Structure
 from pl_qtsne.circuits.gates import Gate
-from pl_qtsne.devices.selection import runner_for
 from pl_qtsne.devices.shift import shift_gradient
+from pl_qtsne.devices.venue import Venue
 from pl_qtsne.errors import InputError, TooLargeError
 
 SAMPLERS = ["qtsne.qubit", "default.qubit", "lightning.qubit"]
@@ -29,7 +29,7 @@ def batch_of(n_rows, shots=None):
 
 
 def runner(device, seed=0, **keywords):
-    return runner_for(device, 4, np.random.default_rng(seed), **keywords)
+    return Venue(device, **keywords).runner(4, np.random.default_rng(seed))
 
 
 @given(data=st.data(), n_rows=st.integers(1, 3))
@@ -176,4 +176,4 @@ def test_a_missing_extra_gives_its_command(monkeypatch):
 @pytest.mark.parametrize("device", SAMPLERS)
 def test_too_many_qubits_are_refused_before_a_device_is_made(device):
     with pytest.raises(TooLargeError, match=r"45 qubits needs .* GiB"):
-        runner_for(device, 45, np.random.default_rng(0))
+        Venue(device).runner(45, np.random.default_rng(0))

@@ -7,7 +7,7 @@ from qiskit_aer import AerSimulator
 
 from pl_qtsne.circuits.batch import Batch, Structure
 from pl_qtsne.circuits.gates import Gate
-from pl_qtsne.devices.selection import runner_for
+from pl_qtsne.devices.venue import Venue
 
 pytest.importorskip("pennylane_qiskit")
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning")
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::U
 def run(device, angles, words):
     structure = Structure(2, (Gate("RY", (0,), 0),), words)
     batch = Batch(structure, np.zeros(0), np.c_[angles], shots=np.full(len(angles), 1000))
-    return runner_for(device, 2, np.random.default_rng(0)).run(batch)
+    return Venue(device).runner(2, np.random.default_rng(0)).run(batch)
 
 
 @pytest.mark.parametrize("wires", [[1, 0], [1, 2], ["a", "b"]])
