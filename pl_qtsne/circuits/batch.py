@@ -25,6 +25,10 @@ class Batch:
 
     A row starts in |0…0⟩ or in its row of `amplitudes`. A preparation that is a circuit is the
     first gates of the structure, so rows prepared by unlike circuits go in separate batches.
+
+    With `bundles`, a chip may run the rows on many copies of the circuit side by side. Rows with
+    the same number have equal shots and stay on the same copies, so that their difference holds
+    no difference between copies.
     """
 
     structure: Structure
@@ -32,6 +36,7 @@ class Batch:
     varying: np.ndarray  # (rows, angles)
     amplitudes: np.ndarray | None = None  # (rows, 2**n_wires), in PennyLane's wire order
     shots: np.ndarray | None = None  # (rows,); None asks for exact values
+    bundles: np.ndarray | None = None  # (rows,)
 
     def __post_init__(self) -> None:
         # Sampling devices turn a NaN angle into counts that look ordinary.
@@ -56,6 +61,7 @@ class Batch:
             varying=self.varying[rows],
             amplitudes=None if self.amplitudes is None else self.amplitudes[rows],
             shots=None if self.shots is None else self.shots[rows],
+            bundles=None if self.bundles is None else self.bundles[rows],
         )
 
 
