@@ -4,6 +4,7 @@ import copy
 import math
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property
@@ -31,6 +32,7 @@ class Venue:
 
     Args:
         ledger: What its owner has spent before. It is kept if it is that of `run_dir`.
+        executor: Where local work may be spread. It changes no result.
     """
 
     def __init__(
@@ -41,7 +43,14 @@ class Venue:
         run_dir: RunDir = None,
         ledger: Ledger | None = None,
         verbose: bool | str = True,
+        executor: Executor | None = None,
     ) -> None:
+        if executor is not None and not isinstance(executor, Executor):
+            raise InputError(
+                f"executor must be None or a concurrent.futures.Executor, but it is {executor!r}. "
+                "For a Dask cluster, pass client.get_executor()."
+            )
+        self.executor = executor
         self.choice, self._verbose, self.is_dry = choose(device, assume_local), bool(verbose), False
         self.budget = None if budget is None else require_positive("budget", budget)
         if self.choice.is_qiskit:
@@ -74,7 +83,7 @@ class Venue:
 
     def dry(self) -> Self:
         """The same place for a dry run, which counts circuits and runs none."""
-        twin = copy.copy(self)
+        twin = copy.copy(self)  # which has no executor, as it runs nothing
         if self.is_paid and self.choice.is_qiskit:
             twin.__dict__["_service"] = self._service  # so that it is contacted only once
         twin.is_dry, twin.run = True, Run()
@@ -132,8 +141,9 @@ class Venue:
             )
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without IBM's client, which holds the token."""
-        return {name: value for name, value in vars(self).items() if name != "_service"}
+        """Without IBM's client, which holds the token, and without the pool of workers."""
+        kept = {name: value for name, value in vars(self).items() if name != "_service"}
+        return kept | {"executor": None}
 
     @property
     def _margin(self) -> float:
