@@ -1,0 +1,53 @@
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count, islice
+
+import numpy as np
+import pytest
+
+from pl_qtsne.errors import InputError
+from pl_qtsne.parallel import cluster_executor, spread, spread_seeded
+
+
+@pytest.fixture
+def pool():
+    with ThreadPoolExecutor(3) as executor:
+        yield executor
+
+
+def test_results_come_in_order(pool):
+    assert list(spread(abs, range(0, -200, -1), pool, 5)) == list(range(200))
+
+
+def test_tasks_are_drawn_only_a_little_ahead(pool):
+    endless = count()
+    assert list(islice(spread(abs, endless, pool, 4), 3)) == [0, 1, 2]
+    assert next(endless) == 6
+
+
+def test_a_task_that_fails_raises_its_own_error(pool):
+    with pytest.raises(ZeroDivisionError):
+        list(spread(lambda x: 1 / x, [1, 0, 2], pool))
+
+
+def test_seeded_results_equal_the_serial_ones_and_differ_by_task(pool):
+    def draws(executor):
+        rng = np.random.default_rng(3)
+        values = list(spread_seeded(lambda _, own: own.random(), range(20), rng, executor, 3))
+        return [*values, rng.random()]
+
+    assert draws(pool) == draws(None)
+    assert len(set(draws(None))) == 21
+
+
+def test_what_is_no_executor_is_refused():
+    with pytest.raises(InputError, match="get_executor"):
+        list(spread(abs, [1], 4))
+
+
+def test_a_missing_extra_gives_the_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with cluster_executor(None) as nothing:
+        assert nothing is None
+    with pytest.raises(InputError, match=r"pip install .*\[dask\]"), cluster_executor("anywhere"):
+        pass
