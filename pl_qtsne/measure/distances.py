@@ -5,18 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 from pennylane.operation import Operator
+from sklearn.neighbors import NearestNeighbors
 
+from pl_qtsne.circuits.batch import row_chunks
 from pl_qtsne.circuits.library import x_readouts
 from pl_qtsne.circuits.readouts import Readouts
 from pl_qtsne.devices.connection import Connection
-from pl_qtsne.errors import InputError
+from pl_qtsne.errors import InputError, require_count
+from pl_qtsne.measure.exact_overlaps import exact_fidelities
 from pl_qtsne.measure.expectations import expectation_values, local_expectation_values
-from pl_qtsne.measure.fidelity import fidelities, overlaps
+from pl_qtsne.measure.fidelity import chosen_method, fidelities, overlaps
 from pl_qtsne.states.arrays import MixedStates
 from pl_qtsne.states.base import States
 from pl_qtsne.states.shadows import Estimates, Shadows
 
-METRICS = ("infidelity", "log_fidelity", "hilbert_schmidt", "observables", "correlations")
+OF_FIDELITIES = ("infidelity", "log_fidelity", "hilbert_schmidt")
+METRICS = (*OF_FIDELITIES, "observables", "correlations")
 _ROUNDING = 1e-14  # of a fidelity near 1
 
 
@@ -25,6 +29,13 @@ class Geometry(NamedTuple):
 
     values: np.ndarray
     are_distances: bool
+
+
+class Neighbours(NamedTuple):
+    """(states, k) positions and squared distances, the nearest first."""
+
+    indices: np.ndarray
+    squares: np.ndarray
 
 
 def default_metric(states: States) -> str:
@@ -48,17 +59,40 @@ def geometry_of(
         return Geometry(_observed(states, observables, connection), False)
     if metric == "hilbert_schmidt":
         values = overlaps(states, method, connection)
-        half_purities = values.diagonal() / 2
-        values -= half_purities
-        values -= half_purities[:, None]
-        return Geometry(_roots(np.negative(values, out=values)), True)
-    values = fidelities(states, method, connection)
-    if metric == "infidelity":
-        return Geometry(_roots(np.subtract(1, values, out=values)), True)
-    values[values > 1 - _ROUNDING] = 1
-    with np.errstate(divide="ignore"):  # orthogonal states are infinitely far apart
-        np.log(values.clip(0, out=values), out=values)
-    return Geometry(np.multiply(values, -0.5, out=values), True)
+        half_impurities = (1 - values.diagonal()) / 2  # so that 1 − values is Tr(ρ − σ)² / 2
+        values += half_impurities
+        values += half_impurities[:, None]
+    else:
+        values = fidelities(states, method, connection)
+    distances = _distances(values, metric)
+    np.fill_diagonal(distances, 0)
+    return Geometry(distances, True)
+
+
+def neighbours_of(
+    states: States,
+    metric: str,
+    observables: Sequence[Operator] | None,
+    method: str,
+    connection: Connection,
+    k: int,
+) -> Neighbours:
+    """Each state's k nearest others, by the distances of `geometry_of`.
+
+    No N × N array is formed, unless the fidelities come from a test of each pair.
+    """
+    k = require_count("The number of neighbours", k, highest=len(states) - 1)
+    if metric not in OF_FIDELITIES or chosen_method(states, method, connection) != "exact":
+        geometry = geometry_of(states, metric, observables, method, connection)
+        indices, squares = _nearest(geometry, k)
+    elif metric == "hilbert_schmidt" and isinstance(states, MixedStates):
+        indices, squares = _nearest(Geometry(states.coordinates, False), k)
+        squares /= 2
+    else:
+        indices, values = exact_fidelities(states).largest(k, connection.venue.executor)
+        squares = _distances(values, metric) ** 2
+    order = np.lexsort((indices, squares))
+    return Neighbours(*(np.take_along_axis(a, order, axis=1) for a in (indices, squares)))
 
 
 def signal_shares(estimates: Estimates) -> np.ndarray:
@@ -88,14 +122,37 @@ def _observed(
     return points
 
 
-def _roots(squares: np.ndarray) -> np.ndarray:
-    """Distances from their squares, in place.
+def _distances(fidelities: np.ndarray, metric: str) -> np.ndarray:
+    """The distances that go with fidelities, in their place.
 
-    Estimates can fall below 0. Affinities do not change when a constant is added to all squares,
-    so that is done, where clipping would bias them.
+    Estimates can exceed 1. Affinities do not change when a constant is added to all squared
+    distances, so that is done, where clipping would bias them.
     """
+    if metric == "log_fidelity":
+        fidelities[fidelities > 1 - _ROUNDING] = 1
+        with np.errstate(divide="ignore"):  # orthogonal states are infinitely far apart
+            np.log(fidelities.clip(0, out=fidelities), out=fidelities)
+        return np.multiply(fidelities, -0.5, out=fidelities)
+    squares = np.subtract(1, fidelities, out=fidelities)
     if (lowest := squares.min()) < -_ROUNDING:
         squares -= lowest
     squares[squares < _ROUNDING] = 0
-    np.fill_diagonal(squares, 0)
     return np.sqrt(squares, out=squares)
+
+
+def _nearest(geometry: Geometry, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The positions and squared distances of each row's k nearest others."""
+    values = geometry.values
+    indices, squares = np.empty((len(values), k), dtype=int), np.empty((len(values), k))
+    if geometry.are_distances:
+        np.fill_diagonal(values, np.nan)  # which sorts last, behind infinite distances too
+        for rows in row_chunks(len(values), len(values)):
+            indices[rows] = np.argpartition(values[rows], k - 1, axis=1)[:, :k]
+        return indices, np.take_along_axis(values, indices, axis=1) ** 2
+    values = values - values.mean(axis=0)
+    indices = NearestNeighbors(n_neighbors=k).fit(values).kneighbors(return_distance=False)
+    # The search works with dot products, which give equal rows a distance that is not zero.
+    for rows in row_chunks(len(values), k * values.shape[1]):
+        steps = values[indices[rows]] - values[rows, None]
+        squares[rows] = np.vecdot(steps, steps)
+    return indices, squares

@@ -5,47 +5,42 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from pl_qtsne.circuits.batch import row_chunks
 from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.measure.expectations import simulated
+from pl_qtsne.measure.tiles import TiledMatrix
 from pl_qtsne.states.arrays import MixedStates
 from pl_qtsne.states.base import States
 
+_SIDE = 768
+_AMPLITUDES_PER_SIDE = 2**23
 
-def exact_overlaps(states: States) -> np.ndarray:
+
+def exact_overlaps(states: States) -> TiledMatrix:
     """Tr(ρ_i ρ_j), which is |⟨ψ_i|ψ_j⟩|² for pure states."""
     if isinstance(states, MixedStates):
-        flat = states.density_matrices.reshape(len(states), -1).view(float)
-        return flat @ flat.T
-    overlaps = np.ones((len(states), len(states)))
-    for factor in _tensor_factors(states.preparations()):
-        vectors = simulated(factor)
-        if not vectors.imag.any():
-            vectors = np.ascontiguousarray(vectors.real)
-        for rows in row_chunks(len(states), len(states)):
-            products = vectors[rows].conj() @ vectors[rows.start :].T
-            overlaps[rows, rows.start :] *= np.square(np.abs(products))
-    np.fill_diagonal(overlaps, 1)
-    return _mirrored(overlaps)
+        return TiledMatrix(np.inner, [states.coordinates], _SIDE)
+    tables = [simulated(factor) for factor in _tensor_factors(states.preparations())]
+    tables = [vectors if vectors.imag.any() else vectors.real for vectors in tables]
+    widest = max(vectors.shape[1] for vectors in tables)
+    side = min(max(_AMPLITUDES_PER_SIDE // widest, 8), _SIDE)
+    return TiledMatrix(_squared_products, tables, side, diagonal=1)
 
 
-def uhlmann_fidelities(states: MixedStates) -> np.ndarray:
+def exact_fidelities(states: States) -> TiledMatrix:
     """(Tr √(√ρ σ √ρ))², which is the squared trace norm of A†B for ρ = AA† and σ = BB†."""
-    factors = states.factors
-    fidelities = np.eye(len(states))
-    for row in range(len(states) - 1):
-        products = factors[row].conj().T @ factors[row + 1 :]
-        fidelities[row, row + 1 :] = np.linalg.svd(products, compute_uv=False).sum(axis=1) ** 2
-    return _mirrored(fidelities)
+    if isinstance(states, MixedStates) and not states.are_pure:
+        side = min(max(len(states) // 16, 1), _SIDE)  # tiles on the diagonal do their work twice
+        return TiledMatrix(_squared_trace_norms, [states.factors], side, diagonal=1)
+    return exact_overlaps(states)
 
 
-def _mirrored(matrix: np.ndarray) -> np.ndarray:
-    """Copy the upper triangle to the lower one, in place."""
-    for rows in row_chunks(len(matrix), len(matrix)):
-        corner = np.triu(matrix[rows, rows])
-        matrix[rows, rows] = corner + np.triu(corner, 1).T
-        matrix[rows.stop :, rows] = matrix[rows, rows.stop :].T
-    return matrix
+def _squared_products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    products = np.conjugate(left, order="C") @ np.ascontiguousarray(right).T
+    return np.square(np.abs(products))
+
+
+def _squared_trace_norms(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return np.array([np.linalg.svdvals(a.conj().T @ right).sum(axis=1) ** 2 for a in left])
 
 
 def _tensor_factors(parts: list[Preparation]) -> Iterator[list[Preparation]]:

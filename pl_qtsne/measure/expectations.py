@@ -25,7 +25,7 @@ def expectation_values(states: States, words: Sequence[Word], connection: Connec
     means = np.empty((len(states), len(words)))
     for part in states.preparations():
         runner = connection.runner(part.n_wires)
-        for rows in row_chunks(len(part.rows), 2**part.n_wires // 8):
+        for rows in row_chunks(len(part.rows), 0 if part.amplitudes is None else 2**part.n_wires):
             batch = part.take(rows).batch(tuple(words), connection.shots)
             means[part.rows[rows]] = runner.run(batch)
     return Estimates(means, np.broadcast_to(float(connection.shots or np.inf), means.shape))

@@ -16,7 +16,7 @@ from pl_qtsne.devices.venue import Venue
 from pl_qtsne.errors import InputError, require_choice
 from pl_qtsne.hardware.ledger import RunDir
 from pl_qtsne.measure.budgeted import measured
-from pl_qtsne.measure.exact_overlaps import exact_overlaps, uhlmann_fidelities
+from pl_qtsne.measure.exact_overlaps import exact_fidelities, exact_overlaps
 from pl_qtsne.measure.pair_tests import measured_overlaps
 from pl_qtsne.seeds import own_generator
 from pl_qtsne.states.arrays import MixedStates
@@ -101,7 +101,7 @@ def overlap_qnode(
 
 def fidelities(states: States, method: str, connection: Connection) -> np.ndarray:
     """`fidelity_matrix` without the clipping."""
-    if not isinstance(states, MixedStates) or states.factors.shape[2] == 1:
+    if not isinstance(states, MixedStates) or states.are_pure:
         return overlaps(states, method, connection)
     if require_choice("method", method, ALL_METHODS) in METHODS:
         raise InputError(
@@ -110,21 +110,26 @@ def fidelities(states: States, method: str, connection: Connection) -> np.ndarra
             "Tr(ρσ)."
         )
     _require_room_for_pairs(states)
-    return uhlmann_fidelities(states)
+    return exact_fidelities(states).whole(connection.venue.executor)
 
 
 def overlaps(states: States, method: str, connection: Connection) -> np.ndarray:
     """`overlap_matrix` on a device that has been checked."""
-    parts = states.preparations()
-    if require_choice("method", method, ALL_METHODS) == "auto":
-        needs_device = isinstance(states, CircuitStates) and not connection.simulates_exactly
-        method = "inversion" if needs_device else "exact"
+    parts, method = states.preparations(), chosen_method(states, method, connection)
     _require_room_for_pairs(states)
     if method == "exact":
-        return exact_overlaps(states)
+        return exact_overlaps(states).whole(connection.venue.executor)
     _require_test(states, method)
     width = n_wires_of_test(method, parts[0].n_wires)
     return measured_overlaps(connection.runner(width), states, method, connection.shots)
+
+
+def chosen_method(states: States, method: str, connection: Connection) -> str:
+    """The method, or the one that "auto" stands for."""
+    if require_choice("method", method, ALL_METHODS) != "auto":
+        return method
+    needs_device = isinstance(states, CircuitStates) and not connection.simulates_exactly
+    return "inversion" if needs_device else "exact"
 
 
 def _on_device(

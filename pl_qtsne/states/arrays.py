@@ -124,6 +124,15 @@ class MixedStates(States):
     def density_matrices(self) -> np.ndarray:
         return _read_only(self._matrices)
 
+    @property
+    def coordinates(self) -> np.ndarray:
+        """Real rows whose dot products are Tr(ρσ)."""
+        return self._matrices.reshape(len(self), -1).view(float)
+
+    @property
+    def are_pure(self) -> bool:
+        return self.factors.shape[2] == 1
+
     def preparations(self) -> list[Preparation]:
         return [Preparation.of_amplitudes(self.factors.reshape(len(self), -1))]
 

@@ -1,0 +1,75 @@
+"""A symmetric matrix over all pairs of states, tile by tile: whole, or its largest entries."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import partial, reduce
+from itertools import combinations_with_replacement, starmap
+
+import numpy as np
+
+from pl_qtsne.cpu.memory import require_memory
+from pl_qtsne.parallel import IN_FLIGHT, spread
+
+_BYTES_IN_FLIGHT = 2**30
+
+
+@dataclass(frozen=True, eq=False)
+class TiledMatrix:
+    """The product over `tables` of `compare(table[rows], table[columns])`.
+
+    The tiles are the same with and without an executor, and so are the results.
+    """
+
+    compare: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    tables: list[np.ndarray]  # each has a row for each state
+    side: int
+    diagonal: float | None = None  # where it is known better than `compare` rounds
+
+    def __len__(self) -> int:
+        return len(self.tables[0])
+
+    def whole(self, executor: Executor | None) -> np.ndarray:
+        matrix = np.empty((len(self), len(self)))
+        for rows, columns, tile in self._tiles(executor):
+            matrix[rows, columns] = tile
+        if self.diagonal is not None:
+            np.fill_diagonal(matrix, self.diagonal)
+        return matrix
+
+    def largest(self, k: int, executor: Executor | None) -> tuple[np.ndarray, np.ndarray]:
+        """The columns and the values of each row's k largest entries off the diagonal, unsorted."""
+        require_memory(48 * len(self) * k, "Holding the neighbours", "Lower the perplexity.")
+        indices, values = np.zeros((len(self), k), dtype=int), np.full((len(self), k), -np.inf)
+        for rows, columns, tile in self._tiles(executor):
+            if rows == columns:
+                np.fill_diagonal(tile, -np.inf)
+            improved = np.flatnonzero(tile.max(axis=1) > values[rows].min(axis=1))
+            candidates = np.hstack([values[rows][improved], tile[improved]])
+            best = np.argpartition(candidates, -k, axis=1)[:, -k:]
+            earlier = np.take_along_axis(indices[rows][improved], best.clip(max=k - 1), axis=1)
+            indices[rows][improved] = np.where(best < k, earlier, best - k + columns.start)
+            values[rows][improved] = np.take_along_axis(candidates, best, axis=1)
+        return indices, values
+
+    def _tiles(self, executor: Executor | None) -> Iterator[tuple[slice, slice, np.ndarray]]:
+        """Every tile. Those below the diagonal mirror those above it."""
+        runs = [slice(start, start + self.side) for start in range(0, len(self), self.side)]
+        places = partial(combinations_with_replacement, runs, 2)
+        tasks = ([(table[i], table[j]) for table in self.tables] for i, j in places())
+        n_bytes = 8 * self.side**2 + 2 * sum(table[: self.side].nbytes for table in self.tables)
+        in_flight = min(max(_BYTES_IN_FLIGHT // n_bytes, 2), IN_FLIGHT)
+        tiles = spread(partial(_tile, self.compare), tasks, executor, in_flight)
+        for (rows, columns), tile in zip(places(), tiles, strict=True):
+            if rows == columns:
+                yield rows, columns, np.triu(tile) + np.triu(tile, 1).T
+            else:
+                yield rows, columns, tile
+                yield columns, rows, tile.T
+
+
+def _tile(
+    compare: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    factors: list[tuple[np.ndarray, np.ndarray]],
+) -> np.ndarray:
+    return reduce(np.multiply, starmap(compare, factors))

@@ -1,0 +1,72 @@
+import tracemalloc
+
+import numpy as np
+import pennylane as qp
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
+
+from pl_qtsne import States
+from pl_qtsne.devices.connection import Connection
+from pl_qtsne.errors import InputError
+from pl_qtsne.measure.distances import METRICS, geometry_of, neighbours_of
+from pl_qtsne.measure.tiles import TiledMatrix
+
+
+def assert_are_the_nearest(found, squares, k):
+    np.fill_diagonal(squares, np.nan)
+    np.testing.assert_allclose(found.squares, np.sort(squares)[:, :k], atol=1e-12)
+    listed = np.take_along_axis(squares, found.indices, axis=1)
+    np.testing.assert_allclose(found.squares, listed, atol=1e-12)
+    assert all(len(set(row)) == k for row in found.indices)
+
+
+@given(st.integers(2, 30), st.integers(1, 12), st.data())
+def test_tiles_of_any_size_give_the_matrix_and_its_largest_entries(n_rows, side, data):
+    k = data.draw(st.integers(1, n_rows - 1))
+    tables = list(np.random.default_rng(n_rows).integers(-2, 3, (2, n_rows, 3)).astype(float))
+    expected = (tables[0] @ tables[0].T) * (tables[1] @ tables[1].T)
+    matrix = TiledMatrix(np.inner, tables, side)
+    np.testing.assert_array_equal(matrix.whole(None), expected)
+    indices, values = matrix.largest(k, None)
+    np.fill_diagonal(expected, -np.inf)
+    np.testing.assert_array_equal(np.sort(values), np.sort(expected)[:, -k:])
+    np.testing.assert_array_equal(values, np.take_along_axis(expected, indices, axis=1))
+    assert all(len(set(row)) == k for row in indices)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("kind", ["vectors", "matrices", "circuits", "bell"])
+def test_neighbours_are_those_of_the_whole_geometry(metric, kind, random_vectors, random_matrices):
+    states = {
+        "matrices": States.from_density_matrices(random_matrices(40, 2)),
+        "circuits": States.from_circuit(qp.AngleEmbedding, random_vectors(40, 3).real * 4, 8),
+    }.get(kind, States.from_vectors(random_vectors(40, 2)))[[0, *range(40)]]
+    observables = [qp.Z(0), qp.Y(1)] if metric == "observables" else None
+    arguments = (states, metric, observables, "bell" if kind == "bell" else "auto", Connection())
+    values, are_distances = geometry_of(*arguments)
+    found = neighbours_of(*arguments, 7)
+    assert_are_the_nearest(found, (values if are_distances else cdist(values, values)) ** 2, 7)
+    assert found.indices[0, 0] == 1 and found.squares[0, 0] < 1e-28
+
+
+@pytest.mark.parametrize("method", ["exact", "inversion"])
+def test_orthogonal_states_are_neighbours_at_an_infinite_distance(method):
+    states = States.from_circuit(qp.BasisEmbedding, [[0, 0], [0, 1], [1, 0], [1, 1]], 2)
+    found = neighbours_of(states, "log_fidelity", None, method, Connection(shots=10), 3)
+    assert np.isinf(found.squares).all()
+    assert found.indices.tolist() == [[1, 2, 3], [0, 2, 3], [0, 1, 3], [0, 1, 2]]
+    with pytest.raises(InputError, match="from 1 to 3"):
+        neighbours_of(states, "infidelity", None, method, Connection(), 4)
+
+
+def test_many_states_need_no_matrix_of_all_pairs(random_vectors):
+    vectors = random_vectors(5000, 2)
+    tracemalloc.start()
+    found = neighbours_of(States.from_vectors(vectors), "infidelity", None, "auto", Connection(), 5)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 5000**2 / 4
+    expected = np.sort(1 - np.abs(vectors[-50:].conj() @ vectors.T) ** 2)[:, 1:6]
+    np.testing.assert_allclose(found.squares[-50:], expected, atol=1e-12)
