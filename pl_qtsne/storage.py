@@ -12,6 +12,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from pl_qtsne.cpu.memory import require_memory
 from pl_qtsne.errors import FileFormatError, TooLargeError
 
 MAX_ARCHIVE_BYTES = 2**30
@@ -53,15 +54,8 @@ def read_archive(
     path: str | os.PathLike[str], kind: str, newest_version: int
 ) -> tuple[int, dict[str, Any], dict[str, np.ndarray]]:
     """The version, the header and the arrays of an archive that this release can read."""
+    require_size(path, MAX_ARCHIVE_BYTES, f"a {kind}")
     with Path(path).open("rb") as file, reporting_damage(path, kind):
-        with zipfile.ZipFile(file) as archive:
-            size = sum(entry.file_size for entry in archive.infolist())
-            if size > MAX_ARCHIVE_BYTES:
-                raise TooLargeError(
-                    f"{path} unpacks to {size / 2**30:.1f} GiB, and the limit for a {kind} is "
-                    f"{MAX_ARCHIVE_BYTES / 2**30:g} GiB."
-                )
-        file.seek(0)
         arrays = dict(np.load(file, allow_pickle=False))
         header = json.loads(arrays.pop(_HEADER).item())
         if header.pop("format") != kind:
@@ -73,6 +67,20 @@ def read_archive(
                 f"{newest_version}. Upgrade pl_qtsne."
             )
     return version, header, arrays
+
+
+def require_size(path: str | os.PathLike[str], limit: int, kind: str) -> None:
+    """Refuse a file past `limit` bytes, or past the free memory. A zip file counts unpacked."""
+    size, verb = Path(path).stat().st_size, "has"
+    if size <= limit and zipfile.is_zipfile(path):
+        with reporting_damage(path, "zip archive"), zipfile.ZipFile(path) as archive:
+            size, verb = sum(entry.file_size for entry in archive.infolist()), "unpacks to"
+    if size > limit:
+        raise TooLargeError(
+            f"{path} {verb} {size / 2**30:,.2f} GiB, and the limit for {kind} is "
+            f"{limit / 2**30:g} GiB."
+        )
+    require_memory(size, f"Reading {path}", "Close other programs, or split it.")
 
 
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RuntimeError, EOFError, OSError)

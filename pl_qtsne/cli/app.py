@@ -6,30 +6,28 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from pl_qtsne.cli.folder import CSV, LANDSCAPE, MODEL, PICTURE, Folder
 from pl_qtsne.cli.options import (
-    Array,
     Budget,
-    Columns,
-    Decimal,
     DeviceName,
-    Exclude,
-    Header,
-    Holds,
     Input,
-    Label,
     Out,
     Overwrite,
     Seed,
-    Separator,
     Shots,
+    given,
     option,
+    with_parameters,
+    with_reading_options,
 )
 from pl_qtsne.errors import InputError, ServiceError
+
+if TYPE_CHECKING:
+    from pl_qtsne.files.dataset import Dataset
 
 app = typer.Typer(
     help="Draw maps of data and of quantum states with a trained circuit (parametric t-SNE).",
@@ -40,17 +38,11 @@ app = typer.Typer(
 
 
 @app.command()
+@with_reading_options
 def embed(
     sources: Input,
     out: Out,
-    label: Label = None,
-    columns: Columns = None,
-    exclude: Exclude = None,
-    separator: Separator = None,
-    decimal: Decimal = None,
-    header: Header = None,
-    array: Array = None,
-    holds: Holds = None,
+    reading: dict[str, Any],
     dimensions: Annotated[int, option("Model", "1, 2 (the default) or 3.", min=1, max=3)] = 2,
     perplexity: Annotated[float | None, option("Model", "The number of neighbours.")] = None,
     qubits: Annotated[int | None, option("Model", "The circuit's width.", min=1)] = None,
@@ -87,13 +79,12 @@ def embed(
 ) -> None:
     """Train a map of a table or of states. Writes embedding.csv, map.png and model.npz."""
     with _plain_messages():
-        from pl_qtsne.cli import inputs, jobs
+        from pl_qtsne.cli import jobs
 
         files = [CSV, PICTURE, MODEL] + [LANDSCAPE] * landscape
         folder = None if out is None else Folder(out, overwrite, files)  # None comes from `plan`
-        reading = inputs.Reading(label, columns, exclude, separator, decimal, header, array, holds)
-        data = inputs.read_input(sources, reading)
-        settings = _given(
+        data = _read(sources, reading)
+        settings = given(
             n_components=dimensions,
             perplexity=perplexity,
             n_qubits=qubits,
@@ -114,27 +105,19 @@ def embed(
         if folder is None:
             jobs.plan(data, paper, settings)
         else:
-            jobs.embed(inputs.title_of(sources), data, paper, settings, folder)
+            jobs.embed(_title(sources), data, paper, settings, folder)
 
 
-def _with_options_of_embed(command: Any) -> Any:
-    """So that any embed command can be planned by changing one word. --out may be left out."""
-    signature = inspect.signature(embed)
-    options = [
-        parameter.replace(default=None) if name == "out" else parameter
-        for name, parameter in signature.parameters.items()
-    ]
-    command.__signature__ = signature.replace(parameters=options)
-    command.__annotations__ = embed.__annotations__
-    return command
-
-
-@app.command()
-@_with_options_of_embed
 def plan(**options: Any) -> None:
     """Count the circuits, shots, jobs and QPU seconds of an embed command. Runs nothing."""
-    options["out"] = None
-    embed(**options)
+    embed(**options | {"out": None})
+
+
+# So that any embed command can be planned by changing one word. --out may be left out.
+_OF_EMBED = inspect.signature(embed).parameters.values()
+app.command()(
+    with_parameters(plan, [p.replace(default=None) if p.name == "out" else p for p in _OF_EMBED])
+)
 
 
 @app.command()
@@ -146,18 +129,12 @@ def devices() -> None:
 
 
 @app.command()
+@with_reading_options
 def transform(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model.npz, or its folder.")],
     sources: Input,
     out: Out,
-    label: Label = None,
-    columns: Columns = None,
-    exclude: Exclude = None,
-    separator: Separator = None,
-    decimal: Decimal = None,
-    header: Header = None,
-    array: Array = None,
-    holds: Holds = None,
+    reading: dict[str, Any],
     device: DeviceName = None,
     shots: Shots = None,
     budget: Budget = None,
@@ -166,34 +143,27 @@ def transform(
 ) -> None:
     """Place new rows or states on a saved map. Writes embedding.csv and map.png."""
     with _plain_messages():
-        from pl_qtsne.cli import inputs, jobs
+        from pl_qtsne.cli import jobs
 
         folder = Folder(out, overwrite, [CSV, PICTURE])
         saved = jobs.load(
-            model, _given(device=device, shots=shots, budget=budget, run_dir=out), seed
+            model, given(device=device, shots=shots, budget=budget, run_dir=out), seed
         )
-        reading = inputs.Reading(label, columns, exclude, separator, decimal, header, array, holds)
-        data = inputs.read_input(sources, reading, list(getattr(saved, "feature_names_in_", [])))
-        jobs.transform(inputs.title_of(sources), data, saved, folder)
+        data = _read(sources, reading | {"like": getattr(saved, "feature_names_in_", None)})
+        jobs.transform(_title(sources), data, saved, folder)
 
 
 @app.command()
+@with_reading_options
 def seriate(
     sources: Input,
+    reading: dict[str, Any],
     out: Annotated[
         Path | None, typer.Option(help="A folder, or a .png, .pdf or .svg file, for the picture.")
     ] = None,
     similarity: Annotated[
         bool, option("Input", "INPUT is the similarity matrix itself.", "--similarity")
     ] = False,
-    label: Annotated[str | None, option("Input", "A column to leave out.")] = None,
-    columns: Columns = None,
-    exclude: Exclude = None,
-    separator: Separator = None,
-    decimal: Decimal = None,
-    header: Header = None,
-    array: Array = None,
-    holds: Holds = None,
     method: Annotated[
         Literal["auto", "spectral", "relaxation"], typer.Option(help="spectral is the paper's.")
     ] = "auto",
@@ -207,16 +177,15 @@ def seriate(
     """Order columns or qubits so that related ones are neighbours, and draw the evidence."""
     with _plain_messages():
         from pl_qtsne import ordering
-        from pl_qtsne.cli import inputs, seriation_job
+        from pl_qtsne.cli import seriation_job
 
-        picture = seriation_job.picture_path(inputs.title_of(sources), out, overwrite)
-        holds = holds or ("table" if similarity else None)
-        reading = inputs.Reading(label, columns, exclude, separator, decimal, header, array, holds)
-        data = inputs.read_input(sources, reading, split_bitstrings=True).features
-        options = _given(method=method, n_redraws=redraws, device=device, shots=shots)
-        options |= _given(budget=budget, run_dir=out and picture.parent)
-        given = {"similarity" if similarity else "data": data}
-        seriation_job.report(ordering.seriate(**given, **options, random_state=seed), picture)
+        picture = seriation_job.picture_path(_title(sources), out, overwrite)
+        data = _read(sources, ({"holds": "table"} if similarity else {}) | reading).features
+        options = given(method=method, n_redraws=redraws, device=device, shots=shots)
+        options |= given(budget=budget, run_dir=out and picture.parent)
+        matrix_or_data = {"similarity" if similarity else "data": data}
+        result = ordering.seriate(**matrix_or_data, **options, random_state=seed)
+        seriation_job.report(result, picture)
 
 
 @app.command()
@@ -247,8 +216,17 @@ def _number_or_word(text: str | None) -> float | str | None:
         return text
 
 
-def _given(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
+def _read(sources: list[str], reading: dict[str, Any]) -> "Dataset":
+    from pl_qtsne.files.reading import read_data
+
+    data = read_data(sources, **reading)
+    for note in data.notes:
+        typer.echo(note)
+    return data
+
+
+def _title(sources: list[str]) -> str:
+    return Path(sources[0]).resolve().name if len(sources) == 1 else f"{len(sources)} circuits"
 
 
 @contextmanager

@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 import pl_qtsne
 from pl_qtsne.cli.folder import CSV, LANDSCAPE, LAYOUT, MODEL, PICTURE, Folder
 from pl_qtsne.errors import InputError
+from pl_qtsne.files.dataset import Dataset
 from pl_qtsne.files.embedding_csv import write_embedding
-from pl_qtsne.files.selection import Selection
-from pl_qtsne.files.tables import listed
+from pl_qtsne.files.names import key_of, listed
 from pl_qtsne.report import plot_landscape, plot_map
 from pl_qtsne.report.plots import plain_text, projection_for, save_figure
 from pl_qtsne.states import States
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from pl_qtsne.estimator import QuantumTSNE
 
 
-def embed(name: str, data: Selection, paper: bool, settings: dict[str, Any], out: Folder) -> None:
+def embed(name: str, data: Dataset, paper: bool, settings: dict[str, Any], out: Folder) -> None:
     """Train a model, and write it and its map."""
     model = _model(paper, settings)
     points = model.fit_transform(data.features)
@@ -56,7 +56,7 @@ def embed(name: str, data: Selection, paper: bool, settings: dict[str, Any], out
     typer.echo(out.written())
 
 
-def plan(data: Selection, paper: bool, settings: dict[str, Any]) -> None:
+def plan(data: Dataset, paper: bool, settings: dict[str, Any]) -> None:
     """Print what `embed` would take."""
     model = _model(paper, settings)
     cost = model.plan(data.features)
@@ -83,7 +83,7 @@ def load(path: Path, settings: dict[str, Any], seed: int | None) -> "QuantumTSNE
     return model.set_params(**settings)
 
 
-def transform(name: str, data: Selection, model: "QuantumTSNE", out: Folder) -> None:
+def transform(name: str, data: Dataset, model: "QuantumTSNE", out: Folder) -> None:
     """Place rows or states on a model's map, in front of its training points."""
     features = data.features
     if not isinstance(features, States) and hasattr(model.module_, "inputs"):
@@ -118,20 +118,23 @@ def _as_the_models_columns(features: pd.DataFrame, model: "QuantumTSNE") -> Any:
             f"The model takes {model.n_features_in_} columns, but {features.shape[1]} were chosen. "
             "Name them, in the model's order, with --columns."
         )
-    if expected and set(features) == set(expected):
+    own = {key_of(name): name for name in features}
+    if set(features) == set(expected):
         features = features[expected]
-    elif expected and [c.casefold() for c in features] != [c.casefold() for c in expected]:
+    elif len(own) == len(expected) and set(own) == set(map(key_of, expected)):
+        features = features[[own[key_of(name)] for name in expected]]
+    elif expected:
         typer.echo(f"They stand, in that order, for the model's {listed(expected)}.")
     return features.set_axis(expected, axis=1) if expected else features.to_numpy()
 
 
 def _write_map(
-    out: Folder, title: str, points: np.ndarray, data: Selection, backdrop: np.ndarray | None = None
+    out: Folder, title: str, points: np.ndarray, data: Dataset, backdrop: np.ndarray | None = None
 ) -> None:
-    write_embedding(out / CSV, points, data.complete, data.labels)
+    write_embedding(out / CSV, points, data.complete, data.label_text)
     figure = _figure()
     ax = figure.add_subplot(projection=projection_for(points.shape[1]), title=title)
-    plot_map(points, data.colours, backdrop=backdrop, ax=ax)
+    plot_map(points, data.labels, backdrop=backdrop, ax=ax)
     save_figure(figure, out / PICTURE)
 
 

@@ -1,9 +1,14 @@
 """The options that several commands share."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
+
+Command = Callable[..., None]
 
 
 def option(panel: str, text: str, *flags: str, **keywords: Any) -> Any:
@@ -14,25 +19,13 @@ Input = Annotated[
     list[str],
     typer.Argument(
         metavar="INPUT",
-        help="A CSV, .npy or .npz file, OpenQASM files or their folder, or one of iris, wine, "
-        "breast_cancer, digits, annealing, ising and xxz.",
+        help="A text table, an Excel workbook, bitstrings, Qiskit's counts as .json, an .npy or "
+        ".npz file, OpenQASM files or their folder, or one of iris, wine, breast_cancer, digits, "
+        "annealing, ising and xxz.",
     ),
 ]
 Out = Annotated[Path, typer.Option(help="The folder for the results.", metavar="DIR")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results there.")]
-Label = Annotated[
-    str | None, option("Input", "What colours the map: a column, an array or a file.")
-]
-Columns = Annotated[list[str] | None, option("Input", "The columns to use, as a,b,c.")]
-Exclude = Annotated[list[str] | None, option("Input", "Columns to leave out, as a,b,c.")]
-Separator = Annotated[str | None, option("Input", "What parts the cells, if not detected.")]
-Decimal = Annotated[str | None, option("Input", "The decimal mark, if not detected.")]
-Header = Annotated[bool | None, option("Input", "Whether there is one, if not detected.")]
-Array = Annotated[str | None, option("Input", "Which array of an .npz file to use.")]
-Holds = Annotated[
-    Literal["table", "vectors", "matrices", "shadows"] | None,
-    option("Input", "What an array holds, if its shape misleads."),
-]
 DeviceName = Annotated[
     str | None,
     option("Device", "A PennyLane device, or a hardware config: see the devices command."),
@@ -40,3 +33,49 @@ DeviceName = Annotated[
 Shots = Annotated[int | None, option("Device", "Shots for each circuit.", min=1)]
 Budget = Annotated[float | None, option("Device", "QPU seconds for all that is done under --out.")]
 Seed = Annotated[int | None, typer.Option(help="Makes the run repeatable.", min=0)]
+
+_READING = {
+    "label": Annotated[
+        str | None, option("Input", "A column, an array or a file that is no data, but colours it.")
+    ],
+    "columns": Annotated[list[str] | None, option("Input", "The columns to use, as a,b,c.")],
+    "exclude": Annotated[list[str] | None, option("Input", "Columns to leave out, as a,b,c.")],
+    "separator": Annotated[str | None, option("Input", "What parts the cells, if not detected.")],
+    "decimal": Annotated[str | None, option("Input", "The decimal mark, if not detected.")],
+    "header": Annotated[bool | None, option("Input", "Whether there is one, if not detected.")],
+    "skip_rows": Annotated[int | None, option("Input", "Lines to pass over at the top.", min=0)],
+    "sheet": Annotated[str | None, option("Input", "Which sheet of a workbook to use.")],
+    "array": Annotated[str | None, option("Input", "Which array of an .npz file to use.")],
+    "holds": Annotated[
+        Literal["table", "vectors", "matrices", "shadows"] | None,
+        option("Input", "What the file holds, if its content misleads."),
+    ],
+}
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """The options that the user has set."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def with_reading_options(command: Command) -> Command:
+    """Put the keywords of `read_data` in place of the parameter `reading`, which gets them."""
+
+    @functools.wraps(command)
+    def with_options(**options: Any) -> None:
+        reading = given(**{name: options.pop(name) for name in _READING})
+        command(reading=reading, **options)
+
+    parameters = []
+    for name, own in inspect.signature(command).parameters.items():
+        added = [own.replace(name=n, annotation=kind, default=None) for n, kind in _READING.items()]
+        parameters += added if name == "reading" else [own]
+    return with_parameters(with_options, parameters)
+
+
+def with_parameters(command: Command, parameters: list[inspect.Parameter]) -> Command:
+    """Declare the parameters that typer turns into arguments and options."""
+    by_keyword = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
+    command.__signature__ = inspect.Signature(by_keyword)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return command

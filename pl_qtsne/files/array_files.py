@@ -1,6 +1,5 @@
 """NumPy's .npy and .npz files: states of any kind, or a table."""
 
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -8,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pl_qtsne.cpu.memory import require_memory
 from pl_qtsne.errors import InputError
-from pl_qtsne.files.tables import listed
+from pl_qtsne.files import limits
+from pl_qtsne.files.names import listed
 from pl_qtsne.states import States
-from pl_qtsne.storage import reporting_damage
+from pl_qtsne.storage import reporting_damage, require_size
 
 SUFFIXES = (".npy", ".npz")
 _USUAL_NAMES = ("states", "vectors", "psi", "rho", "density_matrices", "shadows", "samples", "x")
@@ -29,12 +28,7 @@ class ArrayFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        with path.open("rb") as file:  # so that a missing file is reported as that
-            size = path.stat().st_size
-            if zipfile.is_zipfile(file):
-                with reporting_damage(path, _KIND), zipfile.ZipFile(file) as archive:
-                    size = sum(entry.file_size for entry in archive.infolist())
-        require_memory(size, f"Reading {path}", "Split it.")
+        require_size(path, limits.MAX_ARRAY_BYTES, f"a {_KIND}")
         with reporting_damage(path, _KIND):
             loaded = np.load(path, mmap_mode="r", allow_pickle=False)
         self._arrays = loaded if isinstance(loaded, Mapping) else {path.stem: loaded}
@@ -72,6 +66,7 @@ class ArrayFile:
                 states = States.from_shadows(array % 2, array // 2)
                 return Content(states, f"{source}, whose entries are taken as 2·basis + outcome")
             case "table" if array.ndim == 2 and array.dtype.kind in "biuf":
+                limits.require_table_size(self.path, len(array), array.size, cell_bytes=16)
                 names = [f"column_{k + 1}" for k in range(array.shape[1])]
                 return Content(pd.DataFrame(array, columns=names), source)
         raise InputError(

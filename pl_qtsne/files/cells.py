@@ -3,57 +3,73 @@
 import csv
 import io
 import re
+from itertools import islice
 from pathlib import Path
 
 import charset_normalizer
 import numpy as np
 
-from pl_qtsne.errors import InputError, TooLargeError
+from pl_qtsne.errors import InputError
+from pl_qtsne.files import limits
+from pl_qtsne.storage import require_size
 
-MAX_FILE_BYTES = 200 * 2**20
-MAX_CELLS = 30_000_000
 _SEPARATORS = "\t;|, "  # a comma or a space may just as well be part of a cell, so they come last
 _SAMPLE_LINES = 40
 
 
 def read_text(path: Path, kind: str, advice: str = "") -> str:
     """A text file's content, in whichever common encoding it was saved."""
-    if (size := path.stat().st_size) > MAX_FILE_BYTES:
-        raise _too_large(f"{path} has {size / 2**20:,.0f} MiB", f"{MAX_FILE_BYTES // 2**20} MiB")
+    require_size(path, limits.MAX_TABLE_BYTES, "a text file")
     raw = path.read_bytes()
     text = charset_normalizer.from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     if text is None or "\0" in (content := str(text)):
-        raise InputError(f"{path} is not {kind}.{advice}")
+        raise InputError(
+            f"{path} is not {kind}: it holds bytes that are no text in UTF-8, UTF-16 or "
+            f"Windows-1252.{advice}"
+        )
     return content
 
 
-def read_cells(path: Path, separator: str | None = None) -> np.ndarray:
+def read_cells(path: Path, separator: str | None = None, skip_rows: int = 0) -> np.ndarray:
     """Every cell, stripped, with "" for an empty one. Nothing is taken for a header."""
-    content = read_text(path, "a text table", " Save it as CSV.")
-    lines = [line.rstrip(" \n") + "\n" for line in io.StringIO(content, newline=None)]
-    if not content.strip():
-        raise InputError(f"{path} is empty.")
-    lines[0] = lines[0].removeprefix("# ")  # as numpy.savetxt writes a header
+    lines = _lines(path, skip_rows)
     separator = "\t" if separator in ("tab", r"\t") else separator or _sniff(lines)
     if len(separator) != 1 or separator in '"\r\n':
         raise InputError(f"--separator must be one character or 'tab', but it is {separator!r}.")
-    most_cells = len(lines) * (1 + max(line.count(separator) for line in lines))
-    if most_cells > MAX_CELLS:
-        raise _too_large(f"{path} has about {most_cells:,} cells", f"{MAX_CELLS:,}")
+    width = max(
+        len(line.split()) if separator == " " else 1 + line.count(separator) for line in lines
+    )
+    limits.require_table_size(path, len(lines), len(lines) * width)
 
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     rows: list[list[str]] = []
     try:
-        rows.extend([cell.strip() for cell in row] for row in reader if row)
+        rows.extend(list(map(str.strip, row)) for row in reader if row)
     except csv.Error as error:
         raise InputError(
             f"{path} cannot be split into cells ({error}). Look for a stray quotation mark in row "
-            f"{len(rows) + 1}."
+            f"{skip_rows + len(rows) + 1}."
         ) from None
+    if _has_row_names(rows):
+        rows[0].insert(0, "")
     cells = np.full((len(rows), max(map(len, rows))), "", dtype=object)
     for k, row in enumerate(rows):
         cells[k, : len(row)] = row
     return cells
+
+
+def _lines(path: Path, skip_rows: int) -> list[str]:
+    content = read_text(path, "a text table", " Save it as CSV in UTF-8.")
+    limits.require_table_size(path, max(content.count("\n"), content.count("\r")), 0)
+    given = io.TextIOWrapper(io.BytesIO(content.encode()), "utf-8")
+    lines = [line.rstrip(" \n") + "\n" for line in islice(given, skip_rows, None)]
+    if all(map(str.isspace, lines)):
+        raise InputError(f"{path} is empty{' below --skip-rows' * bool(skip_rows)}.")
+    for k, line in enumerate(lines):  # a header in a comment, as numpy.savetxt writes it
+        if not (mark := re.match(r"# +|#(?=[A-Za-z]\w)|#*\s*$", line)):
+            break
+        lines[k] = line[mark.end() :]
+    return lines
 
 
 def _sniff(lines: list[str]) -> str:
@@ -71,8 +87,11 @@ def _sniff(lines: list[str]) -> str:
         return ","
 
 
-def _too_large(fact: str, limit: str) -> TooLargeError:
-    return TooLargeError(
-        f"{fact}, and the limit for a text file is {limit}. Split it, or pass an array to "
-        "QuantumTSNE in Python."
-    )
+def _has_row_names(rows: list[list[str]]) -> bool:
+    """Whether each row starts with a name that the header has no cell for, as R writes it."""
+    if len(rows) < 3 or any(len(row) != len(rows[0]) + 1 for row in rows[1:]):
+        return False
+    names = [row[0] for row in rows[1:]]
+    are_words = all(name[:1].isalpha() for name in names) and len(set(names)) == len(names)
+    count_up = all(map(str.isdecimal, names)) and (np.diff(list(map(float, names))) > 0).all()
+    return len(rows[0]) > 1 and any(row[-1] for row in rows[1:]) and bool(are_words or count_up)

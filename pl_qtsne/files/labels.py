@@ -9,7 +9,6 @@ import pandas as pd
 from pl_qtsne.errors import InputError
 from pl_qtsne.files.array_files import SUFFIXES, ArrayFile
 from pl_qtsne.files.cells import read_cells
-from pl_qtsne.files.numbers import is_missing, parse_numbers
 
 
 def read_labels(
@@ -33,15 +32,6 @@ def read_labels(
             f"has shape {values.shape}."
         )
     return pd.Series(values.ravel().astype(str), name=name, dtype=object)
-
-
-def colours_of(labels: pd.Series) -> pd.Series:
-    """The labels as numbers, if all of them are."""
-    text = labels.to_numpy(dtype=object)
-    numbers = parse_numbers(text, None)
-    if (np.isfinite(numbers) | is_missing(text)).all():
-        return pd.Series(numbers, name=labels.name)
-    return labels.mask(labels == "")
 
 
 def _from_text(path: Path, count: int, files: Sequence[Path]) -> tuple[str, np.ndarray]:

@@ -1,51 +1,119 @@
 """Which cells of a table are numbers, under a decimal point or a decimal comma."""
 
+import math
 import re
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
-from pl_qtsne.errors import InputError
+from pl_qtsne.errors import InputError, require_choice
 
 _MISSING = ["", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "?", "-", "–", "—", "."]
+_MARKS = (".", ",")
 _SPACES = " '’\u00a0\u202f"
+_ROWS_AT_ONCE = 256
+_SAMPLE = 100_000  # cells that decide the decimal mark
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+_DIGITS = r"\d+(?:[.,]\d{3})*(?:[.,]\d+)?(?:[eE][-+]?\d+)?"
+_UNIT = r"\s?[%°℃$€£]\w?|\s[^\W\d][\w/]{0,7}|(?!st|nd|rd|th)[a-zµμ]{1,3}"
+_MARKED_NUMBER = re.compile(rf"[<>~]?\s?[-+−]?[$€£]?\s?{_DIGITS}(?:{_UNIT})?")
+_SEVERAL_NUMBERS = re.compile(r"[-+]?[\d.,]+(?:[\t;| ]+[-+]?[\d.,]+)+")
 
 
 def is_missing(cells: np.ndarray) -> np.ndarray:
     """Whether each string is one of the usual ways to leave a cell empty."""
-    return pd.Series(cells.ravel()).str.lower().isin(_MISSING).to_numpy().reshape(cells.shape)
+    codes, distinct = pd.factorize(cells.ravel())
+    flags = np.array([cell.lower() in _MISSING for cell in distinct], dtype=bool)
+    return flags[codes].reshape(cells.shape)
 
 
 def parse_numbers(cells: np.ndarray, decimal: str | None) -> np.ndarray:
     """The value of each string, or NaN. By default, the decimal mark that reads more is used."""
-    if decimal is not None:
-        if decimal not in (".", ","):
-            raise InputError(f"--decimal must be '.' or ',', but it is {decimal!r}.")
-        return _values(cells, decimal)
-    with_point = _values(cells, ".")
-    has_comma = np.array(["," in cell for cell in cells], dtype=bool)
-    if not has_comma.any():
-        return with_point
-    with_comma = _values(cells, ",")
-    lead = np.isnan(with_comma).sum() - np.isnan(with_point).sum()
-    unclear = has_comma & ~np.isnan(with_point + with_comma)
-    if lead == 0 and unclear.any():
-        raise InputError(
-            f"The number {cells[unclear][0]} could have a decimal comma or a thousands separator. "
-            "Say which with --decimal , or --decimal ."
-        )
-    return with_comma if lead < 0 else with_point
+    mark = _decimal_mark(cells) if decimal is None else require_choice("--decimal", decimal, _MARKS)
+    return _values(cells, mark)
+
+
+def is_marked_number(cell: str) -> bool:
+    """Whether a word is a number but for a unit, a sign such as <, or the other decimal mark."""
+    return bool(_MARKED_NUMBER.fullmatch(cell))
+
+
+def holds_several_numbers(cell: str) -> bool:
+    """Whether a word is the numbers of a row that was not split."""
+    return bool(_SEVERAL_NUMBERS.fullmatch(cell))
+
+
+def _decimal_mark(cells: np.ndarray) -> str:
+    with_comma = _sample([cell for cell in cells.flat if "," in cell])
+    by_point, by_comma = (~np.isnan(_values(with_comma, mark)) for mark in _MARKS)
+    if not by_comma.any():
+        _refuse_thousands_points(cells)
+        return "."
+    with_point = _sample([cell for cell in cells.flat if "." in cell and "," not in cell])
+    only_by_point = np.isnan(_values(with_point, ",")) & ~np.isnan(_values(with_point, "."))
+    lead = by_comma.sum() - by_point.sum() - only_by_point.sum()
+    if lead == 0 and (by_point & by_comma).any():
+        raise _unclear(with_comma[by_point & by_comma][0], "comma")
+    return "," if lead > 0 else "."
+
+
+def _refuse_thousands_points(cells: np.ndarray) -> None:
+    """Whole numbers as 950 and 1.250 look like fractions, in a table that has no others."""
+    dotted = (cell for cell in cells.flat if "." in cell and not math.isnan(_float_or_nan(cell)))
+    if not (first := next(dotted, "")) or not all(
+        map(_THOUSANDS.fullmatch, chain([first], dotted))
+    ):
+        return
+    for column in np.atleast_2d(cells.T):
+        grouped = next(filter(_THOUSANDS.fullmatch, column), None)
+        if grouped and any(cell.isdecimal() and len(cell) == 3 for cell in column):
+            raise _unclear(grouped, "point")
+
+
+def _unclear(cell: str, mark: str) -> InputError:
+    return InputError(
+        f"The number {cell} could have a decimal {mark} or a thousands separator. Name the decimal "
+        "mark with --decimal , or --decimal ."
+    )
+
+
+def _sample(cells: list[str]) -> np.ndarray:
+    return np.array(cells[:: 1 + len(cells) // _SAMPLE], dtype=object)
 
 
 def _values(cells: np.ndarray, decimal: str) -> np.ndarray:
+    grid = cells[:, None] if cells.ndim == 1 else cells
+    values = np.empty(grid.shape)
+    for start in range(0, len(grid), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        for k, column in enumerate(grid[rows].T):
+            values[rows, k] = _plain_values(column.tolist(), decimal)
+    codes, others = pd.factorize(grid[(unread := np.isnan(values))])
     grouping = _SPACES + ("," if decimal == "." else ".")
     whole = rf"(?:[1-9]\d{{0,2}}(?:[{grouping}]\d{{3}})+|\d+)"
     mark = re.escape(decimal)
-    number = re.compile(
-        rf"[-+−]?(?:(?:{whole}(?:{mark}\d*)?|{mark}\d+)(?:e[-+]?\d+)?|inf|infinity)",
-        re.IGNORECASE | re.ASCII,
-    )
-    plain = str.maketrans(f"−{decimal}", "-.", grouping)
-    return np.array(
-        [float(cell.translate(plain)) if number.fullmatch(cell) else np.nan for cell in cells]
-    )
+    number = re.compile(rf"[-+−]?(?:{whole}(?:{mark}\d*)?|{mark}\d+)(?:[eEdD][-+−]\d+)?")
+    table = str.maketrans(f"−{decimal}dD", "-.ee", grouping)  # Fortran's exponents have a D
+    read = [float(cell.translate(table)) if number.fullmatch(cell) else math.nan for cell in others]
+    values[unread] = np.array(read)[codes]
+    return values.reshape(cells.shape)
+
+
+def _plain_values(cells: list[str], decimal: str) -> list[float]:
+    """The quick way, for the cells that Python reads. It would take 1_2 for 12."""
+    joined = "\0".join(cells)
+    if decimal == "," or "_" in joined:
+        marks = {"_": "x"} | ({".": "x", ",": "."} if decimal == "," else {})
+        cells = joined.translate(str.maketrans(marks)).split("\0")
+    try:
+        return list(map(float, cells))
+    except ValueError:
+        return list(map(_float_or_nan, cells))
+
+
+def _float_or_nan(cell: str) -> float:
+    try:
+        return float(cell)
+    except ValueError:
+        return math.nan

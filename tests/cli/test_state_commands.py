@@ -7,9 +7,8 @@ import pytest
 from qiskit import QuantumCircuit, qasm2, qasm3
 from typer.testing import CliRunner
 
-from pl_qtsne import QuantumTSNE, States, datasets
+from pl_qtsne import QuantumTSNE, States, datasets, read_data
 from pl_qtsne.cli.app import app
-from pl_qtsne.cli.inputs import Reading, read_input
 from pl_qtsne.errors import InputError
 from pl_qtsne.measure.expectations import simulated
 
@@ -27,10 +26,6 @@ def run(command, code=0):
     result = CliRunner().invoke(app, command.split(), catch_exceptions=False)
     assert result.exit_code == code, result.output
     return result.output
-
-
-def read(*sources, **options):
-    return read_input(sources, Reading(**options))
 
 
 @pytest.fixture
@@ -73,7 +68,7 @@ def test_embed_and_transform_states():
 )
 def test_arrays_are_known_by_their_shapes(arrays, kind):
     np.savez("data.npz", **arrays)
-    data = read("data.npz").features
+    data = read_data("data.npz").features
     assert getattr(data, "kind", None) == kind and len(data) == 12
     if kind == "classical shadows":
         np.testing.assert_array_equal(data.codes, CODES)
@@ -93,18 +88,18 @@ def test_arrays_are_known_by_their_shapes(arrays, kind):
 def test_unusable_arrays_are_named(arrays, message):
     np.savez("data.npz", **arrays)
     with pytest.raises(InputError, match=message):
-        read("data.npz")
+        read_data("data.npz")
 
 
 def test_qasm_files_are_read_in_natural_order_with_their_labels(qasm_folder):
-    data = read("runs")
+    data = read_data("runs")
     excited = np.abs(simulated(data.features.preparations())[:, 2])
     np.testing.assert_allclose(excited, np.sin(np.arange(12) / 10), atol=1e-12)
-    assert list(data.labels) == [f"s{k}.qasm" for k in range(12)]
+    assert list(data.label_text) == [f"s{k}.qasm" for k in range(12)]
     Path("by_name.csv").write_text("file;t\n" + "".join(f"s{k};{k},5\n" for k in range(12)[::-1]))
     Path("in_order.txt").write_text("".join(f"run {k}\n\n" for k in range(12)))
-    assert list(read("runs", label="by_name.csv").colours) == list(np.arange(12) + 0.5)
-    assert list(read("runs", label="in_order.txt").labels) == [f"run {k}" for k in range(12)]
+    assert list(read_data("runs", label="by_name.csv").labels) == list(np.arange(12) + 0.5)
+    assert list(read_data("runs", label="in_order.txt").labels) == [f"run {k}" for k in range(12)]
     assert "Read 3 circuits" in run(
         "embed runs/s1.qasm runs/s5.qasm runs/s9.qasm --out o --steps 1"
     )
@@ -123,7 +118,7 @@ def test_qasm_files_are_read_in_natural_order_with_their_labels(qasm_folder):
 def test_a_faulty_qasm_file_is_named(qasm_folder, body, message):
     Path("runs/s3.qasm").write_text(f"OPENQASM 2.0; {body}")
     with pytest.raises(InputError, match=message):
-        read("runs")
+        read_data("runs")
 
 
 def test_seriate_reads_tables_bitstrings_matrices_and_states():
