@@ -68,6 +68,40 @@ def reference_qnode():
 
 
 @pytest.fixture(scope="session")
+def chain_batch():
+    """Random rows of the default model's circuit, with X read on every wire."""
+    from pl_qtsne.circuits.batch import Batch, Structure
+    from pl_qtsne.circuits.gates import Gate
+
+    def make(n_wires, n_rows, shots, n_layers=1, bundles=None):
+        gates, slots = [], iter(range(4 * n_wires * n_layers))
+        for first in (0, 1) * n_layers:
+            gates += [
+                Gate(name, (w,), next(slots)) for w in range(n_wires) for name in ("RY", "RZ")
+            ]
+            gates += [Gate("CZ", (w, w + 1)) for w in range(first, n_wires - 1, 2)]
+        structure = Structure(n_wires, tuple(gates), tuple(((w, "X"),) for w in range(n_wires)))
+        angles = np.random.default_rng(0).normal(0.5, 0.7, (n_rows, 4 * n_wires * n_layers))
+        return Batch(structure, np.zeros(0), angles, None, np.resize(shots, n_rows), bundles)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def exact_words():
+    """The words of a batch by default.qubit."""
+    from dataclasses import replace
+
+    from pl_qtsne.devices.venue import Venue
+
+    def run(batch):
+        runner = Venue("default.qubit").runner(batch.structure.n_wires, np.random.default_rng(0))
+        return runner.run(replace(batch, shots=None))
+
+    return run
+
+
+@pytest.fixture(scope="session")
 def iris():
     return load_iris(return_X_y=True)
 

@@ -42,6 +42,9 @@ class Forwarding(Runner):
     def corrects_self_overlap(self) -> bool:
         return self.inner.corrects_self_overlap
 
+    def layouts(self, structure: Structure) -> list[list[int]]:
+        return self.inner.layouts(structure)
+
     def has_own_gradient(self, batch: Batch) -> bool:
         return self.inner.has_own_gradient(batch)
 

@@ -10,14 +10,13 @@ from pl_qtsne.circuits.batch import Batch, Structure
 from pl_qtsne.circuits.light_cone import circuits_to_sample
 from pl_qtsne.circuits.overlap_tests import Verdict
 from pl_qtsne.circuits.preparation import Preparation
-from pl_qtsne.circuits.readouts import Setting
 from pl_qtsne.devices.qiskit_device import QiskitDevice
 from pl_qtsne.devices.runner import Runner
 from pl_qtsne.errors import InputError
 from pl_qtsne.hardware.config import Config
 from pl_qtsne.hardware.pipeline import Request
-from pl_qtsne.hardware.readings import PARITY
 from pl_qtsne.hardware.translation import Template, couplings_of
+from pl_qtsne.hardware.words import Basis, WordReader
 from pl_qtsne.hardware.work import Executor
 
 
@@ -57,17 +56,19 @@ class QiskitRunner(Runner):
         """The physical qubit of each wire."""
         return self.device.layout(n_wires)
 
+    def layouts(self, structure: Structure) -> list[list[int]]:
+        return list(map(list, self.device.pipeline.transpiler.copies(structure.n_wires)))
+
     def run(self, batch: Batch) -> np.ndarray:
-        words = batch.structure.words
-        values = np.empty((len(batch), len(words)))
+        values = np.empty((len(batch), len(batch.structure.words)))
         if values.size:
             structure, table, shots = _as_gates(batch)
-            settings = _templates(structure)
-            requests = [Request(template, table, shots) for _, template in settings]
-            readings = self.device.pipeline.read(requests)
-            for (setting, _), reading in zip(settings, readings, strict=True):
-                for k in setting.members:
-                    values[:, k] = reading.mean([((wire,), PARITY) for wire, _ in words[k]])
+            bases, order = _bases(structure)
+            reader = WordReader(self.device.pipeline, bases, is_packed=batch.bundles is not None)
+            if batch.bundles is None:
+                values[:, order] = reader.read(table, shots)
+            else:
+                values[:, order] = reader.read_packed(table, shots, batch.bundles)
         return values
 
     def mean_verdict(self, batch: Batch, verdict: Verdict) -> np.ndarray:
@@ -113,10 +114,11 @@ def _as_gates(batch: Batch) -> tuple[Structure, np.ndarray, np.ndarray]:
 
 
 @lru_cache(maxsize=64)
-def _templates(structure: Structure) -> list[tuple[Setting, Template]]:
-    """A circuit for each measurement setting, with only the gates that its words depend on."""
-    couplings = couplings_of(structure.gates)
-    return [
-        (setting, Template(structure.n_wires, gates, tuple(setting.wires), couplings))
-        for setting, gates in circuits_to_sample(structure)
-    ]
+def _bases(structure: Structure) -> tuple[list[Basis], list[int]]:
+    """A circuit for each setting with only the gates that it needs, and the order of the words."""
+    couplings, bases = couplings_of(structure.gates), []
+    for setting, gates in circuits_to_sample(structure):
+        template = Template(structure.n_wires, gates, tuple(setting.wires), couplings)
+        words = (tuple(wire for wire, _ in structure.words[k]) for k in setting.members)
+        bases.append(Basis(template, tuple(words)))
+    return bases, [k for setting, _ in circuits_to_sample(structure) for k in setting.members]

@@ -10,7 +10,7 @@ import numpy as np
 import pennylane as qp
 from pennylane.devices import Device
 
-from pl_qtsne.circuits.batch import Batch, row_chunks
+from pl_qtsne.circuits.batch import Batch, Structure, row_chunks
 from pl_qtsne.circuits.light_cone import circuits_to_sample
 from pl_qtsne.circuits.overlap_tests import Verdict
 from pl_qtsne.devices.shift import shift_gradient
@@ -41,6 +41,14 @@ class Runner(ABC):
     def corrects_self_overlap(self) -> bool:
         """Whether fidelity tests are scaled by each pure state's measured overlap with itself."""
         return False
+
+    def layouts(self, structure: Structure) -> list[list[int]]:
+        """The qubits of each copy on which a batch with bundles runs, where there are qubits."""
+        return []
+
+    def copies(self, structure: Structure) -> int:
+        """How many rows of a batch with bundles run side by side."""
+        return max(1, len(self.layouts(structure)))
 
     def wire_map(self, n_wires: int) -> dict[int, Any]:
         """The device's label for each of the model's wires, where they differ."""

@@ -25,7 +25,8 @@ LOCAL_DEVICES = (
 _REMOTE = "qiskit.remote"
 _QISKIT = "qtsne.qiskit"
 # What may change between two tries of a run without changing what is measured.
-_NOT_DEFINING = {"description", "mode", "plan", "instance", "account", "budget", "limits"}
+_NOT_DEFINING = {"format_version", "description", "mode", "limits"}
+_NOT_DEFINING |= {"plan", "instance", "account", "budget"}
 
 
 class Choice(NamedTuple):

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from pl_qtsne.errors import FileFormatError, InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 lacks [packing], and gets its defaults
 _MAX_BYTES = 2**20
 _SECRETS = ("token", "apikey", "api_key", "password", "secret")
 
@@ -61,6 +61,13 @@ class Mitigation(_Section):
         return self
 
 
+class Packing(_Section):
+    """Copies of a circuit side by side. `calibration_shots` counts over all its circuits."""
+
+    max_copies: _Count = 1000
+    calibration_shots: Annotated[int, Field(ge=0, le=10**9)] = 10_000
+
+
 class Limits(_Section):
     """The service's limits, and the terms of its formula for usage."""
 
@@ -75,7 +82,7 @@ class Limits(_Section):
 class Config(_Section):
     """A validated config. docs/hardware.md describes each key."""
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     description: str = ""
     backend: Annotated[str, Field(min_length=1)]
     shots: _Count = 1024
@@ -86,6 +93,7 @@ class Config(_Section):
     budget: Annotated[float, Field(gt=0)] | None = None
     transpilation: Transpilation = Transpilation()
     mitigation: Mitigation = Mitigation()
+    packing: Packing = Packing()
     limits: Limits = Limits()
 
     @model_validator(mode="after")
@@ -180,7 +188,7 @@ def _fault(error: Any) -> str:
                 f"A config never holds a token: remove {key}, and save the account with "
                 "QiskitRuntimeService.save_account."
             )
-        sections = (Config, Transpilation, Mitigation, Limits)
+        sections = (Config, Transpilation, Mitigation, Packing, Limits)
         known = [name for section in sections for name in section.model_fields]
         close = difflib.get_close_matches(str(error["loc"][-1]), known, n=1)
         hint = f" Did you mean {close[0]}?" if close and close[0] != error["loc"][-1] else ""

@@ -150,7 +150,7 @@ class Workload:
     def signature(self) -> list[float]:
         """A few numbers that tell these Pubs from others, and survive rounding and transpiling."""
         numbers: list[float] = []
-        for circuit, values, shots in self.pubs:
+        for circuit, values, shots, _ in self.pubs:
             weights = np.sin(np.arange(1, len(values) + 1) * math.e)
             numbers += [len(values), shots, circuit.num_clbits, float(weights @ values.sum(axis=1))]
         return numbers
@@ -161,4 +161,5 @@ class Workload:
         for job, counts in sorted(results.items()):
             for piece, part in zip(self.pieces(*job), counts, strict=True):
                 parts[piece.pub].append((part, piece.rows.start))
-        return [Counts.joined(*zip(*of_pub, strict=True)) for of_pub in parts]
+        whole = (Counts.joined(*zip(*of_pub, strict=True)) for of_pub in parts)
+        return list(map(Counts.as_asked, whole, self.pubs))

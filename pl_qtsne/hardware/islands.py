@@ -12,7 +12,7 @@ from qiskit.quantum_info import PTM, Operator
 
 from pl_qtsne.cpu.threads import run_in_threads
 from pl_qtsne.hardware import kernel
-from pl_qtsne.hardware.noise import Noise, transfer_matrix
+from pl_qtsne.hardware.noise import Noise
 from pl_qtsne.hardware.readings import on_each_bit
 from pl_qtsne.hardware.transpiling import bits_read, steps_of
 
@@ -39,7 +39,7 @@ def islands_of(circuit: QuantumCircuit, noise: Noise) -> "list[Island] | None":
         bits = [bit for bit, qubit in enumerate(read) if qubit in members]
         if not bits:
             continue
-        is_noisy = any(noise.gate(step.name, qubits) is not None for step, qubits in own)
+        is_noisy = any(noise.transfer(step.name, qubits) is not None for step, qubits in own)
         if len(members) > (MAX_NOISY_QUBITS if is_noisy else MAX_IDEAL_QUBITS):
             return None
         qubits = [read[bit] for bit in bits]
@@ -155,6 +155,6 @@ class Island:
         matrix = gate.to_matrix()
         if self._is_noisy:
             matrix = PTM(Operator(matrix)).data.real
-            if (error := self._noise.gate(gate.name, qubits)) is not None:
-                matrix = transfer_matrix(error) @ matrix
+            if (error := self._noise.transfer(gate.name, qubits)) is not None:
+                matrix = error @ matrix
         return np.where(np.abs(matrix) < 1e-14, 0, matrix)

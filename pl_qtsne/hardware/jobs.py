@@ -147,7 +147,7 @@ class Courier:
         fields = {"limit": limit, "session": self.mode.id, "time": time.time()}
         self._put(job, attempt, state="sent", billed=None, **fields)
         try:
-            remote = sampler.run([tuple(pub) for pub in job.pubs])
+            remote = sampler.run([pub[:3] for pub in job.pubs])
         except ValueError as error:  # the client's own checks, before any request
             if isinstance(error, FAULTS):
                 raise

@@ -2,6 +2,8 @@
 
 import heapq
 from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
 
 import networkx as nx
 
@@ -14,6 +16,13 @@ PULSES_PER_QUBIT = 36
 _BEAM = 4000  # the search is then complete for up to 11 qubits on IBM's Heron chips
 
 
+class Chain(NamedTuple):
+    """A path of qubits, with its Σ −ln(1 − error) over a model's gates."""
+
+    loss: float
+    qubits: tuple[int, ...]
+
+
 def qubit_loss(chip: Chip, qubit: int) -> float:
     errors = chip.graph.nodes[qubit]
     return loss(errors["readout"]) + PULSES_PER_QUBIT * loss(errors["pulse"])
@@ -23,17 +32,28 @@ def coupler_loss(chip: Chip, first: int, second: int) -> float:
     return GATES_PER_COUPLER * loss(chip.graph.edges[first, second]["error"])
 
 
+def chain_loss(chip: Chip, qubits: Sequence[int]) -> float:
+    joined = (pair for pair in pairwise(qubits) if chip.working.has_edge(*pair))
+    return sum(qubit_loss(chip, q) for q in qubits) + sum(coupler_loss(chip, *p) for p in joined)
+
+
 def best_chain(chip: Chip, n_wires: int) -> list[int]:
     """The path of working qubits with the least Σ −ln(1 − error) over a model's gates.
 
     A chip with no path that long gives joined qubits instead, on which the ansatz needs SWAPs.
     """
-    graph, room = chip.working, len(largest_region(chip))
+    room = len(largest_region(chip))
     if n_wires > room:
         raise TooLargeError(
             f"The circuit has {n_wires} qubits, but {chip.name} has only {room} that work and are "
             "joined. Use fewer qubits, or a larger backend."
         )
+    path = chains_in(chip, chip.working, n_wires)[0].qubits
+    return list(path) if len(path) == n_wires else _grown(chip, path, n_wires)
+
+
+def chains_in(chip: Chip, graph: nx.Graph, n_wires: int) -> list[Chain]:
+    """The best paths of `n_wires` in a part of the chip, best first, or else the longest found."""
     own = {qubit: qubit_loss(chip, qubit) for qubit in graph}
     steps = {a: [(b, own[b] + coupler_loss(chip, a, b)) for b in graph[a]] for a in graph}
     beam: list[tuple[float, tuple[int, ...], int]] = [(own[q], (q,), 1 << q) for q in graph]
@@ -45,10 +65,12 @@ def best_chain(chip: Chip, n_wires: int) -> list[int]:
             if not used >> qubit & 1
         ]
         if not longer:
-            return _grown(chip, min(beam)[1], n_wires)
+            break
         beam = heapq.nsmallest(_BEAM, longer)
-    path = min(beam)[1]
-    return list(min(path, path[::-1]))
+    once: dict[tuple[int, ...], float] = {}  # each path was found from both of its ends
+    for total, path, _ in sorted(beam):
+        once.setdefault(min(path, path[::-1]), total)
+    return [Chain(total, path) for path, total in once.items()]
 
 
 def largest_region(chip: Chip) -> list[int]:

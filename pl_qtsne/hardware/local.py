@@ -15,8 +15,9 @@ from pl_qtsne.circuits.batch import row_chunks
 from pl_qtsne.cpu.memory import require_memory
 from pl_qtsne.errors import InputError
 from pl_qtsne.hardware.backends import is_local_backend
-from pl_qtsne.hardware.islands import Island, islands_of
+from pl_qtsne.hardware.islands import MAX_IDEAL_QUBITS, MAX_NOISY_QUBITS, Island, islands_of
 from pl_qtsne.hardware.noise import Noise, StoredNoise, noise_of
+from pl_qtsne.hardware.pieces import Piece, pieces_of
 from pl_qtsne.hardware.transpiling import bits_read, steps_of
 from pl_qtsne.hardware.work import Counts, Pub
 
@@ -37,9 +38,10 @@ class LocalExecutor:
         self.backend, self.rng = backend, rng
         self._memory: dict[str, Any] = {}
         self._islands: dict[int, tuple[QuantumCircuit, list[Island] | None]] = {}
+        self._pieces: dict[Any, tuple[QuantumCircuit, list[Piece]]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_islands": {}}  # its keys are addresses
+        return self.__dict__ | {"_islands": {}, "_pieces": {}}  # their keys are addresses
 
     def remember(self, key: str, compute: Callable[[], Any]) -> Any:
         if key not in self._memory:
@@ -47,7 +49,20 @@ class LocalExecutor:
         return self._memory[key]
 
     def run(self, pubs: Sequence[Pub]) -> list[Counts]:
-        return [self._run(pub) for pub in pubs]
+        return [self._in_pieces(pub) if pub.parts else self._run(pub) for pub in pubs]
+
+    def _in_pieces(self, pub: Pub) -> Counts:
+        noise, key = noise_of(self.backend), (id(pub.circuit), pub.parts)
+        if key not in self._pieces:
+            if len(self._pieces) >= _KEPT_CIRCUITS:
+                del self._pieces[next(iter(self._pieces))]
+            widest = MAX_IDEAL_QUBITS if type(noise) is Noise else MAX_NOISY_QUBITS
+            self._pieces[key] = pub.circuit, pieces_of(pub.circuit, pub.parts, widest)
+        found = []
+        for circuit, columns, parts in self._pieces[key][1]:
+            counts = self._run(Pub(circuit, pub.values[:, columns], pub.shots))
+            found.append(counts.of_parts(circuit.num_clbits, parts, pub))
+        return Counts.joined(found, [0] * len(found))
 
     def _run(self, pub: Pub) -> Counts:
         noise, key = noise_of(self.backend), id(pub.circuit)

@@ -1,53 +1,76 @@
 """Undoing readout error, and extrapolating gate errors to zero."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister
 from qiskit.circuit.library import U3Gate
+from qiskit.providers import BackendV2
 
 from pl_qtsne.errors import NoSignalError
-from pl_qtsne.hardware.work import REGISTER, Executor, Pub
+from pl_qtsne.hardware.work import REGISTER, Counts, Executor, Pub
 
 _OWN_INVERSES = ("x", "h", "cz", "cx", "ecr")
 _LEAST_CONTRAST = 0.1  # below this, undoing the error would multiply shot noise by over ten
 
+Inverses = dict[int, np.ndarray]  # for each qubit, the inverse of A[read, prepared]
 
-def readout_inverses(
-    executor: Executor, qubits: Sequence[int], shots: int
-) -> dict[int, np.ndarray]:
-    """For each qubit, the inverse of A[read, prepared], measured once for the whole run.
+
+def readout_inverses(executor: Executor, qubits: Sequence[int], shots: int) -> Inverses:
+    """Measured once for the whole run.
 
     The calibration that a backend reports is hours old, and gives only the mean of the two errors.
     """
 
     def measure() -> list[list[float]]:
-        pubs = [_calibration(executor, qubits, prepared, shots) for prepared in (0, 1)]
-        return [
-            [float(counts.mean(bits != prepared, 1)[0]) for bits in counts.bits(len(qubits)).T]
-            for prepared, counts in enumerate(executor.run(pubs))
-        ]
+        results = executor.run(readout_pubs(executor.backend, qubits, shots))
+        return flip_rates(results, len(qubits)).tolist()
 
-    flips = executor.remember("readout/" + "-".join(map(str, qubits)), measure)
-    inverses = {}
+    flips = np.array(executor.remember("readout/" + "-".join(map(str, qubits)), measure))
+    require_contrast(executor.backend, qubits, flips)
+    return inverses_of(qubits, flips)
+
+
+def readout_pubs(backend: BackendV2, qubits: Sequence[int], shots: int) -> list[Pub]:
+    """The qubits read in |0…0⟩, and in |1…1⟩."""
+    return [_calibration(backend, qubits, prepared, shots) for prepared in (0, 1)]
+
+
+def flip_rates(results: Sequence[Counts], n_qubits: int) -> np.ndarray:
+    """How often 0 reads as 1, and 1 as 0, from the results of `readout_pubs` or several such."""
+    rates = []
+    for prepared in (0, 1):
+        own = results[prepared::2]
+        counts = Counts.joined(own, [0] * len(own))
+        wrong = counts.tallies @ (counts.bits(n_qubits) != prepared)
+        rates.append(wrong / max(counts.tallies.sum(), 1))
+    return np.array(rates)
+
+
+def require_contrast(backend: BackendV2, qubits: Iterable[int], flips: np.ndarray) -> None:
     for qubit, up, down in zip(qubits, *flips, strict=True):
         if abs(1 - up - down) < _LEAST_CONTRAST:
             raise NoSignalError(
-                f"Qubit {qubit} of {executor.backend.name} reads 0 as 1 in {up:.0%} of shots and 1 "
-                f"as 0 in {down:.0%}, so it tells nothing. Give a layout without it."
+                f"Qubit {qubit} of {backend.name} reads 0 as 1 in {up:.0%} of shots and 1 as 0 in "
+                f"{down:.0%}, so it tells nothing. Give a layout without it."
             )
-        inverses[qubit] = np.linalg.inv([[1 - up, down], [up, 1 - down]])
-    return inverses
 
 
-def _calibration(executor: Executor, qubits: Sequence[int], prepared: int, shots: int) -> Pub:
+def inverses_of(qubits: Sequence[int], flips: np.ndarray) -> Inverses:
+    """A qubit that tells nothing, on a copy that is then not used, gets a pseudo-inverse."""
+    up, down = flips
+    matrices = np.array([[1 - up, down], [up, 1 - down]]).transpose(2, 0, 1)
+    return dict(zip(qubits, np.linalg.pinv(matrices), strict=True))
+
+
+def _calibration(backend: BackendV2, qubits: Sequence[int], prepared: int, shots: int) -> Pub:
     bits = ClassicalRegister(len(qubits), REGISTER)
-    has_couplers = executor.backend.coupling_map is not None
-    width = executor.backend.num_qubits if has_couplers else max(qubits) + 1
+    has_couplers = backend.coupling_map is not None
+    width = backend.num_qubits if has_couplers else max(qubits) + 1
     circuit = QuantumCircuit(QuantumRegister(width, "q"), bits)
-    if prepared and "x" in executor.backend.target:
+    if prepared and "x" in backend.target:
         circuit.x(qubits)
-    elif prepared and "sx" in executor.backend.target:
+    elif prepared and "sx" in backend.target:
         circuit.sx([*qubits, *qubits])
     elif prepared:
         circuit.append(U3Gate(np.pi, 0, np.pi), [qubits])

@@ -1,6 +1,6 @@
 """A local backend's noise, looked up gate by gate, so that idle qubits cost nothing."""
 
-from functools import lru_cache
+from functools import lru_cache, reduce
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,7 +10,12 @@ from qiskit.providers import BackendV2
 from qiskit.quantum_info import PTM
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, QuantumError
-from qiskit_aer.noise.device import basic_device_gate_errors, readout_error_values
+from qiskit_aer.noise.device import (
+    basic_device_gate_errors,
+    gate_param_values,
+    readout_error_values,
+    thermal_relaxation_values,
+)
 
 _KEPT_MATRICES = 4096
 _TRANSFER_MATRICES: dict[str, np.ndarray] = {}
@@ -22,6 +27,11 @@ class Noise:
     def gate(self, name: str, qubits: tuple[int, ...]) -> QuantumError | None:
         """The channel that follows a gate."""
         return None
+
+    def transfer(self, name: str, qubits: tuple[int, ...]) -> np.ndarray | None:
+        """That channel in the Pauli basis."""
+        error = self.gate(name, qubits)
+        return None if error is None else _transfer_matrix(error)
 
     def readout(self, qubit: int) -> np.ndarray:
         """A[read, prepared]."""
@@ -38,6 +48,8 @@ class StoredNoise(Noise):
         self._qubits, self._flips = properties.qubits, readout_error_values(properties)
         self._gates = {(gate.gate, tuple(gate.qubits)): gate for gate in properties.gates}
         self._errors: dict[tuple[str, tuple[int, ...]], QuantumError | None] = {}
+        self._times = thermal_relaxation_values(properties)
+        self._figures = {(n, tuple(q)): rest for n, q, *rest in gate_param_values(properties)}
 
     def gate(self, name: str, qubits: tuple[int, ...]) -> QuantumError | None:
         key = name, qubits
@@ -46,6 +58,22 @@ class StoredNoise(Noise):
             found = basic_device_gate_errors(only_this)
             self._errors[key] = found[0][2] if found else None
         return self._errors.get(key)
+
+    def transfer(self, name: str, qubits: tuple[int, ...]) -> np.ndarray | None:
+        """Aer's model in closed form, as its own takes 20 s for a chip full of copies.
+
+        The qubits depolarise by as much of the gate's error as their relaxation does not explain.
+        """
+        length, error = self._figures.get((name, qubits), (None, None))
+        if not length and not error:
+            return None
+        each = [_relaxation(length or 0, *self._times[qubit][:2]) for qubit in reversed(qubits)]
+        matrix, size = reduce(np.kron, each), 2 ** len(qubits)
+        fidelity = (np.trace(matrix) / size + 1) / (size + 1)
+        if error is not None and error > 1 - fidelity:
+            rest = min(error, size / (size + 1)) - 1 + fidelity
+            matrix[:, 1:] *= 1 - min(size * rest / (size * fidelity - 1), size**2 / (size**2 - 1))
+        return matrix
 
     def readout(self, qubit: int) -> np.ndarray:
         up, down = self._flips[qubit] or (0, 0)
@@ -76,7 +104,13 @@ class ModelNoise(Noise):
         return np.eye(2) if error is None else np.asarray(error.probabilities).T
 
 
-def transfer_matrix(error: QuantumError) -> np.ndarray:
+def _relaxation(length: float, t1: float | None, t2: float | None) -> np.ndarray:
+    t1 = t1 or np.inf
+    along, across = np.exp(-length / t1), np.exp(-length / min(t2 or np.inf, 2 * t1))
+    return np.diag([1, across, across, along]) + (1 - along) * np.eye(4, k=-3)
+
+
+def _transfer_matrix(error: QuantumError) -> np.ndarray:
     """A channel in the Pauli basis. Qiskit is slow to find it, and many circuits share it."""
     if error.id not in _TRANSFER_MATRICES:
         if len(_TRANSFER_MATRICES) >= _KEPT_MATRICES:

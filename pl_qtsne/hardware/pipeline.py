@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pl_qtsne.hardware.config import Config
-from pl_qtsne.hardware.mitigation import extrapolation_weights, folded, readout_inverses
+from pl_qtsne.hardware.mitigation import Inverses, extrapolation_weights, folded, readout_inverses
 from pl_qtsne.hardware.readings import Reading, Shots
 from pl_qtsne.hardware.translation import Template
-from pl_qtsne.hardware.transpiling import Transpiled, Transpiler
-from pl_qtsne.hardware.work import Counts, Executor, Pub
+from pl_qtsne.hardware.transpiling import Layouts, Transpiled, Transpiler
+from pl_qtsne.hardware.work import Counts, Executor, Pub, as_sent
 
 _KEPT_TEMPLATES = 1024
 
@@ -37,13 +37,13 @@ class Pipeline:
     def __init__(self, config: Config, executor: Executor) -> None:
         self.config, self.executor = config, executor
         self.transpiler = Transpiler(config, executor)
-        self._circuits: dict[tuple[Template, bool], dict[int, Transpiled]] = {}
+        self._circuits: dict[tuple[Template, bool, Layouts], dict[int, Transpiled]] = {}
 
     def read(self, requests: Sequence[Request]) -> list[Reading]:
         """Run all requests in one call, with a Pub for each circuit and shot count."""
         # All are transpiled first, so that a refusal comes before anything is spent.
-        circuits = [self._at_each_scale(request) for request in requests]
-        inverses = [self._inverses(r, c[0][1]) for r, c in zip(requests, circuits, strict=True)]
+        circuits = [self.at_each_scale(r.template, r.needs_all_bits, r.is_raw) for r in requests]
+        inverses = [self._by_wire(r, c[0][1]) for r, c in zip(requests, circuits, strict=True)]
         bundle = _Bundle()
         tickets = [
             [(weight, bundle.add(circuit, request)) for weight, circuit in scales]
@@ -55,13 +55,20 @@ class Pipeline:
             for request, undo, scales in zip(requests, inverses, tickets, strict=True)
         ]
 
-    def _at_each_scale(self, request: Request) -> list[tuple[float, Transpiled]]:
-        key, mitigation = (request.template, request.needs_all_bits), self.config.mitigation
+    def at_each_scale(
+        self,
+        template: Template,
+        needs_all_bits: bool = False,
+        is_raw: bool = False,
+        layouts: Layouts = (),
+    ) -> list[tuple[float, Transpiled]]:
+        """The circuit at each noise scale, with that scale's weight in the extrapolation."""
+        key, mitigation = (template, needs_all_bits, layouts), self.config.mitigation
         known = self._circuits.pop(key, None) or {1: self.transpiler(*key)}
         self._circuits[key] = known  # the latest goes last
         if len(self._circuits) > _KEPT_TEMPLATES:
             del self._circuits[next(iter(self._circuits))]
-        if request.is_raw or not mitigation.zne_scales:
+        if is_raw or not mitigation.zne_scales:
             return [(1.0, known[1])]
         for scale in mitigation.zne_scales:
             if scale not in known:
@@ -69,13 +76,15 @@ class Pipeline:
         weights = extrapolation_weights(mitigation.zne_scales, mitigation.zne_fit)
         return [(w, known[s]) for w, s in zip(weights, mitigation.zne_scales, strict=True)]
 
-    def _inverses(self, request: Request, circuit: Transpiled) -> dict[int, np.ndarray]:
-        wires, mitigation = request.template.measured, self.config.mitigation
-        if request.is_raw or not mitigation.readout:
-            return dict.fromkeys(wires, np.eye(2))
-        # The whole layout, so that one calibration serves whichever of its wires are read.
-        qubits = sorted({*circuit.layout, *circuit.read})
-        by_qubit = readout_inverses(self.executor, qubits, mitigation.calibration_shots)
+    def inverses(self, circuit: Transpiled, is_raw: bool = False) -> Inverses:
+        """For the whole layout, so that one calibration serves whichever of its wires are read."""
+        qubits, mitigation = sorted({*circuit.layout, *circuit.read}), self.config.mitigation
+        if is_raw or not mitigation.readout:
+            return dict.fromkeys(qubits, np.eye(2))
+        return readout_inverses(self.executor, qubits, mitigation.calibration_shots)
+
+    def _by_wire(self, request: Request, circuit: Transpiled) -> dict[int, np.ndarray]:
+        by_qubit, wires = self.inverses(circuit, request.is_raw), request.template.measured
         return {wire: by_qubit[qubit] for wire, qubit in zip(wires, circuit.read, strict=True)}
 
 
@@ -105,7 +114,7 @@ class _Bundle:
         return tickets
 
     def run(self, executor: Executor) -> None:
-        pubs = {key: _as_sent(parts) for key, parts in self._parts.items()}
+        pubs = {key: _as_one(parts) for key, parts in self._parts.items()}
         results = iter(executor.run([pub for own in pubs.values() for pub in own]) if pubs else [])
         for key, own in pubs.items():
             counts = Counts.joined([next(results) for _ in own], range(len(own)))
@@ -121,8 +130,5 @@ class _Bundle:
         return Counts.joined(parts, [0] * len(parts))
 
 
-def _as_sent(parts: list[Pub]) -> list[Pub]:
-    """One Pub for all rows. IBM's newer clients drop the rows of a circuit with no parameters."""
-    values = np.vstack([part.values for part in parts])
-    pieces = [values] if values.size else np.split(values, len(values))
-    return [parts[0]._replace(values=piece) for piece in pieces]
+def _as_one(parts: list[Pub]) -> list[Pub]:
+    return as_sent(parts[0]._replace(values=np.vstack([part.values for part in parts])))

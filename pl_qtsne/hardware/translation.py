@@ -55,6 +55,24 @@ class Template(NamedTuple):
     couplings: tuple[tuple[int, int], ...]
     barrier: int = 0
 
+    @property
+    def n_slots(self) -> int:
+        return 1 + max((gate.slot for gate in self.gates if gate.slot is not None), default=-1)
+
+    def side_by_side(self, n_copies: int) -> "Template":
+        """Copies with wires, slots and bits of their own, each numbered after the one before."""
+        n_wires, n_slots = self.n_wires, self.n_slots
+        gates = tuple(
+            gate._replace(
+                wires=tuple(copy * n_wires + wire for wire in gate.wires),
+                slot=None if gate.slot is None else copy * n_slots + gate.slot,
+            )
+            for copy in range(n_copies)
+            for gate in self.gates
+        )
+        measured = (copy * n_wires + wire for copy in range(n_copies) for wire in self.measured)
+        return Template(n_copies * n_wires, gates, tuple(measured), couplings_of(gates))
+
 
 def couplings_of(gates: tuple[Gate, ...]) -> tuple[tuple[int, int], ...]:
     """The pairs of wires that share a gate."""
@@ -64,8 +82,9 @@ def couplings_of(gates: tuple[Gate, ...]) -> tuple[tuple[int, int], ...]:
 
 def to_qiskit(template: Template) -> QuantumCircuit:
     """Wire k is qubit k, `measured[k]` is read into bit k, and slot k is element k of a vector."""
-    n_slots = 1 + max((gate.slot for gate in template.gates if gate.slot is not None), default=-1)
-    angles = ParameterVector("angle", n_slots)  # plain parameters would sort as a1, a10, a2
+    angles = ParameterVector(
+        "angle", template.n_slots
+    )  # plain parameters would sort as a1, a10, a2
     bits = ClassicalRegister(len(template.measured), REGISTER)
     circuit = QuantumCircuit(QuantumRegister(template.n_wires, "q"), bits)
     for position, gate in enumerate(template.gates):

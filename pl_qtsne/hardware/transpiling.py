@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from pl_qtsne.errors import NoSignalError, TooLargeError
 from pl_qtsne.hardware.chip import Chip, calibration_of, loss
 from pl_qtsne.hardware.config import Config
 from pl_qtsne.hardware.layout import best_chain, checked_layout, largest_region
+from pl_qtsne.hardware.tiling import tiling
 from pl_qtsne.hardware.translation import Template, to_qiskit
 from pl_qtsne.hardware.work import Executor, Pub
 
@@ -22,18 +23,22 @@ _SIMPLE_GATES = ("rx", "ry", "rz", "sx", "x", "h", "cx", "cz", "ecr")
 _GENERAL_GATES = ("u", "u1", "u2", "u3")
 _ROOM_FOR_SAVINGS = 3  # a transpiler is not expected to cut a circuit's errors by more than this
 
+Layouts = tuple[tuple[int, ...], ...]  # the qubits of each copy of a circuit
+
 
 class Transpiled(NamedTuple):
     """A circuit that the backend takes as it is."""
 
     circuit: QuantumCircuit
-    slots: np.ndarray  # of `circuit.parameters`: the transpiler drops those that have no effect
+    copies: np.ndarray  # the copy and
+    slots: np.ndarray  # the slot of each parameter. The transpiler drops those with no effect
     layout: list[int]  # the qubit on which each wire starts
     read: list[int]  # the qubit that is read into each bit
 
     def pub(self, table: np.ndarray, shots: int) -> Pub:
-        """The circuit with a row of bindings for each row of angles."""
-        return Pub(self.circuit, np.ascontiguousarray(table[:, self.slots], dtype=float), shots)
+        """The circuit with bindings from (rows, slots) angles, or from (rows, copies, slots)."""
+        values = table[:, self.slots] if table.ndim == 2 else table[:, self.copies, self.slots]
+        return Pub(self.circuit, np.ascontiguousarray(values, dtype=float), shots)
 
 
 class Transpiler:
@@ -41,7 +46,7 @@ class Transpiler:
 
     def __init__(self, config: Config, executor: Executor) -> None:
         self._options, self._min_signal = config.transpilation, config.mitigation.min_signal
-        self._executor = executor
+        self._executor, self._max_copies = executor, config.packing.max_copies
         self._latest: dict[int, list[int]] = {}
 
     @cached_property
@@ -54,24 +59,50 @@ class Transpiler:
         """The qubits of the latest circuit of this width, or else the chain that one would get."""
         return list(self._latest.get(n_wires) or self._chain(n_wires))
 
-    def __call__(self, template: Template, needs_all_bits: bool = False) -> Transpiled:
-        """Refuses a circuit that leaves no signal in any bit, or in all bits together."""
+    def copies(self, n_wires: int) -> Layouts:
+        """The qubits of each copy of a packed circuit. A user's own layout is never left."""
+        first = self._chain(n_wires)
+        if not self.chip.errors or self._options.layout != "best":
+            return (tuple(first),)
+        choose = partial(tiling, self.chip, first, self._max_copies)
+        return tuple(map(tuple, self._executor.remember(f"copies/{n_wires}", choose)))
+
+    def __call__(
+        self, template: Template, needs_all_bits: bool = False, layouts: Layouts = ()
+    ) -> Transpiled:
+        """Refuses a circuit that leaves no signal in any bit, or in all bits together.
+
+        Args:
+            layouts: Where to put copies of the circuit side by side, if it is to be packed.
+        """
         layout = self._chain(template.n_wires)
         if not self.chip.errors:
-            return _described(self._for_any_qubits(to_qiskit(template)), layout)
+            return _described(self._for_any_qubits(to_qiskit(template)), layout, template)
         self._refuse_early(template, needs_all_bits)
-        circuit = to_qiskit(template)
-        if self._options.layout == "best" and any(b - a > 1 for a, b in template.couplings):
-            name = hashlib.sha256(repr(template.couplings).encode()).hexdigest()[:12]
-            layout = self._executor.remember(
-                f"layout/{template.n_wires}/{name}", lambda: self._better_layout(circuit, layout)
-            )
-        placed = self._placed(circuit, layout)
-        found = _described(placed, layout)
-        share = signal(list(self._losses(placed)), found.read, needs_all_bits)
+        if layouts:
+            layout = [qubit for qubits in layouts for qubit in qubits]
+            circuit = to_qiskit(template.side_by_side(len(layouts)))
+            placed = self._placed(circuit, layout, region=sorted(layout))
+        else:
+            circuit = to_qiskit(template)
+            layout = self._layout_for(template, circuit, layout)
+            placed = self._placed(circuit, layout)
+        found = _described(placed, layout, template)
+        first_bits = found.read[: len(template.measured)]
+        share = signal(list(self._losses(placed)), first_bits, needs_all_bits)
         self._require_signal(share, template)
-        self._latest[template.n_wires] = layout
+        self._latest[template.n_wires] = layout[: template.n_wires]
         return found
+
+    def _layout_for(
+        self, template: Template, circuit: QuantumCircuit, chain: list[int]
+    ) -> list[int]:
+        if self._options.layout != "best" or all(b - a == 1 for a, b in template.couplings):
+            return chain
+        name = hashlib.sha256(repr(template.couplings).encode()).hexdigest()[:12]
+        return self._executor.remember(
+            f"layout/{template.n_wires}/{name}", lambda: self._better_layout(circuit, chain)
+        )
 
     def _chain(self, n_wires: int) -> list[int]:
         def choose() -> list[int]:
@@ -109,8 +140,10 @@ class Transpiler:
 
         return min(chain, [region[k] for k in chosen], key=total_loss)
 
-    def _placed(self, circuit: QuantumCircuit, layout: list[int]) -> QuantumCircuit:
-        region = self.chip.region_around(layout)
+    def _placed(
+        self, circuit: QuantumCircuit, layout: list[int], region: list[int] | None = None
+    ) -> QuantumCircuit:
+        region = region or self.chip.region_around(layout)
         routed = self._passes(region, [region.index(qubit) for qubit in layout]).run(circuit)
         return self._widened(routed, region, self._executor.backend.num_qubits)
 
@@ -192,6 +225,7 @@ def signal(
     return max(shares)
 
 
-def _described(circuit: QuantumCircuit, layout: list[int]) -> Transpiled:
-    slots = np.array([parameter.index for parameter in circuit.parameters], dtype=int)
-    return Transpiled(circuit, slots, layout, bits_read(circuit))
+def _described(circuit: QuantumCircuit, layout: list[int], template: Template) -> Transpiled:
+    places = np.array([parameter.index for parameter in circuit.parameters], dtype=int)
+    copies, slots = np.divmod(places, max(1, template.n_slots))
+    return Transpiled(circuit, copies, slots, layout, bits_read(circuit))

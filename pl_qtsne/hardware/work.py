@@ -1,6 +1,6 @@
 """What is sent to a backend, what comes back, and who carries it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -9,14 +9,26 @@ from qiskit.primitives import BitArray
 from qiskit.providers import BackendV2
 
 REGISTER = "bits"  # the one classical register of every circuit
+_MAX_BITS_TO_TALLY = 8
 
 
 class Pub(NamedTuple):
-    """A transpiled circuit with rows of bindings. SamplerV2 takes `tuple(pub)`."""
+    """A transpiled circuit with rows of bindings. SamplerV2 takes `pub[:3]`.
+
+    Attributes:
+        parts: Groups of bits that are read apart from each other. If there are any, the Counts
+            have a row for each part of each row, with the bits of that part alone.
+    """
 
     circuit: QuantumCircuit
     values: np.ndarray  # (rows, parameters), in the order of `circuit.parameters`
     shots: int  # of each row
+    parts: tuple[tuple[int, ...], ...] = ()
+
+
+def as_sent(pub: Pub) -> list[Pub]:
+    """IBM's newer clients drop the rows of a circuit with no parameters, so each gets a Pub."""
+    return [pub] if pub.values.size else [pub._replace(values=pub.values[:1])] * len(pub.values)
 
 
 class Counts(NamedTuple):
@@ -63,6 +75,26 @@ class Counts(NamedTuple):
     def bits(self, n_bits: int) -> np.ndarray:
         """The (entries, n_bits) outcomes, with classical bit k in column k."""
         return np.unpackbits(self.outcomes[:, ::-1], axis=1, count=n_bits, bitorder="little")
+
+    def of_parts(self, n_bits: int, parts: Mapping[int, Sequence[int]], pub: Pub) -> "Counts":
+        """What these outcomes say of some parts of a Pub, given by their numbers and own bits."""
+        bits, width, found = self.bits(n_bits), max(map(len, pub.parts)), []
+        for number, part in parts.items():
+            own = np.zeros((len(bits), width), dtype=np.uint8)
+            own[:, : len(part)] = bits[:, part]
+            outcomes = np.packbits(own, axis=1, bitorder="little")[:, ::-1]
+            counts = Counts(self.rows, outcomes, self.tallies)
+            if width <= _MAX_BITS_TO_TALLY:
+                places, size = (self.rows << width) + outcomes[:, 0], len(pub.values) << width
+                table = np.bincount(places, self.tallies, size).astype(np.int64)
+                counts = Counts.of_table(table.reshape(-1, 2**width), width)
+            found.append(counts._replace(rows=counts.rows * len(pub.parts) + number))
+        return Counts.joined(found, [0] * len(found))
+
+    def as_asked(self, pub: Pub) -> "Counts":
+        """The outcomes of all the bits of a Pub, cut into its parts if it has any."""
+        parts = dict(enumerate(pub.parts))
+        return self.of_parts(pub.circuit.num_clbits, parts, pub) if parts else self
 
     def mean(self, values: np.ndarray, n_rows: int) -> np.ndarray:
         """Each row's mean over its shots of a value for each entry, or 0 if it has no shots."""

@@ -41,8 +41,10 @@ def test_the_wheel_holds_the_configs(tmp_path):
     assert all(path.is_relative_to(tmp_path) for path in paths)
 
 
-def test_format_1_still_opens():
-    written, read = tomllib.loads(SAMPLE.read_text()), load_config(SAMPLE).model_dump()
+@pytest.mark.parametrize("path", [SAMPLE, SAMPLE.with_name("config_v2.toml")])
+def test_each_format_still_opens(path):
+    written, read = tomllib.loads(path.read_text()), load_config(path).model_dump()
+    assert read["packing"] == written.get("packing", load_config("fake_fez").packing.model_dump())
     for key, value in written.items():
         assert value.items() <= read[key].items() if isinstance(value, dict) else value == read[key]
 
@@ -71,7 +73,7 @@ def test_twirling_and_decoupling_are_options_that_ibms_sampler_takes():
         ("[mitigation]\nreadout = 'no'", "mitigation.readout must be a valid boolean"),
         ("[transpilation]\nlayout = [1, 1]", "each qubit once"),
         ("[transpilation]\nlayout = 'good'", "must be 'best' or 'trivial'"),
-        ("format_version = 2", "Upgrade pl_qtsne"),
+        ("format_version = 3", "Upgrade pl_qtsne"),
         ("shots = ", "not valid TOML"),
     ],
 )

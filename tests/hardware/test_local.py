@@ -19,7 +19,7 @@ from pl_qtsne.hardware import islands
 from pl_qtsne.hardware.backends import local_backend
 from pl_qtsne.hardware.config import Config, load_config
 from pl_qtsne.hardware.local import LocalExecutor
-from pl_qtsne.hardware.noise import noise_of
+from pl_qtsne.hardware.noise import Noise, noise_of
 from pl_qtsne.hardware.pipeline import Pipeline, Request
 from pl_qtsne.hardware.translation import Template, couplings_of
 from pl_qtsne.hardware.transpiling import Transpiler
@@ -85,20 +85,32 @@ def test_the_shortcut_agrees_with_ibms_sampler(name):
     pub = pub_for(executor, 5000)
     assert islands.islands_of(pub.circuit, noise_of(executor.backend))
     sampler = SamplerV2(executor.backend, options={"simulator": {"seed_simulator": 5}})
-    bits = sampler.run([tuple(pub)]).result()[0].data[REGISTER]
+    bits = sampler.run([pub[:3]]).result()[0].data[REGISTER]
     assert agree(table_of(executor.run([pub])[0]), table_of(Counts.of_bits(bits)))
 
 
 def test_each_row_of_a_circuit_with_no_parameters_comes_back_from_ibms_sampler():
     class ThroughSampler(LocalExecutor):
         def run(self, pubs):
-            results = SamplerV2(self.backend).run(list(map(tuple, pubs))).result()
+            results = SamplerV2(self.backend).run([pub[:3] for pub in pubs]).result()
             return [Counts.of_bits(result.data[REGISTER]) for result in results]
 
     pipeline = Pipeline(load_config("aer"), ThroughSampler(AerSimulator(), None))
     template = Template(1, (Gate("PauliX", (0,)),), (0,), ())
     (reading,) = pipeline.read([Request(template, np.zeros((3, 0)), np.full(3, 5))])
     assert reading.distribution([0]).tolist() == [[0, 1]] * 3
+
+
+@pytest.mark.parametrize("name", ["fake_manila", "fake_fez", "fake_sherbrooke"])
+def test_the_closed_form_of_a_gates_noise_is_aers(name):
+    backend = local_backend(name)
+    gates = [gate for gate in backend.properties().gates if gate.gate not in ("reset", "measure")]
+    worst = max(gates, key=lambda gate: gate.parameters[0].value)
+    noise = noise_of(backend)
+    for gate in [worst, *gates[:: len(gates) // 9]]:
+        place = gate.gate, tuple(gate.qubits)
+        ours, aers = noise.transfer(*place), Noise.transfer(noise, *place)
+        assert ours is aers is None or np.allclose(ours, aers, rtol=0, atol=1e-9)
 
 
 def users_noise():

@@ -1,0 +1,70 @@
+"""Packed batches through IBM's client: the bill, the journal, and carrying on."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from pl_qtsne.devices.venue import Venue
+from pl_qtsne.errors import BudgetError
+from pl_qtsne.hardware.journal import Journal
+
+pytestmark = pytest.mark.filterwarnings("ignore:The RuntimeOptions:DeprecationWarning")
+
+
+@pytest.fixture
+def batch(chain_batch):
+    return chain_batch(2, 7, [512] * 4 + [1024] * 3, bundles=np.array([0, 0, 1, 1, 2, 3, 4]))
+
+
+@pytest.fixture
+def steps(batch):
+    """Two batches, of which the second depends on what the first gave."""
+
+    def work(venue):
+        runner = venue.runner(2, np.random.default_rng(0))
+        venue.run.begin("step0")
+        first = runner.run(batch)
+        venue.run.begin("step1")
+        return first, runner.run(replace(batch, varying=batch.varying + first[:, :1]))
+
+    return work
+
+
+@pytest.fixture
+def carry_out(qpu, steps, tmp_path):
+    def run(folder, budget=100):
+        venue = Venue(qpu(), budget=budget, run_dir=tmp_path / folder, verbose=False)
+        return venue, venue.carry_out("circuits", lambda: "packed", steps)
+
+    return run
+
+
+def test_the_plan_the_bill_and_the_journal(ibm, carry_out, steps, batch, exact_words, tmp_path):
+    venue, (values, _) = carry_out("run")
+    np.testing.assert_allclose(values, exact_words(batch), atol=0.16)
+    assert [job.executions for job in ibm.completed] == [10_000, 2560, 2560]
+    used, plan = venue.run.usage, venue.count(steps).total
+    assert (used.circuits, used.shots, used.jobs) == (plan.circuits, plan.shots, 3)
+    assert used.qpu_seconds == pytest.approx(ibm.billed) == plan.qpu_seconds
+    kept = {row["key"]: row["value"] for row in Journal(tmp_path / "run").table("memory").values()}
+    assert kept["copies/2"] == [[3, 4], [0, 1]]
+
+    with pytest.raises(BudgetError, match="nothing was sent"):
+        carry_out("poor", budget=plan.qpu_seconds - 0.1)
+    assert len(ibm.jobs) == 3
+
+
+@pytest.mark.parametrize("n_runs", [3, pytest.param(25, marks=pytest.mark.slow)])
+def test_a_killed_run_ends_the_same_on_the_same_copies(n_runs, new_service, carry_out, stand_in):
+    calm = new_service()
+    expected = carry_out("calm")[1]
+    for k, at in enumerate(np.linspace(0.3, 0.95, n_runs) * calm.n_moments):
+        ibm = new_service()
+        ibm.dies_at = at
+        with pytest.raises(stand_in.Killed):
+            carry_out(f"run{k}")
+        ibm.dies_at, ibm.poor_qubits = math.inf, [1]  # a new run would now get one copy
+        np.testing.assert_array_equal(carry_out(f"run{k}")[1], expected)
+        assert len(ibm.jobs) == 3 and not ibm.paid_twice()
