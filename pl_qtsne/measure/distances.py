@@ -50,20 +50,26 @@ def geometry_of(
     observables: Sequence[Operator] | None,
     method: str,
     connection: Connection,
+    frugal_for: float | None = None,
 ) -> Geometry:
-    """Compare the states by one of `METRICS`. `method` is that of `fidelity_matrix`."""
+    """Compare the states by one of `METRICS`.
+
+    `method` and `frugal_for` are those of `fidelity_matrix`. With the latter, observables too run
+    packed on a chip.
+    """
+    packed = frugal_for is not None
     if metric == "correlations":
-        estimates = local_expectation_values(states, connection)
+        estimates = local_expectation_values(states, connection, packed)
         return Geometry(estimates.means * np.sqrt(signal_shares(estimates)), False)
     if metric == "observables":
-        return Geometry(_observed(states, observables, connection), False)
+        return Geometry(_observed(states, observables, connection, packed), False)
     if metric == "hilbert_schmidt":
-        values = overlaps(states, method, connection)
+        values = overlaps(states, method, connection, frugal_for)
         half_impurities = (1 - values.diagonal()) / 2  # so that 1 − values is Tr(ρ − σ)² / 2
         values += half_impurities
         values += half_impurities[:, None]
     else:
-        values = fidelities(states, method, connection)
+        values = fidelities(states, method, connection, frugal_for)
     distances = _distances(values, metric)
     np.fill_diagonal(distances, 0)
     return Geometry(distances, True)
@@ -76,6 +82,7 @@ def neighbours_of(
     method: str,
     connection: Connection,
     k: int,
+    frugal_for: float | None = None,
 ) -> Neighbours:
     """Each state's k nearest others, by the distances of `geometry_of`.
 
@@ -83,7 +90,7 @@ def neighbours_of(
     """
     k = require_count("The number of neighbours", k, highest=len(states) - 1)
     if metric not in OF_FIDELITIES or chosen_method(states, method, connection) != "exact":
-        geometry = geometry_of(states, metric, observables, method, connection)
+        geometry = geometry_of(states, metric, observables, method, connection, frugal_for)
         indices, squares = _nearest(geometry, k)
     elif metric == "hilbert_schmidt" and isinstance(states, MixedStates):
         indices, squares = _nearest(Geometry(states.coordinates, False), k)
@@ -103,7 +110,7 @@ def signal_shares(estimates: Estimates) -> np.ndarray:
 
 
 def _observed(
-    states: States, observables: Sequence[Operator] | None, connection: Connection
+    states: States, observables: Sequence[Operator] | None, connection: Connection, packed: bool
 ) -> np.ndarray:
     given = x_readouts(range(states.n_qubits)) if observables is None else observables
     readouts = Readouts.of(given)
@@ -112,7 +119,7 @@ def _observed(
             f"metric_observables must act on some of the qubits 0 to {states.n_qubits - 1}, but "
             f"they act on {sorted(readouts.wires)}."
         )
-    means = expectation_values(states, readouts.words, connection).means
+    means = expectation_values(states, readouts.words, connection, packed).means
     points = means @ readouts.coefficients
     if observables is None and np.ptp(points, axis=0).max() < 1e-8:
         raise InputError(

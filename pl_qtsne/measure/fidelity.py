@@ -1,7 +1,7 @@
 """Fidelities between all pairs of states: exact, or measured by a swap, Bell or inversion test."""
 
 from collections.abc import Callable
-from functools import partial
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,12 @@ from pl_qtsne.cpu.memory import require_memory
 from pl_qtsne.devices.connection import Connection
 from pl_qtsne.devices.qubit import NAME
 from pl_qtsne.devices.venue import Venue
-from pl_qtsne.errors import InputError, require_choice
+from pl_qtsne.errors import InputError, require_choice, require_positive
 from pl_qtsne.hardware.ledger import RunDir
 from pl_qtsne.measure.budgeted import measured
 from pl_qtsne.measure.exact_overlaps import exact_fidelities, exact_overlaps
-from pl_qtsne.measure.pair_tests import measured_overlaps
+from pl_qtsne.measure.frugal import frugal_overlaps
+from pl_qtsne.measure.pair_tests import PairTests
 from pl_qtsne.seeds import own_generator
 from pl_qtsne.states.arrays import MixedStates
 from pl_qtsne.states.base import States, require_states
@@ -32,9 +33,11 @@ def fidelity_matrix(
     device: str | Device = NAME,
     shots: int | None = None,
     *,
+    frugal_for: float | None = None,
     assume_local: bool = False,
     budget: float | None = None,
     run_dir: RunDir = None,
+    executor: Executor | None = None,
     random_state: Any = None,
 ) -> np.ndarray:
     """F[i, j] = |⟨ψ_i|ψ_j⟩|², or Uhlmann's fidelity of mixed states, clipped to [0, 1].
@@ -45,13 +48,16 @@ def fidelity_matrix(
             on `qtsne.qubit` without shots, and the inversion test for circuits on other devices.
         device: A PennyLane device, its name, or the name or path of a hardware config.
         shots: Shots for each pair. None is exact, except on a device that can only sample.
+        frugal_for: A perplexity. Shots then go mostly to the pairs that are near enough to matter
+            at it, and the result is a model fitted to them, which is rough for distant pairs.
         assume_local: Allow a device that is not known to be a free, local simulator.
         budget: The QPU seconds that may be spent. A paid device gets nothing without one.
         run_dir: The folder for a paid device's jobs. The budget covers all that is done under it.
+        executor: Where tiles and simulated circuits are computed. It changes no result.
         random_state: A seed for shot noise.
     """
-    venue = Venue(device, assume_local, budget, run_dir)
-    values = _on_device(fidelities, states, method, venue, shots, random_state)
+    venue = Venue(device, assume_local, budget, run_dir, executor=executor)
+    values = _on_device(fidelities, states, method, frugal_for, venue, shots, random_state)
     return values.clip(0, 1, out=values)
 
 
@@ -61,17 +67,19 @@ def overlap_matrix(
     device: str | Device = NAME,
     shots: int | None = None,
     *,
+    frugal_for: float | None = None,
     assume_local: bool = False,
     budget: float | None = None,
     run_dir: RunDir = None,
+    executor: Executor | None = None,
     random_state: Any = None,
 ) -> np.ndarray:
     """Tr(ρ_i ρ_j), with the purities on the diagonal. The keywords are `fidelity_matrix`'s.
 
     It is the fidelity only for pure states. Estimates are not clipped, so they have no bias.
     """
-    venue = Venue(device, assume_local, budget, run_dir)
-    return _on_device(overlaps, states, method, venue, shots, random_state)
+    venue = Venue(device, assume_local, budget, run_dir, executor=executor)
+    return _on_device(overlaps, states, method, frugal_for, venue, shots, random_state)
 
 
 def overlap_qnode(
@@ -99,10 +107,12 @@ def overlap_qnode(
     return qp.QNode(circuit, runner.device, shots=connection.shots)
 
 
-def fidelities(states: States, method: str, connection: Connection) -> np.ndarray:
+def fidelities(
+    states: States, method: str, connection: Connection, frugal_for: float | None
+) -> np.ndarray:
     """`fidelity_matrix` without the clipping."""
     if not isinstance(states, MixedStates) or states.are_pure:
-        return overlaps(states, method, connection)
+        return overlaps(states, method, connection, frugal_for)
     if require_choice("method", method, ALL_METHODS) in METHODS:
         raise InputError(
             f"The {method} test of mixed states gives Tr(ρσ), which is not their fidelity. Use "
@@ -113,15 +123,19 @@ def fidelities(states: States, method: str, connection: Connection) -> np.ndarra
     return exact_fidelities(states).whole(connection.venue.executor)
 
 
-def overlaps(states: States, method: str, connection: Connection) -> np.ndarray:
+def overlaps(
+    states: States, method: str, connection: Connection, frugal_for: float | None
+) -> np.ndarray:
     """`overlap_matrix` on a device that has been checked."""
-    parts, method = states.preparations(), chosen_method(states, method, connection)
+    method = chosen_method(states, method, connection)
     _require_room_for_pairs(states)
     if method == "exact":
         return exact_overlaps(states).whole(connection.venue.executor)
     _require_test(states, method)
-    width = n_wires_of_test(method, parts[0].n_wires)
-    return measured_overlaps(connection.runner(width), states, method, connection.shots)
+    tests = PairTests(states, method, connection, packed=frugal_for is not None)
+    if frugal_for is None or connection.shots is None:
+        return tests.matrix(connection.shots)
+    return frugal_overlaps(tests, connection.shots, frugal_for, connection.venue)
 
 
 def chosen_method(states: States, method: str, connection: Connection) -> str:
@@ -133,15 +147,24 @@ def chosen_method(states: States, method: str, connection: Connection) -> str:
 
 
 def _on_device(
-    compare: Callable[[States, str, Connection], np.ndarray],
+    compare: Callable[[States, str, Connection, float | None], np.ndarray],
     states: States,
     method: str,
+    frugal_for: float | None,
     venue: Venue,
     shots: int | None,
     random_state: Any,
 ) -> np.ndarray:
-    measure, rng = partial(compare, require_states(states), method), own_generator(random_state)
-    return measured("overlaps", measure, states, method, venue, shots, rng, prefer_exact=True)
+    require_states(states)
+    label = method
+    if frugal_for is not None:
+        label = f"{method}, frugal for {require_positive('frugal_for', frugal_for)}"
+
+    def measure(connection: Connection) -> np.ndarray:
+        return compare(states, method, connection, frugal_for)
+
+    rng = own_generator(random_state)
+    return measured("overlaps", measure, states, label, venue, shots, rng, prefer_exact=True)
 
 
 def _require_test(states: States, method: str) -> None:

@@ -1,6 +1,7 @@
-"""Running a fidelity test on each pair of states, and correcting it for the device's noise."""
+"""Running a fidelity test on pairs of states, and correcting it for the device's noise."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
@@ -9,32 +10,15 @@ import numpy as np
 from pl_qtsne.circuits.batch import row_chunks
 from pl_qtsne.circuits.overlap_tests import Verdict, n_wires_of_test, overlap_circuit
 from pl_qtsne.circuits.preparation import Preparation
-from pl_qtsne.devices.runner import Runner
+from pl_qtsne.devices.connection import Connection
 from pl_qtsne.errors import NoSignalError
+from pl_qtsne.measure.expectations import batch_of
 from pl_qtsne.states.base import States
 
-_SELF_REPEATS = 4  # a state's own error reaches its whole row, so it gets more shots
+SELF_REPEATS = 4  # a state's own error reaches its whole row, so it gets more shots
 _LEAST_KEPT = 0.05  # dividing by less would leave only shot noise
 _NUMBERS_PER_GATE = 16
 _NUMBERS_PER_GROUP = 2**20
-
-
-def measured_overlaps(runner: Runner, states: States, method: str, shots: int | None) -> np.ndarray:
-    """Tr(ρ_i ρ_j) by the swap, Bell or inversion test. A pure state's own is taken to be 1."""
-    parts, result = states.preparations(), np.eye(len(states))
-    if runner.prepares_by_gates:  # each register by itself, not their product of twice the width
-        parts = [part.as_gates() for part in parts]
-    is_mixed = parts[0].n_wires > states.n_qubits
-    tests = _pair_tests(parts, method, states.n_qubits, is_mixed)
-    if is_mixed or not runner.corrects_self_overlap:
-        for i, j, values, _ in _measured(runner, tests, shots):
-            result[i, j] = result[j, i] = values
-        return result
-    # Noise leaves floor + s·(F − floor), and a state's test against itself shows its own s.
-    kept = _kept_signal(runner, _self_tests(parts, method, states.n_qubits), shots)
-    for i, j, values, floor in _measured(runner, tests, shots):
-        result[i, j] = result[j, i] = floor + (values - floor) / np.sqrt(kept[i] * kept[j])
-    return result
 
 
 class _Test(NamedTuple):
@@ -46,54 +30,100 @@ class _Test(NamedTuple):
     verdict: Verdict
 
 
-def _pair_tests(
-    parts: Sequence[Preparation], method: str, n_qubits: int, with_diagonal: bool
-) -> Iterator[_Test]:
-    width = n_wires_of_test(method, parts[0].n_wires)
-    for left, right in combinations_with_replacement(parts, 2):
-        undone = right.as_gates() if method == "inversion" else right
-        size = left.angles.shape[1] + undone.angles.shape[1]
-        size += 0 if left.amplitudes is None else 2 << width
-        for i, j in _pairs(left, right, with_diagonal, size):
-            test = overlap_circuit(method, left.take(i), undone.take(j), n_qubits)
-            yield _Test(left.rows[i], right.rows[j], *test)
+class PairTests:
+    """The swap, Bell or inversion test of a set's states on one device.
 
+    Noise turns an overlap F into floor + √(s_i s_j)·(F − floor), and the test of a pure state
+    against itself shows its s.
 
-def _self_tests(parts: Sequence[Preparation], method: str, n_qubits: int) -> list[_Test]:
-    repeated = (part.take(np.arange(len(part.rows)).repeat(_SELF_REPEATS)) for part in parts)
-    return [_Test(p.rows, p.rows, *overlap_circuit(method, p, p, n_qubits)) for p in repeated]
+    Args:
+        packed: Whether a chip may run many copies of the test side by side.
+    """
 
+    def __init__(
+        self, states: States, method: str, connection: Connection, packed: bool = False
+    ) -> None:
+        self.n_states, self.parts = len(states), states.preparations()
+        self._n_qubits, self._method, self._packed = states.n_qubits, method, packed
+        self.are_mixed = self.parts[0].n_wires > states.n_qubits
+        self._width = n_wires_of_test(method, self.parts[0].n_wires)
+        self._runner = connection.runner(self._width)
+        if self._runner.prepares_by_gates:  # each register by itself, not their wide product
+            self.parts = [part.as_gates() for part in self.parts]
+        self.is_corrected = self._runner.corrects_self_overlap and not self.are_mixed
 
-def _kept_signal(runner: Runner, tests: list[_Test], shots: int | None) -> np.ndarray:
-    """For each state, the share of its overlap with itself that the device shows."""
-    own = np.zeros(sum(len(test.first) for test in tests) // _SELF_REPEATS)
-    for rows, _, values, _ in _measured(runner, tests, shots):
-        np.add.at(own, rows, values / _SELF_REPEATS)
-    floor = tests[0].verdict.of_noise
-    if not own.any():  # a dry run measures nothing
-        return np.ones_like(own)
-    kept = (own - floor) / (1 - floor)
-    # Few shots scatter the states' shares, and dividing by them would spread that over the matrix.
-    variance = max(1 - own.mean(), 0) * (own.mean() - tests[0].verdict.low) / (1 - floor) ** 2
-    chance = max(variance, 0) / (_SELF_REPEATS * (shots or np.inf))
-    kept = kept.mean() + (kept - kept.mean()) * max(0, 1 - chance / max(kept.var(), 1e-300))
-    if kept.min() < _LEAST_KEPT:
-        raise NoSignalError(
-            f"State {kept.argmin()} measures an overlap of {own[kept.argmin()]:.3f} with itself, "
-            f"where pure noise gives {floor:.3f}, so no pair was run. Use shallower circuits, the "
-            "inversion test or more shots, or set self_overlap = false."
+    @cached_property
+    def verdict(self) -> Verdict:
+        one = self.parts[0].take(slice(1))
+        return self._test(one, one).verdict
+
+    def matrix(self, shots: int | None) -> np.ndarray:
+        """Tr(ρ_i ρ_j) of all pairs. A pure state's own is taken to be 1."""
+        result, kept, floor = np.eye(self.n_states), self.kept_signal(shots), self.verdict.of_noise
+        for i, j, values in self._measured(self._all_tests(), shots):
+            if self.is_corrected:
+                values = floor + (values - floor) / np.sqrt(kept[i] * kept[j])
+            result[i, j] = result[j, i] = values
+        return result
+
+    def listed(self, first: np.ndarray, second: np.ndarray, shots: int) -> np.ndarray:
+        """The uncorrected results of some pairs, for states that all have the same gates."""
+        (part,) = self.parts
+        undone = self._undone(part)
+        tests = (
+            self._test(part.take(first[chunk]), undone.take(second[chunk]))
+            for chunk in row_chunks(len(first), self._numbers_per_pair(part, undone))
         )
-    return kept
+        return np.concatenate([values for _, _, values in self._measured(tests, shots)])
 
+    def kept_signal(self, shots: int | None) -> np.ndarray:
+        """For each state, the share of its overlap with itself that the device shows."""
+        own = np.zeros(self.n_states)
+        if self.is_corrected:
+            repeated = (p.take(np.arange(len(p.rows)).repeat(SELF_REPEATS)) for p in self.parts)
+            for rows, _, values in self._measured((self._test(p, p) for p in repeated), shots):
+                np.add.at(own, rows, values / SELF_REPEATS)
+        if not own.any():
+            return np.ones_like(own)
+        floor = self.verdict.of_noise
+        kept = (own - floor) / (1 - floor)
+        # Few shots scatter the shares, and dividing by them would spread that over the matrix.
+        variance = max(1 - own.mean(), 0) * (own.mean() - self.verdict.low) / (1 - floor) ** 2
+        chance = max(variance, 0) / (SELF_REPEATS * (shots or np.inf))
+        kept = kept.mean() + (kept - kept.mean()) * max(0, 1 - chance / max(kept.var(), 1e-300))
+        if kept.min() < _LEAST_KEPT:
+            raise NoSignalError(
+                f"State {kept.argmin()} measures an overlap of {own[kept.argmin()]:.3f} with "
+                f"itself, where pure noise gives {floor:.3f}, so no pair was run. Use shallower "
+                "circuits, the inversion test or more shots, or set self_overlap = false."
+            )
+        return kept
 
-def _measured(
-    runner: Runner, tests: Iterable[_Test], shots: int | None
-) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, float]]:
-    """The positions, mean verdicts and noise floor of each test. Small tests run together."""
-    for group in _groups(tests):
-        means = runner.mean_verdicts([(t.circuit.batch(shots=shots), t.verdict) for t in group])
-        for test, values in zip(group, means, strict=True):
-            yield test.first, test.second, values, test.verdict.of_noise
+    def _all_tests(self) -> Iterator[_Test]:
+        for left, right in combinations_with_replacement(self.parts, 2):
+            undone = self._undone(right)
+            for i, j in _pairs(left, right, self.are_mixed, self._numbers_per_pair(left, undone)):
+                yield self._test(left.take(i), undone.take(j))
+
+    def _test(self, left: Preparation, right: Preparation) -> _Test:
+        circuit, verdict = overlap_circuit(self._method, left, right, self._n_qubits)
+        return _Test(left.rows, right.rows, circuit, verdict)
+
+    def _undone(self, part: Preparation) -> Preparation:
+        return part.as_gates() if self._method == "inversion" else part
+
+    def _numbers_per_pair(self, left: Preparation, right: Preparation) -> int:
+        n_angles = left.angles.shape[1] + right.angles.shape[1]
+        return n_angles + (0 if left.amplitudes is None else 2 << self._width)
+
+    def _measured(
+        self, tests: Iterable[_Test], shots: int | None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """The positions and the mean verdicts of each test. Small tests run together."""
+        for group in _groups(tests):
+            batches = [(batch_of(t.circuit, (), shots, self._packed), t.verdict) for t in group]
+            for test, values in zip(group, self._runner.mean_verdicts(batches), strict=True):
+                yield test.first, test.second, values
 
 
 def _groups(tests: Iterable[_Test]) -> Iterator[list[_Test]]:

@@ -1,0 +1,102 @@
+"""Frugal fidelities against a test of every pair: `python benchmarks/affinities.py ideal chip`.
+
+`many` adds 1,000 states, and `neighbours` times the exact neighbours of 10,000.
+"""
+
+import resource
+import sys
+import time
+
+import numpy as np
+import pennylane as qp
+from sklearn.datasets import load_wine
+from sklearn.preprocessing import minmax_scale
+from timing import duration, print_header, print_row
+
+from pl_qtsne import States, datasets, fidelity_matrix
+from pl_qtsne.devices.connection import Connection
+from pl_qtsne.devices.venue import Venue
+from pl_qtsne.measure.distances import geometry_of, neighbours_of
+
+SEEDS = range(5)
+SHOTS = 1024
+PERPLEXITY = 30
+K = 10
+
+
+def families():
+    rng = np.random.default_rng(0)
+    for step, states in datasets.annealing().snapshots.items():
+        yield f"annealing, step {step:,}", states
+    yield "Ising chains, 6 qubits", datasets.ising_chain(6, rng.uniform(0, 2, 200))[0]
+    yield "Heisenberg chains, 6 qubits", datasets.heisenberg_chains(6, 200, 0)[0]
+    weights = rng.uniform(0, 6, (5, 1, 2, 5, 3)) + rng.normal(0, 0.2, (5, 40, 2, 5, 3))
+    clusters = States.from_circuit(qp.StronglyEntanglingLayers, np.concatenate(weights), 5)
+    yield "five clusters of circuits, 5 qubits", clusters
+    angles = np.pi * minmax_scale(load_wine().data[:, :6])
+    yield "178 wines as angles, 6 qubits", States.from_circuit(qp.AngleEmbedding, angles, 6)
+    vectors = rng.standard_normal((200, 16)).view(complex)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    yield "random states, 3 qubits", States.from_vectors(vectors)
+
+
+def nearest(distances):
+    """Ties are broken at random, or the order of the states would count as knowledge."""
+    distances = distances + 1e-13 * np.random.default_rng(0).random(distances.shape)
+    np.fill_diagonal(distances, np.inf)
+    return np.argsort(distances)[:, :K]
+
+
+def scored(states, method, shots, frugal_for, device="qtsne.qubit"):
+    """The median share of the true nearest neighbours that is found, and one run's usage."""
+    true, recalls = nearest(np.sqrt(1 - fidelity_matrix(states))), []
+    for seed in SEEDS:
+        venue = Venue(device)
+        connection = Connection(venue, shots, rng=np.random.default_rng(seed))
+        found = nearest(geometry_of(states, "infidelity", None, method, connection, frugal_for)[0])
+        recalls.append((found[:, :, None] == true[:, None]).any(axis=2).mean())
+    return f"{np.median(recalls):.3f}", venue.run.usage
+
+
+def compare(named_states):
+    ways = {
+        "swap, all pairs": ("swap", SHOTS, None),
+        "control: the same with a tenth of the shots": ("swap", SHOTS // 10, None),
+        "swap, frugal": ("swap", SHOTS, PERPLEXITY),
+        "inversion, frugal": ("inversion", SHOTS, PERPLEXITY),
+    }
+    print_header(f"Recall of the {K} nearest", *ways, "Times fewer shots")
+    for name, states in named_states:
+        recalls, usages = zip(*(scored(states, *way) for way in ways.values()), strict=True)
+        print_row([name, *recalls, f"{usages[0].shots / usages[-1].shots:.1f}"])
+
+
+def ideal():
+    compare(families())
+
+
+def many():
+    compare([("1,000 annealing states, step 3,000", datasets.annealing(500).snapshots[3000])])
+
+
+def chip():
+    states = datasets.annealing().snapshots[3000]
+    print_header("Inversion tests on `fake_fez`", "Recall", "Executions", "Jobs", "QPU seconds")
+    for name, frugal_for in (("all pairs", None), ("frugal", PERPLEXITY)):
+        recall, usage = scored(states, "inversion", SHOTS, frugal_for, "fake_fez")
+        print_row([name, recall, f"{usage.shots:,}", str(usage.jobs), f"{usage.qpu_seconds:,.0f}"])
+
+
+def neighbours():
+    weights = np.random.default_rng(0).normal(0, 0.3, (10_000, 2, 12, 3))
+    states = States.from_circuit(qp.StronglyEntanglingLayers, weights, 12)
+    start = time.perf_counter()
+    neighbours_of(states, "infidelity", None, "auto", Connection(), 3 * PERPLEXITY)
+    seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    print_header("Exact neighbours", "Time", "Peak memory")
+    print_row(["10,000 circuits of 12 qubits", duration(seconds), f"{peak / 1e6:.1f} GB"])
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ["ideal", "chip"]:
+        globals()[part]()

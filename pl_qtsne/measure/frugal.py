@@ -1,0 +1,102 @@
+"""Overlaps from shots that grow with N, spent where the affinities depend on them.
+
+A first pass gives a few shots to many pairs. Each later pass goes to the pairs that the model of
+all shots so far takes for neighbours. The number of pairs and shots in each pass is fixed by N.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from pl_qtsne.circuits.batch import row_chunks
+from pl_qtsne.devices.venue import Venue
+from pl_qtsne.measure.overlap_model import OverlapModel, Tally
+from pl_qtsne.measure.pair_tests import PairTests
+
+# For each state, at a perplexity of 30: the pairs of each pass, and its shots in units of `shots`.
+_PASSES = ((100, 1.4), (20, 4.2), (13, 4.3))
+_LEAST_PERPLEXITY = 30  # fewer pairs would not fix a state's place
+_SELF_SHARE = 1 / 16  # of `shots`, for each test of a state against itself
+_LEAST_SELF_SHOTS = 16
+_LEAST_SAVING = 2
+
+
+class Pass(NamedTuple):
+    n_pairs: int
+    shots: int
+
+
+def frugal_overlaps(tests: PairTests, shots: int, perplexity: float, venue: Venue) -> np.ndarray:
+    """The matrix of overlaps, as good for near pairs as one with `shots` for each pair.
+
+    All pairs are tested where little would be saved, and for mixed states. So they are for states
+    with unlike gates, as the cost would then depend on which pairs turn out to be near.
+    """
+    n_states, passes = tests.n_states, passes_for(tests.n_states, shots, perplexity)
+    saves = _LEAST_SAVING * sum(n * s for n, s in passes) < shots * n_states * (n_states - 1) / 2
+    if tests.are_mixed or len(tests.parts) > 1 or not saves:
+        return tests.matrix(shots)
+
+    kept = tests.kept_signal(max(int(_SELF_SHARE * shots), min(shots, _LEAST_SELF_SHOTS)))
+    measure = partial(_tally, tests, kept)
+    tally = measure(_blind_pairs(n_states, passes[0].n_pairs), passes[0].shots)
+    if venue.is_dry:
+        for n_pairs, own_shots in passes[1:]:
+            measure(_blind_pairs(n_states, n_pairs), own_shots)
+        return np.eye(n_states)
+
+    model = OverlapModel(n_states, tally)
+    model.fit(tally)
+    for number, (n_pairs, own_shots) in enumerate(passes[1:]):
+        pairs = _likely_neighbours(model.overlaps(), n_pairs)
+        if venue.is_paid:  # on another machine, rounding could choose pairs that were not sent
+            pairs = np.array(venue.run.remember(f"pairs {number}", pairs.tolist))
+        tally = tally.plus(measure(pairs, own_shots))
+        model.fit(tally)
+    return model.overlaps()
+
+
+def passes_for(n_states: int, shots: int, perplexity: float) -> list[Pass]:
+    scale = n_states * max(perplexity, _LEAST_PERPLEXITY) / _LEAST_PERPLEXITY
+    passes = []
+    for pairs_per_state, share in _PASSES:
+        n_pairs = min(int(scale * pairs_per_state), n_states * (n_states - 1) // 2)
+        passes.append(Pass(n_pairs, max(int(scale * share * shots / max(n_pairs, 1)), 1)))
+    return passes
+
+
+def _tally(tests: PairTests, kept: np.ndarray, pairs: np.ndarray, shots: int) -> Tally:
+    """Test pairs, which are numbered first · N + second."""
+    first, second = np.divmod(pairs, tests.n_states)
+    low, floor = tests.verdict.low, tests.verdict.of_noise
+    # Readout mitigation can take a mean out of its range.
+    passed = shots * ((tests.listed(first, second, shots) - low) / (1 - low)).clip(0, 1)
+    signal = np.sqrt(kept[first] * kept[second]).clip(max=1)
+    base, slope = (floor * (1 - signal) - low) / (1 - low), signal / (1 - low)
+    return Tally(first, second, np.full(len(pairs), shots), passed, base, slope)
+
+
+def _blind_pairs(n_states: int, n_pairs: int) -> np.ndarray:
+    """Pairs that are spread evenly over the states, whatever order these come in."""
+    rng = np.random.default_rng(0)
+    ring, offsets = rng.permutation(n_states), 1 + rng.permutation((n_states - 1) // 2)
+    turns, starts = np.divmod(np.arange(n_pairs), n_states)
+    ends = (starts + np.append(offsets, n_states // 2)[turns]) % n_states
+    return np.sort(_numbered(ring[starts], ring[ends], n_states))
+
+
+def _likely_neighbours(overlaps: np.ndarray, n_pairs: int) -> np.ndarray:
+    """Each state's nearest pair, then each state's second, and so on until there are enough."""
+    n_states = len(overlaps)
+    k = min(2 * -(-n_pairs // n_states), n_states - 1)  # a pair can be named from both its ends
+    np.fill_diagonal(overlaps, -1)
+    chunks = row_chunks(n_states, n_states)
+    nearest = np.vstack([np.argsort(-overlaps[rows])[:, :k].copy() for rows in chunks])
+    by_rank = _numbered(np.arange(n_states), nearest.T, n_states).ravel()
+    first_seen = np.sort(np.unique(by_rank, return_index=True)[1])
+    return np.sort(by_rank[first_seen[:n_pairs]])
+
+
+def _numbered(one: np.ndarray, other: np.ndarray, n_states: int) -> np.ndarray:
+    return np.minimum(one, other) * n_states + np.maximum(one, other)
