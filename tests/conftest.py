@@ -178,3 +178,32 @@ def shuffled_qubits():
         return tensors.transpose(0, *(np.array(order) + 1)).reshape(vectors.shape)
 
     return make
+
+
+@pytest.fixture(scope="session")
+def dask_client():
+    """A real Dask cluster of two local worker processes. Tests that use it are slow."""
+    distributed = pytest.importorskip("distributed")
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
+    with (
+        distributed.LocalCluster(host="127.0.0.1", memory_limit=0, **options) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def cluster(dask_client):
+    """The cluster's executor, reached as `--scheduler` reaches it. It counts its tasks."""
+    from pl_qtsne.parallel import cluster_executor
+
+    dask_client.wait_for_workers(2)
+    with cluster_executor(dask_client.scheduler.address) as executor:
+        submit, executor.n_tasks = executor.submit, 0
+
+        def counted(function):
+            executor.n_tasks += 1
+            return submit(function)
+
+        executor.submit = counted
+        yield executor

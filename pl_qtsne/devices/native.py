@@ -1,15 +1,33 @@
 """Batches on our own simulator, with no tape in between."""
 
+from concurrent.futures import Executor
+from functools import partial
+from typing import Any
+
 import numpy as np
+from pennylane.devices import Device
 
 from pl_qtsne.circuits.batch import Batch, row_chunks
 from pl_qtsne.circuits.overlap_tests import Verdict
 from pl_qtsne.devices.runner import Pullback, Runner
 from pl_qtsne.devices.simulator.simulation import Simulation
+from pl_qtsne.parallel import spread
 
 
 class NativeRunner(Runner):
-    """Adjoint gradients for exact values, and one multinomial draw for a row's shots."""
+    """Adjoint gradients for exact values, and one multinomial draw for a row's shots.
+
+    Fidelity tests are simulated on the `executor`, and their shots are drawn here.
+    """
+
+    def __init__(
+        self, device: Device, rng: np.random.Generator, executor: Executor | None = None
+    ) -> None:
+        super().__init__(device, rng)
+        self._executor = executor
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_executor": None}
 
     def has_own_gradient(self, batch: Batch) -> bool:
         return batch.shots is None
@@ -21,11 +39,8 @@ class NativeRunner(Runner):
         return simulation.values.copy(), lambda cotangents, _: simulation.gradient(cotangents)[:2]
 
     def mean_verdict(self, batch: Batch, verdict: Verdict) -> np.ndarray:
-        shape = (2,) * batch.structure.n_wires
-        by_outcome = np.broadcast_to(verdict.of(np.indices(shape, sparse=True)), shape).ravel()
-        means = np.empty(len(batch))
-        for rows in row_chunks(len(batch), len(by_outcome)):
-            means[rows] = np.einsum("ij,j", Simulation(batch.take(rows)).probabilities, by_outcome)
+        parts = map(batch.take, row_chunks(len(batch), 2**batch.structure.n_wires))
+        means = np.concatenate([*spread(partial(_exact_verdicts, verdict), parts, self._executor)])
         if batch.shots is None:
             return means
         span = 1 - verdict.low
@@ -43,3 +58,9 @@ class NativeRunner(Runner):
         marginal = probabilities.sum(axis=unread).reshape(len(batch), -1)
         counts = self.rng.multinomial(batch.shots, marginal / marginal.sum(axis=1, keepdims=True))
         return counts / batch.shots[:, None]
+
+
+def _exact_verdicts(verdict: Verdict, batch: Batch) -> np.ndarray:
+    probabilities, shape = Simulation(batch).probabilities, (2,) * batch.structure.n_wires
+    by_outcome = np.broadcast_to(verdict.of(np.indices(shape, sparse=True)), shape).ravel()
+    return np.einsum("ij,j", probabilities, by_outcome)

@@ -1,6 +1,7 @@
 """From a device name or instance to a runner, without ever reaching a paid machine by accident."""
 
 import difflib
+from concurrent.futures import Executor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -115,7 +116,11 @@ def choose(device: Any, assume_local: bool = False) -> Choice:
 
 
 def plain_runner(
-    choice: Choice, n_wires: int, rng: np.random.Generator, prefer_exact: bool
+    choice: Choice,
+    n_wires: int,
+    rng: np.random.Generator,
+    prefer_exact: bool,
+    executor: Executor | None,
 ) -> Runner:
     """The runner for a model of `n_wires` qubits. Shots are drawn from `rng` where we can."""
     device, name = choice.device, choice.name
@@ -142,7 +147,9 @@ def plain_runner(
 
         if is_stock_remote(device):
             return RemoteRunner(device, rng)
-    return (NativeRunner if isinstance(device, QubitDevice) else StockRunner)(device, rng)
+    if isinstance(device, QubitDevice):
+        return NativeRunner(device, rng, executor)
+    return StockRunner(device, rng)
 
 
 def _on_qiskit(**keywords: Any) -> Choice:

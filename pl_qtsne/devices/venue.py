@@ -74,7 +74,7 @@ class Venue:
         if self.choice.is_qiskit:
             runner = self._qiskit_runner(rng)
             return DryRunner(runner, self.run, None, self.is_paid) if self.is_dry else runner
-        inner = plain_runner(self.choice, n_wires, rng, prefer_exact)
+        inner = plain_runner(self.choice, n_wires, rng, prefer_exact, self.executor)
         if self.is_dry:
             return DryRunner(inner, self.run, Meter(self.is_paid), self.is_paid)
         if self.is_paid:

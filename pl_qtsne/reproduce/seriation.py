@@ -1,6 +1,7 @@
 """Figs. 2 to 4 of the qubit-seriation paper, and how often seriation wins."""
 
 from collections.abc import Callable
+from concurrent.futures import Executor
 from functools import partial
 from pathlib import Path
 
@@ -32,7 +33,13 @@ _MAX_GAP_TRIALS = 50
 _TRIALS_BETWEEN_REPORTS = 50
 
 
-def run(out: Path, trials: int | None, seed: int, say: Callable[[str], None]) -> None:
+def run(
+    out: Path,
+    trials: int | None,
+    seed: int,
+    say: Callable[[str], None],
+    executor: Executor | None = None,
+) -> None:
     """Write `FILES` into the folder `out`, and `say` the progress and the table of rates."""
     n_trials = require_count("trials", DEFAULT_TRIALS if trials is None else trials, 1, MAX_TRIALS)
     seed = require_count("seed", seed, lowest=0)
@@ -44,14 +51,15 @@ def run(out: Path, trials: int | None, seed: int, say: Callable[[str], None]) ->
     result = seriate_samples(tree.sample(max(SAMPLE_COUNTS), rng), method="spectral")
     save_figure(tree_figure(tree.couplings, result), fig3)
     gap_trials = min(n_trials, _MAX_GAP_TRIALS)
-    save_figure(gap_figure([spectra(data, gap_trials, seed) for data in DATA_SETS]), fig4)
+    save_figure(gap_figure([spectra(data, gap_trials, seed, executor) for data in DATA_SETS]), fig4)
 
     def report(name: str, done: int) -> None:
         if done % _TRIALS_BETWEEN_REPORTS == 0 or done == n_trials:
             say(f"{name}: {done:,} of {n_trials:,} trials")
 
     results = [
-        compare_orders(data, n_trials, seed, partial(report, data.name)) for data in DATA_SETS
+        compare_orders(data, n_trials, seed, partial(report, data.name), executor)
+        for data in DATA_SETS
     ]
     save_figure(order_figure(results), fig2)
     with atomic_write(table) as file:

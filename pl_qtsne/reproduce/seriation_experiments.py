@@ -1,6 +1,8 @@
 """The experiments of the qubit-seriation paper, at sizes of our own. docs/born.md gives reasons."""
 
 from collections.abc import Callable
+from concurrent.futures import Executor
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +10,7 @@ import numpy as np
 from pl_qtsne.born import BornMachine, random_mps
 from pl_qtsne.born.samples import distribution, entropy
 from pl_qtsne.datasets.bitstrings import bars_and_stripes, random_ising_tree
+from pl_qtsne.parallel import spread
 from pl_qtsne.seriation import best_order, laplacian, mutual_information
 
 IMAGE_SHAPE = 4, 3
@@ -24,7 +27,7 @@ class DataSet(NamedTuple):
     """A family of distributions.
 
     Attributes:
-        draw: Gives that many samples of a new member of the family.
+        draw: Gives that many samples of a new member of the family. It must pickle.
         n_vectors: The multiplicity of λ₁. The gap that matters is the one above these.
         whole: The training set, where the family has one member and it can be listed.
     """
@@ -35,12 +38,24 @@ class DataSet(NamedTuple):
     whole: np.ndarray | None = None
 
 
+def _of_a_random_mps(n_samples: int, rng: np.random.Generator) -> np.ndarray:
+    return random_mps(N_SITES, 4, rng).sample(n_samples, rng)
+
+
+def _of_an_ising_tree(n_samples: int, rng: np.random.Generator) -> np.ndarray:
+    return random_ising_tree(N_SITES, rng).sample(n_samples, rng)
+
+
+def _of_the_images(n_samples: int, rng: np.random.Generator) -> np.ndarray:
+    return rng.choice(_IMAGES, n_samples)
+
+
 _IMAGES = bars_and_stripes(*IMAGE_SHAPE)
 DATA_SETS = (
-    DataSet("random MPS", lambda n, rng: random_mps(N_SITES, 4, rng).sample(n, rng)),
-    DataSet("Ising trees", lambda n, rng: random_ising_tree(N_SITES, rng).sample(n, rng)),
+    DataSet("random MPS", _of_a_random_mps),
+    DataSet("Ising trees", _of_an_ising_tree),
     # Any exchange of an image's rows is a symmetry.
-    DataSet("bars and stripes", lambda n, rng: rng.choice(_IMAGES, n), IMAGE_SHAPE[0] - 1, _IMAGES),
+    DataSet("bars and stripes", _of_the_images, IMAGE_SHAPE[0] - 1, _IMAGES),
 )
 
 
@@ -83,14 +98,18 @@ def seriated(samples: np.ndarray, method: str = "spectral") -> np.ndarray:
     return samples[:, best_order(mutual_information(samples), method=method)]
 
 
-def compare_orders(data: DataSet, n_trials: int, seed: int, done: Callable[[int], None]) -> Trials:
+def compare_orders(
+    data: DataSet,
+    n_trials: int,
+    seed: int,
+    done: Callable[[int], None],
+    executor: Executor | None = None,
+) -> Trials:
     """Fig. 2. Seriation sees only the shuffled samples, and both orders get the same starts."""
     curves = np.empty((len(ORDERS), n_trials, len(BOND_DIMENSIONS), N_STEPS + 1))
     entropies = np.empty(n_trials)
-    for trial in range(n_trials):
-        _, shuffled, starts = trial_samples(data, trial, seed)
-        curves[:, trial] = [training_curves(x, starts) for x in (seriated(shuffled), shuffled)]
-        entropies[trial] = entropy(distribution(shuffled)[1])
+    for trial, found in enumerate(spread(partial(_trial, data, seed), range(n_trials), executor)):
+        curves[:, trial], entropies[trial] = found
         done(trial + 1)
     return Trials(curves, entropies)
 
@@ -100,13 +119,23 @@ def better(loss: np.ndarray, rival: np.ndarray) -> np.ndarray:
     return loss < (1 - MARGIN) * rival
 
 
-def spectra(data: DataSet, n_trials: int, seed: int) -> np.ndarray:
+def spectra(
+    data: DataSet, n_trials: int, seed: int, executor: Executor | None = None
+) -> np.ndarray:
     """Fig. 4. The Laplacian's eigenvalues, by trial and by the number of samples."""
-    values = []
-    for trial in range(n_trials):
-        samples = data.draw(max(SAMPLE_COUNTS), _trial_generator(data, trial, seed))
-        values.append([laplacian(mutual_information(samples[:n])) for n in SAMPLE_COUNTS])
-    return np.linalg.eigvalsh(values).clip(min=0)
+    return np.array([*spread(partial(_spectrum, data, seed), range(n_trials), executor)])
+
+
+def _trial(data: DataSet, seed: int, trial: int) -> tuple[list[np.ndarray], float]:
+    _, shuffled, starts = trial_samples(data, trial, seed)
+    curves = [training_curves(samples, starts) for samples in (seriated(shuffled), shuffled)]
+    return curves, entropy(distribution(shuffled)[1])
+
+
+def _spectrum(data: DataSet, seed: int, trial: int) -> np.ndarray:
+    samples = data.draw(max(SAMPLE_COUNTS), _trial_generator(data, trial, seed))
+    laplacians = [laplacian(mutual_information(samples[:n])) for n in SAMPLE_COUNTS]
+    return np.linalg.eigvalsh(laplacians).clip(min=0)
 
 
 def _trial_generator(data: DataSet, trial: int, seed: int) -> np.random.Generator:

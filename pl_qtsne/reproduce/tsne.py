@@ -1,6 +1,9 @@
 """Figs. 3 to 6 of Kawase, Mitarai and Fujii, and the figures of merit of each panel."""
 
 from collections.abc import Callable
+from concurrent.futures import Executor
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +22,7 @@ from pl_qtsne.devices.connection import Connection
 from pl_qtsne.estimator import QuantumTSNE
 from pl_qtsne.measure.distances import geometry_of
 from pl_qtsne.nn import KLLoss, PerplexityAffinity
+from pl_qtsne.parallel import spread
 from pl_qtsne.report import plot_landscape, plot_map
 from pl_qtsne.report.plots import save_figure
 from pl_qtsne.states import States
@@ -76,11 +80,12 @@ def panels() -> list[list[Panel]]:
     ]
 
 
-def run(out: Path, seed: int, say: Callable[[str], None]) -> None:
+def run(out: Path, seed: int, say: Callable[[str], None], executor: Executor | None = None) -> None:
     """Write `FILES` into the folder `out`, and `say` the progress and the table."""
     out.mkdir(parents=True, exist_ok=True)
-    rows = []
-    for number, group, title, name in zip((3, 4, 5, 6), panels(), _TITLES, FILES, strict=False):
+    rows, groups = [], panels()
+    evaluated = spread(partial(evaluate, seed=seed), chain(*groups), executor)
+    for number, group, title, name in zip((3, 4, 5, 6), groups, _TITLES, FILES, strict=False):
         say(title)
         n_rows = 2 if number == 6 else 1
         figure = Figure((4.4 * len(group) + 1, 4.2 * n_rows), dpi=120, layout="constrained")
@@ -88,7 +93,7 @@ def run(out: Path, seed: int, say: Callable[[str], None]) -> None:
         for letter, panel, axes in zip(
             "abcd", group, figure.subplots(n_rows, len(group), squeeze=False).T, strict=False
         ):
-            points, model, scores = evaluate(panel, seed)
+            points, model, scores = next(evaluated)
             rows.append({"panel": f"{number}{letter}", "setting": panel.title} | scores)
             plot_map(points, panel.labels, ax=axes[0]).set_title(f"({letter}) {panel.title}")
             if panel is not group[-1] or n_rows == 2:

@@ -1,0 +1,95 @@
+import os
+import pickle
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+import pennylane as qp
+import pytest
+
+from pl_qtsne import States, fidelity_matrix, parallel
+from pl_qtsne.devices.connection import Connection
+from pl_qtsne.devices.venue import Venue
+from pl_qtsne.errors import InputError
+from pl_qtsne.measure.distances import neighbours_of
+from pl_qtsne.reproduce.seriation_experiments import DATA_SETS, compare_orders, spectra
+
+slow = pytest.mark.slow
+
+
+@pytest.fixture(params=["threads", pytest.param("dask", marks=slow)])
+def executor(request):
+    if request.param == "dask":
+        yield request.getfixturevalue("cluster")
+        return
+
+    class Counting(ThreadPoolExecutor):
+        n_tasks = 0
+
+        def submit(self, function):
+            self.n_tasks += 1
+            return super().submit(function)
+
+    with Counting(2) as pool:
+        yield pool
+
+
+def test_tiles_equal_the_serial_ones(executor, random_vectors, random_matrices):
+    pure = States.from_vectors(random_vectors(1600, 3))
+    for states in (pure, States.from_density_matrices(random_matrices(6, 2))):
+        found = fidelity_matrix(states, executor=executor)
+        np.testing.assert_array_equal(found, fidelity_matrix(states))
+    assert executor.n_tasks == 6 + 21
+    connections = [Connection(Venue("qtsne.qubit", executor=e)) for e in (executor, None)]
+    near = [neighbours_of(pure, "infidelity", None, "auto", c, 9) for c in connections]
+    np.testing.assert_array_equal(*near)
+    assert executor.n_tasks == 6 + 21 + 6
+    pickle.dumps(connections[0])
+
+
+def test_sampled_swap_tests_equal_the_serial_ones(executor):
+    weights = np.random.default_rng(0).uniform(0, 1, (48, 1, 6))
+    states = States.from_circuit(qp.BasicEntanglerLayers, weights, 6)
+    swap = partial(fidelity_matrix, states, "swap", shots=100, random_state=0)
+    np.testing.assert_array_equal(swap(executor=executor), swap())
+    assert executor.n_tasks == 3
+
+
+@slow
+def test_trials_equal_the_serial_ones(cluster):
+    trees = DATA_SETS[1]
+    there, here = (compare_orders(trees, 2, 0, print, e) for e in (cluster, None))
+    np.testing.assert_array_equal(there.curves, here.curves)
+    np.testing.assert_array_equal(spectra(trees, 2, 0, cluster), spectra(trees, 2, 0))
+    assert cluster.n_tasks == 4
+
+
+@slow
+def test_a_killed_worker_loses_nothing(cluster, random_vectors, tmp_path):
+    states, submit = States.from_vectors(random_vectors(2400, 3)), cluster.submit
+    grave = tmp_path / "killed"
+
+    def dying_once(function):
+        if not grave.exists():
+            grave.write_text(str(os.getpid()))
+            os.kill(os.getpid(), signal.SIGKILL)
+        return function()
+
+    cluster.submit = lambda f: submit(partial(dying_once, f) if cluster.n_tasks == 5 else f)
+    found = fidelity_matrix(states, executor=cluster)
+    assert int(grave.read_text()) != os.getpid()
+    np.testing.assert_array_equal(found, fidelity_matrix(states))
+
+
+@slow
+def test_a_scheduler_without_workers_or_one_that_has_gone_is_refused(monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr(parallel, "_SECONDS_TO_CONNECT", 1)
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=0, **local) as empty:
+        address = empty.scheduler_address
+        with pytest.raises(InputError, match="has no workers"), parallel.cluster_executor(address):
+            pass
+    with pytest.raises(InputError, match="No Dask scheduler"), parallel.cluster_executor(address):
+        pass
