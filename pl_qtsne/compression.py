@@ -17,7 +17,6 @@ from pl_qtsne.circuits.readouts import PAULIS, word_operator
 from pl_qtsne.errors import InputError, require_count, require_positive
 from pl_qtsne.hardware.ledger import RunDir
 from pl_qtsne.hardware.usage import Usage
-from pl_qtsne.nn.loss import divergence
 from pl_qtsne.nn.state_embedding import StateEmbedding
 from pl_qtsne.states.arrays import MixedStates, nearest_weights
 from pl_qtsne.states.base import States, require_states
@@ -26,6 +25,7 @@ from pl_qtsne.training.distance_input import checked_distances
 from pl_qtsne.training.fit import from_keywords
 from pl_qtsne.training.loop import Callback, Trainer
 from pl_qtsne.training.planned import Fit, read_out, venue_of
+from pl_qtsne.training.recipe import Recipe
 from pl_qtsne.training.targets import Target
 
 MAX_KEPT_QUBITS = 6  # 4,095 Pauli words
@@ -91,7 +91,7 @@ class StateCompressor(TransformerMixin, BaseEstimator):
                 f"n_qubits must be below the {states.n_qubits} of the states, but it is {n_kept}."
             )
         scale = require_positive("scale", settings["scale"])
-        target, trainer = from_keywords(Target, settings), from_keywords(Trainer, settings)
+        target, _ = from_keywords(Target, settings), from_keywords(Trainer, settings)
         target.metric_for(states, distances is not None)
         if distances is not None:
             distances = checked_distances("distances", distances, len(states))
@@ -103,18 +103,20 @@ class StateCompressor(TransformerMixin, BaseEstimator):
             keywords = chosen | shape | {"observables": words}
             return StateEmbedding.from_settings(states.n_qubits, keywords)
 
-        def train(chosen: dict[str, Any]) -> tuple[StateEmbedding, np.ndarray, np.ndarray, float]:
+        def train(
+            chosen: dict[str, Any], recipe: Recipe
+        ) -> tuple[StateEmbedding, np.ndarray, np.ndarray, float]:
             layer = new_layer(chosen)
             x, module = layer.prepare(states), _OnSphere(layer, scale)
-            affinities = target.affinities(states, distances, layer.connection)
+            objective = target.objective(states, distances, layer.connection, recipe.strategy)
             saving = Checkpoints(layer.connection.venue, layer.rng)
             history = from_keywords(Trainer, chosen).train(
-                module, x, affinities, checkpoints=saving
+                module, x, objective, pace=recipe.pace, checkpoints=saving
             )
             with torch.no_grad():
-                return layer, kept, history, divergence(module(x).numpy(), affinities.numpy())[0]
+                return layer, kept, history, objective.kl(module(x).numpy())
 
-        return Fit(settings, trainer.n_steps, states, distances, new_layer, train)
+        return Fit(settings, states, distances, new_layer, train)
 
     def transform(self, X: States) -> States:
         """The compressed density matrices, by tomography of the kept qubits on the device."""

@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from pl_qtsne.circuits.blocks import QuantumFunction
 from pl_qtsne.devices.venue import Venue
+from pl_qtsne.errors import require_choice
 from pl_qtsne.files.model_file import read_model, write_model
 from pl_qtsne.hardware.ledger import Ledger, RunDir
 from pl_qtsne.hardware.usage import Usage
@@ -26,6 +28,7 @@ from pl_qtsne.training.fit import checked_fit, landscape_of
 from pl_qtsne.training.fitted import FittedMap
 from pl_qtsne.training.loop import Callback
 from pl_qtsne.training.planned import Fit, read_out, venue_of
+from pl_qtsne.training.recipe import STRATEGIES
 from pl_qtsne.training.trajectory import Landscape
 
 
@@ -43,9 +46,9 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         fidelity_method: How fidelities are found, as `method` in `fidelity_matrix`.
         seriation: "auto" puts related columns or qubits on neighbouring wires where that suits the
             model. True or a method of `seriate` always does, False never. A list is the order.
-        n_qubits: "auto" is the states' own, or one for each column up to 8. More columns than
-            qubits are mixed into the angles by a trained linear layer.
-        n_layers: Layers of the ansatz. "auto" is 6, or 1 for shadows.
+        n_qubits: "auto" is the states' own, one for each of up to 8 columns, or 4 for more. More
+            columns than qubits are mixed into the angles by a trained linear layer.
+        n_layers: Layers of the ansatz. "auto" is 1 to 10: fewer for more qubits, and for shots.
         encoding: `f(x, wires)` for one row, with a value in x for each wire. RY by default.
         ansatz: `f(weights, wires)` for one layer, or a PennyLane template. The paper's by default.
         weight_shape: The shape of one layer's weights, for an ansatz that is no template.
@@ -60,15 +63,21 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         scale_columns: Whether each column is scaled to [-1, 1] by itself. Turn it off for columns
             that share a unit: all are then scaled by one factor.
         optimizer: "adam", or "sam" for sharpness-aware minimisation over Adam.
-        learning_rate: The highest rate for the angles. "auto" is 0.08.
-        max_iter: Training steps. "auto" is 600, or 300 for shadows.
+        learning_rate: The highest rate for the angles. "auto" is 0.08, or 0.12 from scratch.
+        max_iter: Training steps. "auto" suits the data, the strategy and the budget, and on exact
+            values stops once the KL divergence is level.
         device: A PennyLane device, its name, or the name or path of a hardware config.
         shots: Shots for each circuit. None is exact, except on a device that can only sample.
+        strategy: How shots are spent. "warm" trains on the simulator and then tunes on measured
+            values, and "warm_shift" tunes by parameter-shift. "scratch" uses no simulator. "auto"
+            is "warm" if the circuit can be simulated, else "scratch". "textbook" shifts every
+            angle of every point, and is the plain baseline without shots too.
         train_shots: Train on exact values, but for a map that will be read with this many shots.
         assume_local: Allow a device that is not known to be a free, local simulator.
         budget: The QPU seconds for everything done under `run_dir`, or else by this estimator. A
-            paid device gets nothing without one.
+            paid device gets nothing without one, and a fit on shots shrinks to stay within it.
         run_dir: A folder for the journal and checkpoints, from which the same call carries on.
+        executor: A `concurrent.futures.Executor` for noisy simulation and tiles of fidelities.
         callbacks: A function of a `Step`, or a list of them. Returning True stops the training.
         verbose: Whether to show a progress bar. "auto" shows it after two seconds.
         random_state: A seed for the first weights and for shot noise.
@@ -103,10 +112,12 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         max_iter: int | str = "auto",
         device: str | os.PathLike[str] | Device = "qtsne.qubit",
         shots: int | None = None,
+        strategy: str = "auto",
         train_shots: int | None = None,
         assume_local: bool = False,
         budget: float | None = None,
         run_dir: RunDir = None,
+        executor: Executor | None = None,
         callbacks: Callback | Sequence[Callback] | None = None,
         verbose: bool | str = "auto",
         random_state: Any = None,
@@ -133,10 +144,12 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         self.max_iter = max_iter
         self.device = device
         self.shots = shots
+        self.strategy = strategy
         self.train_shots = train_shots
         self.assume_local = assume_local
         self.budget = budget
         self.run_dir = run_dir
+        self.executor = executor
         self.callbacks = callbacks
         self.verbose = verbose
         self.random_state = random_state
@@ -176,7 +189,8 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         venue, scaler = venue_of(self), self._map.scaler
         points, module = checked_points(self, X, self._map), self._module_on(venue)
         self._warn_of_few_shots(X, module)
-        return read_out(module, points if scaler is None else scaler(points))
+        packs = require_choice("strategy", self.strategy, STRATEGIES) != "textbook"
+        return read_out(module, points if scaler is None else scaler(points), packs)
 
     def loss_landscape(self, X: Any, *, distances: Any = None, resolution: int = 25) -> Landscape:
         """The KL divergence over the two principal directions of the training path (Eq. 15).
@@ -216,6 +230,11 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         return self._fitted().embedding
 
     @property
+    def embedding_std_(self) -> np.ndarray | None:
+        """The standard deviation that shots give each coordinate, or None for exact values."""
+        return self._fitted().embedding_std
+
+    @property
     def kl_divergence_(self) -> float:
         """The KL divergence of `embedding_`."""
         return self._fitted().kl_divergence
@@ -228,6 +247,11 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     @property
     def n_iter_(self) -> int:
         return len(self.history_)
+
+    @property
+    def strategy_(self) -> str:
+        """The strategy that the fit followed, or "exact" where it needed none."""
+        return self._fitted().strategy
 
     @property
     def usage_(self) -> Usage:
@@ -253,6 +277,11 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def wire_order_(self) -> np.ndarray:
         """`wire_order_[k]` is the column or the qubit on wire k."""
         return self.module_.wire_order.copy()
+
+    @property
+    def similarity_(self) -> np.ndarray | None:
+        """The mutual information of the columns or qubits in their given order, if seriated."""
+        return self._fitted().similarity
 
     @property
     def layout_(self) -> list[int] | None:
@@ -288,6 +317,20 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
                 return runner.queue(lambda: module.queue(x), module.n_qubits)
 
         return qp.QNode(circuit, runner.device, shots=module.shots)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the executor, whose workers cannot be copied."""
+        return super().__getstate__() | {"executor": None}
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
+
+    def __sklearn_clone__(self) -> Self:
+        """A clone shares the executor."""
+        serial = copy.copy(self).set_params(executor=None)
+        return BaseEstimator.__sklearn_clone__(serial).set_params(executor=self.executor)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_map")

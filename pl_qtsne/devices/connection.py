@@ -1,9 +1,14 @@
 """A user's choice of device and shots, for circuits whose width is not yet known."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from pl_qtsne.circuits.batch import Batch
+from pl_qtsne.circuits.overlap_tests import Verdict
+from pl_qtsne.devices.metering import Forwarding
 from pl_qtsne.devices.native import NativeRunner
 from pl_qtsne.devices.qubit import NAME
 from pl_qtsne.devices.runner import Runner
@@ -38,6 +43,7 @@ class Connection:
         self.venue = device if isinstance(device, Venue) else Venue(device, assume_local)
         self._rng, self._prefer_exact = rng or np.random.default_rng(0), prefer_exact and not shots
         self._runners: dict[int, Runner] = {}
+        self.packs = False  # whether a chip runs every batch on many copies of its circuit
         runner = self.runner(n_wires)
         if self.shots is None and runner.only_samples:
             self.shots = runner.default_shots or default_shots
@@ -52,7 +58,8 @@ class Connection:
         width = 0 if self.venue.choice.is_qiskit else n_wires  # there, one serves every width
         if width not in self._runners:
             self._runners[width] = self.venue.runner(n_wires, self._rng, self._prefer_exact)
-        return self._runners[width]
+        runner = self._runners[width]
+        return _Packing(runner) if self.packs and self.venue.choice.is_qiskit else runner
 
     def runner_of_qnodes(self, n_wires: int) -> Runner:
         """A runner whose device may be handed to the user."""
@@ -62,6 +69,20 @@ class Connection:
     def __getstate__(self) -> dict[str, Any]:
         """Without runners that may hold IBM's client, and so the token."""
         return vars(self) | ({"_runners": {}} if self.venue.choice.is_qiskit else {})
+
+
+class _Packing(Forwarding):
+    """Lets each row of a batch without bundles go to any copies."""
+
+    def run(self, batch: Batch) -> np.ndarray:
+        return self.inner.run(_bundled(batch))
+
+    def mean_verdicts(self, tests: Sequence[tuple[Batch, Verdict]]) -> list[np.ndarray]:
+        return self.inner.mean_verdicts([(_bundled(batch), verdict) for batch, verdict in tests])
+
+
+def _bundled(batch: Batch) -> Batch:
+    return replace(batch, bundles=np.arange(len(batch))) if batch.bundles is None else batch
 
 
 def require_shots(name: str, value: int | None) -> int | None:

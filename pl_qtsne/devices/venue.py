@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -118,7 +118,7 @@ class Venue:
         planned = None
         if self.budget is not None:
             planned = self.count(work) if plan is None else plan()
-        with self._running(kind, lambda: [self.choice.identity(), identity()]) as run:
+        with self._running(kind, partial(self._named, identity)) as run:
             if planned is not None:
                 is_ibm = self.is_paid and self.choice.is_qiskit
                 on_account = self._service.seconds_on_account() if is_ibm else math.inf
@@ -127,6 +127,18 @@ class Venue:
                 verb = "Carrying on with" if run.records("job") else "Starting"
                 run.tell(f"{verb} the run {run.id} in {run.journal.folder}. {run.spending()}.")
             return work(self)
+
+    def is_exact(self, shots: int | None) -> bool:
+        """Whether values are exact here, for a user's `shots`."""
+        return shots is None and not self.dry().runner(1, np.random.default_rng(0)).only_samples
+
+    def seconds_left(self) -> float:
+        """The most that a new run's plan may count."""
+        return ((self.budget or math.inf) - self.spent().qpu_seconds) / self._margin
+
+    def notes_of(self, kind: str, identity: Identity) -> dict[str, Any] | None:
+        """What the run that `carry_out` would take up has noted, if it has begun its work."""
+        return self.ledger.notes_of(kind, partial(self._named, identity), self.is_paid)
 
     def spent(self) -> Usage:
         """What counts against the budget here."""
@@ -160,6 +172,9 @@ class Venue:
 
         device = self.choice.device
         return ServiceExecutor(device.config, device.given_backend, self.ledger, self.budget or 0)
+
+    def _named(self, identity: Identity) -> list[Any]:
+        return [self.choice.identity(), identity()]
 
     def _require_budget(self) -> None:
         if self.is_paid and self.budget is None:

@@ -1,6 +1,7 @@
 """The model file: an .npz without pickles, described in docs/formats.md."""
 
 import os
+from dataclasses import fields
 from numbers import Integral
 from typing import Any, Literal
 
@@ -31,7 +32,8 @@ from pl_qtsne.training.shot_needs import ShotNeeds
 from pl_qtsne.training.trajectory import Plane
 
 KIND = "pl_qtsne model"
-VERSION = 2
+VERSION = 3
+_OPTIONAL = ("embedding_std", "similarity")
 _OBSERVABLES = ("observables", "metric_observables")
 
 _Auto = Literal["auto"]
@@ -67,6 +69,7 @@ class _Settings(_Shape):
     max_iter: int | _Auto
     device: str
     shots: int | None
+    strategy: str = "auto"
     verbose: bool | _Auto
     random_state: int | None
 
@@ -84,6 +87,7 @@ class _Header(Record):
     usage: Usage = Usage()
     layout: list[int] | None = None
     seed: int | None = None
+    strategy: str = "textbook"
 
 
 def write_model(
@@ -96,7 +100,9 @@ def write_model(
     module, circuit = fitted.module, fitted.module.circuit
     arrays = {f"module.{name}": values for name, values in module.state_dict().items()}
     for prefix, part in (("scaler", fitted.scaler), ("plane", fitted.plane)):
-        arrays |= {f"{prefix}.{name}": v for name, v in (vars(part) if part else {}).items()}
+        names = [field.name for field in fields(part)] if part else []
+        arrays |= {f"{prefix}.{name}": getattr(part, name) for name in names}
+    arrays |= {name: v for name in _OPTIONAL if (v := getattr(fitted, name)) is not None}
     arrays |= {"embedding": fitted.embedding, "history": fitted.history}
     blocks = {}
     for role, source in circuit.sources.items():
@@ -121,6 +127,7 @@ def write_model(
         usage=fitted.usage,
         layout=fitted.layout,
         seed=fitted.seed,
+        strategy=fitted.strategy,
         **blocks,
     )
     write_archive(path, KIND, VERSION, header.model_dump(), arrays)
@@ -164,6 +171,8 @@ def read_model(
             header.usage,
             header.layout,
             header.seed,
+            header.strategy,
+            *map(arrays.get, _OPTIONAL),
         )
     return settings, fitted, header.columns
 
@@ -216,7 +225,7 @@ def _local_name(device: Any) -> str:
     return device if device in LOCAL_DEVICES or is_local_config else NAME
 
 
-def _part(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:
+def _part(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, Any]:
     found = {name: values for name, values in arrays.items() if name.startswith(f"{prefix}.")}
     return {name.removeprefix(f"{prefix}."): values for name, values in found.items()}
 

@@ -45,7 +45,7 @@ class Ledger:
     @contextmanager
     def paid_run(self, kind: str, identity: Identity, budget: float) -> Iterator[PaidRun]:
         name = fingerprint([kind, identity()])
-        journal = self._journal or Journal(_default_root() / f"{kind}-{name}")
+        journal = self._journal_for(kind, name)
         with journal.held():
             id = _resumed_or_new(journal, kind, name, counts=False)
             self._own[id] = journal
@@ -76,6 +76,21 @@ class Ledger:
             finally:
                 if finished or run.usage.circuits:  # a refusal leaves the record as it was
                     journal.put("run", id, finished=finished, usage=asdict(run.usage))
+
+    def notes_of(self, kind: str, identity: Identity, is_paid: bool) -> dict[str, Any] | None:
+        """The memory of the run that this work would take up, or None if that has done nothing."""
+        if self._journal is None and not is_paid:
+            return None
+        journal = self._journal_for(kind, name := fingerprint([kind, identity()]))
+        if (id := _resumable(journal, kind, name)) is None:
+            return None
+        has_jobs = any(job["run"] == id for job in journal.table("job").values())
+        if not (has_jobs or (journal.folder / "runs" / id).exists()):
+            return None
+        return {k["key"]: k["value"] for k in journal.table("memory").values() if k["run"] == id}
+
+    def _journal_for(self, kind: str, name: str) -> Journal:
+        return self._journal or Journal(_default_root() / f"{kind}-{name}")
 
     def _records(self, table: str) -> list[Record]:
         if self._journal is not None:
@@ -128,12 +143,18 @@ def _default_root() -> Path:
     return Path(os.environ.get("PL_QTSNE_RUNS") or "~/.pl_qtsne/runs").expanduser().absolute()
 
 
-def _resumed_or_new(journal: Journal, kind: str, name: str, counts: bool) -> str:
+def _resumable(journal: Journal, kind: str, name: str) -> str | None:
     """A finished fit that took shots is taken up again too: its model may never have been saved."""
     for id, run in reversed(journal.table("run").items()):
         is_worth_keeping = kind == "fit" and run["usage"]["jobs"] > 0
         if run["fingerprint"] == name and (not run["finished"] or is_worth_keeping):
             return id
+    return None
+
+
+def _resumed_or_new(journal: Journal, kind: str, name: str, counts: bool) -> str:
+    if (id := _resumable(journal, kind, name)) is not None:
+        return id
     id = secrets.token_hex(8)
     fields = {"kind": kind, "fingerprint": name, "seed": secrets.randbelow(10**9), "counts": counts}
     journal.put("run", id, **fields, finished=False, usage=asdict(Usage()))

@@ -82,6 +82,11 @@ class Run:
                 self._keep(key, compute())
         return self.memory[key]
 
+    def note(self, key: str, value: Any) -> None:
+        """Keep a JSON value in the journal, where `Ledger.notes_of` finds it for the next try."""
+        if self.journal is not None:
+            self.journal.put("memory", f"{self.id}/{key}", run=self.id, key=key, value=value)
+
     def state(self) -> Record:
         """What a checkpoint must hold of this run."""
         return {"usage": asdict(self._usage), "memory": self.memory}

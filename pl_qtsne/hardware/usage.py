@@ -49,9 +49,13 @@ class Plan(NamedTuple):
     calibration: Usage = Usage()
     n_steps: int = 0
     step_seconds: float = 0.0
+    readout_seconds: float = 0.0  # after the last step
+    advice: str = ""  # for work that sizes itself
 
     def what_fits(self, seconds: float, job_seconds: float) -> str:
         """Advice on fitting into `seconds`, where each job takes `job_seconds` without shots."""
+        if self.advice:
+            return self.advice
         total, ways = self.total, []
         if self.step_seconds:
             steps = int(self.n_steps - (total.qpu_seconds - seconds) / self.step_seconds)

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy import sparse
 
 from pl_qtsne.cpu.memory import require_memory
 from pl_qtsne.errors import InputError, TooLargeError, require_positive
 from pl_qtsne.nn.tensors import as_matrix, require_finite
 
-MAX_POINTS = 30_000
+MAX_POINTS, MAX_DENSE_POINTS = 1_000_000, 30_000
 _ENTRIES_AT_ONCE = 2**18  # the search runs on blocks of rows that stay in the cache
 _BEYOND = 4.0
 _MAX_STEPS = 100
@@ -61,6 +62,7 @@ class PerplexityAffinity(torch.nn.Module):
         data = as_matrix("x", x).detach()
         n_points = len(data)
         entropy = math.log(self.perplexity_for(n_points))
+        require_dense_size(n_points)
         if self.precomputed:
             data = torch.from_numpy(with_finite_distances(data.numpy()))
         require_finite("x", data.numpy())
@@ -83,12 +85,39 @@ class PerplexityAffinity(torch.nn.Module):
                 distances = torch.cdist(
                     distances, data, compute_mode="donot_use_mm_for_euclid_dist"
                 )
-            affinities[start : start + step] = _conditional(distances**2, start, entropy)
+            affinities[start : start + step] = _conditional(distances**2, entropy, start)
         for start in range(0, n_points, step):  # in place, since P may take gigabytes
             rows = slice(start, start + step)
             joint = (affinities[rows, start:] + affinities[start:, rows].T) / (2 * n_points)
             affinities[rows, start:], affinities[start:, rows] = joint, joint.T
         return affinities.to(x.device) if torch.is_tensor(x) else affinities
+
+    def of_neighbours(self, indices: np.ndarray, squares: np.ndarray) -> Any:
+        """P above its diagonal, as a sparse array, from each point's nearest others.
+
+        Args:
+            indices, squares: Their (N, k) positions and squared distances.
+        """
+        n_points, k = indices.shape
+        entropy, squares = math.log(self.perplexity_for(n_points)), with_finite_distances(squares)
+        conditional = np.empty(squares.shape)
+        for start in range(0, n_points, step := max(1, _ENTRIES_AT_ONCE // k)):
+            some = torch.tensor(squares[start : start + step])
+            conditional[start : start + step] = _conditional(some, entropy) / (2 * n_points)
+        own = np.arange(n_points, dtype=np.int32)[:, None]
+        others = indices.astype(np.int32, copy=False)
+        ends = np.minimum(own, others).ravel(), np.maximum(own, others).ravel()
+        return sparse.csr_array((conditional.ravel(), ends), shape=(n_points, n_points))
+
+
+def require_dense_size(n_points: int) -> None:
+    """Refuse more points than an N × N array is made for."""
+    if n_points > MAX_DENSE_POINTS:
+        raise TooLargeError(
+            f"The data has {n_points:,} rows, and the affinities of all pairs are held for at most "
+            f"{MAX_DENSE_POINTS:,}. They are needed for given or measured distances, and by "
+            "strategy='textbook'. Fit a random subset, then place all rows with transform."
+        )
 
 
 def with_finite_distances(distances: np.ndarray) -> np.ndarray:
@@ -98,13 +127,18 @@ def with_finite_distances(distances: np.ndarray) -> np.ndarray:
     return np.where(infinite, _BEYOND * distances.max(where=~infinite, initial=0) or 1, distances)
 
 
-def _conditional(squared: torch.Tensor, first_row: int, entropy: float) -> torch.Tensor:
-    """Rows of p_j|i, by Newton's method on log(1/2σ²) within a bracket, for all rows at once."""
-    squared.diagonal(first_row).fill_(math.inf)
+def _conditional(squared: torch.Tensor, entropy: float, first_row: int | None = None) -> Any:
+    """Rows of p_j|i, by Newton's method on log(1/2σ²) within a bracket, for all rows at once.
+
+    Args:
+        first_row: The first point's own column, if the points are among the columns.
+    """
+    own = squared[:0] if first_row is None else squared.diagonal(first_row)
+    own.fill_(math.inf)
     nearest = squared.min(dim=1, keepdim=True).values
     squared -= nearest
     squared[squared < 1e-12 * nearest] = 0  # or the search would break ties by their rounding
-    squared.diagonal(first_row).zero_()
+    own.zero_()
     squared /= squared.mean(dim=1, keepdim=True).clamp_min(1e-300)
 
     result = torch.empty_like(squared)
@@ -114,7 +148,8 @@ def _conditional(squared: torch.Tensor, first_row: int, entropy: float) -> torch
     for _ in range(_MAX_STEPS):
         exponents = (squared[active] * guess.exp()[:, None]).clamp_max_(_MAX_EXPONENT)
         weights = exponents.neg().exp_()
-        weights[torch.arange(len(active)), active + first_row] = 0
+        if first_row is not None:
+            weights[torch.arange(len(active)), active + first_row] = 0
         total = weights.sum(dim=1)
         weights /= total[:, None]
         result[active] = weights

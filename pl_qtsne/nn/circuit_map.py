@@ -18,6 +18,7 @@ from pl_qtsne.devices.connection import DEFAULT_SHOTS, Connection, require_shots
 from pl_qtsne.devices.venue import Venue
 from pl_qtsne.errors import InputError, require_choice, require_count
 from pl_qtsne.hardware.ledger import RunDir
+from pl_qtsne.nn.circuit_function import expectations
 from pl_qtsne.nn.head import HiddenLayer, TrainedScale, require_scale
 from pl_qtsne.nn.shot_noise import ShotVariance
 from pl_qtsne.seeds import own_generator
@@ -76,6 +77,7 @@ class CircuitMap(torch.nn.Module):
         n_readouts = len(self.readouts.offsets)
         self.hidden = HiddenLayer(n_readouts, self._weight_rng) if self._has_network else None
         self.gain = TrainedScale.for_setting(self.scale, n_points)
+        self.reader: torch.nn.Module | None = None  # one of nn.readers, during a fit on shots
 
     @classmethod
     def from_settings(cls, n_features: int, settings: dict[str, Any]) -> Self:
@@ -155,6 +157,12 @@ class CircuitMap(torch.nn.Module):
 
     def _measure(self, x: Any, words: tuple[Word, ...]) -> torch.Tensor:
         raise NotImplementedError
+
+    def _read(self, batches: list[Angles], n_wires: int) -> torch.Tensor:
+        runner = self.connection.runner(n_wires)
+        if self.reader is None or self.shots is None or not torch.is_grad_enabled():
+            return expectations(batches, runner, self.shots)
+        return self.reader(batches, runner)
 
     def _automatic_width(self) -> int:
         raise NotImplementedError

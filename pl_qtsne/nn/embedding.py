@@ -11,7 +11,6 @@ from pl_qtsne.circuits.layered import Angles, LayeredCircuit
 from pl_qtsne.circuits.library import paper_layer, ry_encoding
 from pl_qtsne.circuits.readouts import Word
 from pl_qtsne.errors import CircuitError, InputError, require_flag
-from pl_qtsne.nn.circuit_function import expectations
 from pl_qtsne.nn.circuit_map import DEFAULT_LAYERS, CircuitMap
 from pl_qtsne.nn.inputs import InputLayer
 from pl_qtsne.nn.tensors import as_matrix, require_finite
@@ -85,7 +84,7 @@ class QuantumEmbedding(CircuitMap):
 
     def _measure(self, x: Any, words: tuple[Word, ...]) -> torch.Tensor:
         batches = self.circuit.angles(self.inputs(self.checked(x)), self.weights.double(), words)
-        return expectations(batches, self.connection.runner(self.n_qubits), self.shots)
+        return self._read(batches, self.n_qubits)
 
     def _automatic_width(self) -> int:
         return max(min(self.n_features, _MAX_AUTO_QUBITS), 2)

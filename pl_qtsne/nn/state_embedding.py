@@ -14,20 +14,29 @@ from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.circuits.readouts import Word
 from pl_qtsne.errors import InputError
 from pl_qtsne.measure.expectations import simulated
-from pl_qtsne.nn.circuit_function import expectations
 from pl_qtsne.nn.circuit_map import DEFAULT_LAYERS, CircuitMap
 from pl_qtsne.nn.shadow_input import ShadowInput
 from pl_qtsne.states.arrays import MixedStates
 from pl_qtsne.states.base import States, require_states
 from pl_qtsne.states.shadows import Shadows
 
-_MAX_KEPT_AMPLITUDES = 2**23
+_MAX_KEPT_AMPLITUDES = 2**26
 
 
 class DeviceInput(NamedTuple):
     """States on the wires of one layer, ready for its device."""
 
     parts: list[Preparation]
+
+    def take(self, rows: np.ndarray) -> "DeviceInput":
+        """The states at these positions, which may repeat."""
+        taken = []
+        for part in self.parts:
+            if len(places := np.flatnonzero(np.isin(rows, part.rows))):
+                order = np.argsort(part.rows)
+                members = order[np.searchsorted(part.rows, rows[places], sorter=order)]
+                taken.append(part.take(members)._replace(rows=places))
+        return DeviceInput(taken)
 
 
 class StateEmbedding(CircuitMap):
@@ -132,7 +141,7 @@ class StateEmbedding(CircuitMap):
 
     def _measure(self, x: DeviceInput, words: tuple[Word, ...]) -> torch.Tensor:
         batches = self.circuit.after(x.parts, self.weights.double(), words)
-        return expectations(batches, self.connection.runner(x.parts[0].n_wires), self.shots)
+        return self._read(batches, x.parts[0].n_wires)
 
     def _checked(self, states: Any) -> States:
         if require_states(states).n_qubits != self.n_features:

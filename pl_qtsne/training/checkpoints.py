@@ -51,12 +51,14 @@ class Checkpoints:
         self._run.tell(f"Carrying on after step {len(history):,}, from {self._path}.")
         return history
 
-    def before_step(self, module: torch.nn.Module, optimizer: Any, history: list[float]) -> None:
+    def before_step(
+        self, module: torch.nn.Module, optimizer: Any, history: list[float], rehearses: bool
+    ) -> None:
         self._run.begin(f"step{len(history)}")
         if self._path is None or not history:
             return
-        is_first_with_shots = len(history) == 1 and self._run.usage.jobs
-        if self._saves_every_step or is_first_with_shots or time.monotonic() >= self._due:
+        is_dear = self._saves_every_step or (len(history) == 1 and self._run.usage.jobs)
+        if (is_dear and not rehearses) or time.monotonic() >= self._due:
             self._save(module, optimizer, history)
 
     def after_steps(

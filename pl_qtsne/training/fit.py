@@ -1,6 +1,5 @@
 """A whole fit, from checked data and the estimator's keywords to a trained map."""
 
-from contextlib import nullcontext
 from dataclasses import fields
 from functools import partial
 from numbers import Integral
@@ -10,26 +9,25 @@ import numpy as np
 import torch
 
 from pl_qtsne.devices.connection import Connection
-from pl_qtsne.errors import InputError, require_count, require_flag
+from pl_qtsne.errors import InputError, require_choice, require_count, require_flag
 from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.nn.embedding import QuantumEmbedding
-from pl_qtsne.nn.loss import divergence
 from pl_qtsne.nn.scaling import ColumnScaler
 from pl_qtsne.nn.shadow_input import ShadowInput, settings_for_shadows
 from pl_qtsne.nn.state_embedding import DeviceInput, StateEmbedding
 from pl_qtsne.states.base import States
 from pl_qtsne.states.shadows import Shadows
-from pl_qtsne.training.checkpoints import Checkpoints
+from pl_qtsne.training.course import train_by
 from pl_qtsne.training.fitted import FittedMap
 from pl_qtsne.training.loop import Trainer
-from pl_qtsne.training.mixing import regularised_mixing
 from pl_qtsne.training.planned import Fit
+from pl_qtsne.training.recipe import STRATEGIES, Recipe
 from pl_qtsne.training.shot_needs import ShotNeeds
 from pl_qtsne.training.targets import Target
-from pl_qtsne.training.trajectory import Landscape, Trajectory, landscape
-from pl_qtsne.training.wire_order import given_order, seriated, seriation_method
+from pl_qtsne.training.trajectory import Landscape, landscape
+from pl_qtsne.training.wire_order import given_order, seriated, seriation_method, similarity_of
 
-_STEPS_FOR_SHADOWS = 300  # their noise, not the optimiser, limits the map
+_RATE_FROM_SCRATCH = 0.12  # it has only a hundred steps
 
 
 class Data(NamedTuple):
@@ -51,9 +49,8 @@ def from_keywords(kind: Any, settings: dict[str, Any]) -> Any:
 def checked_fit(data: Data, settings: dict[str, Any]) -> Fit:
     """Every setting is checked before a circuit runs or the affinities take their memory."""
     require_count("n_components", settings["n_components"], highest=3)
-    if isinstance(data.points, Shadows) and settings["max_iter"] == "auto":
-        settings = settings | {"max_iter": _STEPS_FOR_SHADOWS}
-    target, trainer = from_keywords(Target, settings), from_keywords(Trainer, settings)
+    require_choice("strategy", settings["strategy"], STRATEGIES)
+    target, _ = from_keywords(Target, settings), from_keywords(Trainer, settings)
     target.metric_for(data.points, data.distances is not None)
     points, scaler = data.points, None
     if not isinstance(points, States):
@@ -61,37 +58,50 @@ def checked_fit(data: Data, settings: dict[str, Any]) -> Fit:
         scaler = ColumnScaler.of(points, each_column and not data.are_distances)
         points = scaler(points)
     new_module, train = partial(_new_module, points, data), partial(_fit_map, points, scaler, data)
-    return Fit(settings, trainer.n_steps, points, data.distances, new_module, train)
+    return Fit(settings, points, data.distances, new_module, train)
 
 
 def _fit_map(
-    points: np.ndarray | States, scaler: ColumnScaler | None, data: Data, settings: dict[str, Any]
+    points: np.ndarray | States,
+    scaler: ColumnScaler | None,
+    data: Data,
+    settings: dict[str, Any],
+    recipe: Recipe,
 ) -> FittedMap:
+    if recipe.strategy == "scratch" and settings["learning_rate"] == "auto":
+        settings = settings | {"learning_rate": _RATE_FROM_SCRATCH}
     target, trainer = from_keywords(Target, settings), from_keywords(Trainer, settings)
-    module = _new_module(points, data, settings)
+    module, similarity = _new_module(points, data, settings), None
+    module.connection.packs = recipe.saves_shots
     if not data.are_distances and (method := seriation_method(settings, module)):
-        module.reorder(seriated(points, method, module.connection))
+        similarity = similarity_of(points, module.connection)
+        module.reorder(seriated(similarity, method))
+    objective = target.objective(points, data.distances, module.connection, recipe.strategy)
     x = _input_of(module, points)
-    affinities = target.affinities(points, data.distances, module.connection)
+    history, trajectory = train_by(recipe, trainer, module, x, objective)
 
-    trajectory = Trajectory(module)
-    checkpoints = Checkpoints(module.connection.venue, module.rng, trajectory)
-    if checkpoints.exists and isinstance(points, Shadows):
-        module.train()(x)  # their denoising is worked out once, from the first weights
-    inputs = module.inputs if isinstance(module, QuantumEmbedding) else None
-    with regularised_mixing(inputs, x) if inputs else nullcontext():
-        history = trainer.train(module, x, affinities, trajectory, checkpoints=checkpoints)
-    if inputs:
-        inputs.limit_to(x)
     y, variance = (part.numpy() for part in module.settle(x))
-    kl = divergence(y, affinities.numpy())[0]
     trained_for = module.shots or module.train_shots
-    needs = ShotNeeds.estimate(y, variance, affinities.numpy(), kl, trained_for, module.rng)
-    fitted = FittedMap(
-        module, scaler, data.are_distances, y, kl, history, needs, trajectory.plane()
+    needs = ShotNeeds.estimate(y, variance, objective.quick_kl, trained_for, module.rng)
+    shots = x.n_shots if isinstance(x, ShadowInput) else module.shots
+    mixes = isinstance(module, QuantumEmbedding) and module.inputs.mixes
+    if scaler is not None and mixes and recipe.strategy != "textbook":
+        scaler = scaler.rebuilding_from(np.asarray(data.points))
+    return FittedMap(
+        module,
+        scaler,
+        data.are_distances,
+        y,
+        objective.kl(y),
+        history,
+        needs,
+        trajectory.plane(),
+        layout=_layout(module, x),
+        seed=int(given) if isinstance(given := settings["random_state"], Integral) else None,
+        strategy=recipe.strategy,
+        embedding_std=None if shots is None else np.sqrt(variance / shots),
+        similarity=similarity,
     )
-    seed = int(given) if isinstance(given := settings["random_state"], Integral) else None
-    return fitted._replace(layout=_layout(module, x), seed=seed)
 
 
 def landscape_of(
@@ -108,8 +118,8 @@ def landscape_of(
     points = data.points if fitted.scaler is None else fitted.scaler(np.asarray(data.points))
     module = fitted.module.on("qtsne.qubit")
     target = from_keywords(Target, settings | {"fidelity_method": "auto"})
-    affinities = target.affinities(points, data.distances, Connection()).numpy()
-    return landscape(module, _input_of(module, points), affinities, fitted.plane, resolution)
+    objective = target.objective(points, data.distances, Connection(), fitted.strategy)
+    return landscape(module, _input_of(module, points), objective, fitted.plane, resolution)
 
 
 def _new_module(points: np.ndarray | States, data: Data, settings: dict[str, Any]) -> CircuitMap:

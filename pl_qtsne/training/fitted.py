@@ -25,3 +25,6 @@ class FittedMap(NamedTuple):
     usage: Usage = Usage()
     layout: list[int] | None = None  # the physical qubit of each wire, on a Qiskit backend
     seed: int | None = None
+    strategy: str = "textbook"
+    embedding_std: np.ndarray | None = None  # the part that is shot noise
+    similarity: np.ndarray | None = None  # by which the columns or qubits were seriated

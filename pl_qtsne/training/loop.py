@@ -1,25 +1,27 @@
 """Gradient descent on KL(P ‖ Q(encoder(x)))."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from pl_qtsne.errors import CircuitError, InputError, require_count, require_positive
-from pl_qtsne.nn.loss import KLLoss
 from pl_qtsne.training.checkpoints import Checkpoints
-from pl_qtsne.training.optimizers import optimizer_named
+from pl_qtsne.training.objective import AllPairs, Evaluation, Objective
+from pl_qtsne.training.optimizers import looking_ahead, optimizer_named
+from pl_qtsne.training.pace import Pace, Stage
 from pl_qtsne.training.progress import progress_bar
 
 _DEFAULT_STEPS = 600
 _DEFAULT_RATE = 0.08
-_WARM_UP, _COOL_DOWN = 0.05, 0.5  # the parts of a run in which the rate rises and falls
 
 
 class Step(NamedTuple):
-    """What a callback is told, before the weights are updated."""
+    """What a callback is told, before the weights are updated. A mini-batch has fewer points."""
 
     iteration: int
     kl_divergence: float
@@ -54,52 +56,60 @@ class Trainer:
         self,
         module: torch.nn.Module,
         x: Any,
-        p: torch.Tensor,
+        p: torch.Tensor | Objective,
         *own: Callback,
+        pace: Pace | None = None,
         checkpoints: Checkpoints | None = None,
+        rehearsal: torch.nn.Module | None = None,
+        one_pass: bool = False,
     ) -> np.ndarray:
-        """Train `module` in place on the affinities `p`, and return the KL before each step."""
-        loss, factors = KLLoss(), getattr(module, "rate_factors", {})
+        """Train `module` in place on the affinities `p`, and return the KL before each step.
+
+        Args:
+            pace: Replaces `max_iter`.
+            rehearsal: The same weights on the simulator, for the steps that rehearse.
+            one_pass: Whether SAM climbs along the earlier steps' gradient, and saves a pass.
+        """
+        objective = AllPairs(p.numpy(force=True)) if torch.is_tensor(p) else p
+        pace, factors = pace or Pace(self.n_steps), getattr(module, "rate_factors", {})
         groups = [
             {"params": [weights], "lr": self._rate * factors.get(name, 1)}
             for name, weights in module.named_parameters()
             if weights.requires_grad
         ]
-        optimizer = self._make_optimizer(groups)
+        optimizer = (optimizer_named("adam") if one_pass else self._make_optimizer)(groups)
         peaks = [group["lr"] for group in optimizer.param_groups]
+        displaced = looking_ahead if one_pass and self.optimizer == "sam" else nullcontext
 
-        def evaluate() -> tuple[torch.Tensor, torch.Tensor]:
-            module.zero_grad()
-            y = module(x)
-            return y, loss(y, p)
+        def evaluate(stage: Stage) -> Evaluation:
+            for group in groups:
+                group["params"][0].grad = None
+            encoder = rehearsal if rehearsal is not None and stage.rehearses else module
+            return objective.evaluate(encoder, x, stage.exaggeration)
 
         history, stopped = checkpoints.restore(module, optimizer) if checkpoints else [], False
         module.train()
-        with progress_bar(self.n_steps, self.verbose, len(history)) as report:
-            for iteration in range(len(history), self.n_steps):
+        with progress_bar(pace.n_rehearsed + pace.n_steps, self.verbose, len(history)) as report:
+            for stage in islice(pace.stages(history), len(history), None):
                 if checkpoints:
-                    checkpoints.before_step(module, optimizer, history)
-                y, kl = evaluate()
-                history.append(kl.item())
-                step = Step(iteration, history[-1], y.detach().numpy().copy(), module)
-                verdicts = [callback(step) for callback in (*own, *self._callbacks)]
-                if any(isinstance(stop, bool | np.bool_) and stop for stop in verdicts):
-                    stopped = True
-                    break
-                kl.backward()
-                _require_finite_gradients(module, iteration)
+                    checkpoints.before_step(module, optimizer, history, stage.rehearses)
+                with displaced(optimizer):
+                    found = evaluate(stage)
+                    history.append(found.kl)
+                    step = Step(stage.iteration, found.kl, found.y.numpy(force=True).copy(), module)
+                    verdicts = [callback(step) for callback in (*own, *self._callbacks)]
+                    if stopped := any(isinstance(v, bool | np.bool_) and v for v in verdicts):
+                        break
+                    found.backward()
+                _require_finite_gradients(module, stage.iteration)
                 for group, peak in zip(optimizer.param_groups, peaks, strict=True):
-                    group["lr"] = peak * self._rate_factor(iteration)
-                optimizer.step(lambda: evaluate()[1].backward())
-                report(history[-1])
+                    group["lr"] = peak * stage.rate
+                optimizer.step(lambda stage=stage: evaluate(stage).backward())
+                report(found.kl)
         if checkpoints:
             checkpoints.after_steps(module, optimizer, history, stopped)
         module.eval()
         return np.array(history)
-
-    def _rate_factor(self, iteration: int) -> float:
-        rising = (iteration + 1) / (_WARM_UP * self.n_steps)
-        return min(1.0, rising, (self.n_steps - iteration) / (_COOL_DOWN * self.n_steps))
 
 
 def _require_finite_gradients(module: torch.nn.Module, iteration: int) -> None:

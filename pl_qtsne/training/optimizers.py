@@ -1,6 +1,7 @@
 """Adam, and sharpness-aware minimisation (SAM) over it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,21 @@ class Adam:
                 square += (1 - _BETAS[1]) * (slope**2 - square)
                 change = mean / mean_bias / (np.sqrt(square / square_bias) + 1e-8)
                 parameter.detach().numpy()[...] -= group["lr"] * change
+
+
+@contextmanager
+def looking_ahead(optimizer: Adam) -> Iterator[None]:
+    """SAM in one pass: within the block, the weights stand uphill along the mean gradient."""
+    length = np.sqrt(sum(np.square(mean).sum() for mean, _ in optimizer.moments.values()))
+    views = [parameter.detach().numpy() for parameter in optimizer.moments]
+    kept = [view.copy() for view in views]
+    for view, (mean, _) in zip(views, optimizer.moments.values(), strict=True):
+        view += SAM_RADIUS / (length or 1) * mean
+    try:
+        yield
+    finally:
+        for view, values in zip(views, kept, strict=True):
+            view[...] = values
 
 
 def moments_of(optimizer: Any) -> dict[str, np.ndarray]:

@@ -1,7 +1,7 @@
 """Fits and readouts that are planned, kept to a budget, and carried on after a fault."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,88 +15,154 @@ from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.seeds import seed_identity
 from pl_qtsne.states.base import States
 from pl_qtsne.states.identity import identity_of
-
-Settings = dict[str, Any]
+from pl_qtsne.states.shadows import Shadows
+from pl_qtsne.training.recipe import (
+    EXACT,
+    Recipe,
+    Settings,
+    can_be_simulated,
+    full_recipe,
+    shaped,
+    textbook_recipe,
+)
+from pl_qtsne.training.sizing import sized
 
 _DRY_STEPS = 3  # the first may calibrate, and the cost of a step is that from the second to this
 # These do not change the result, or are known by the circuits that they give.
-_NOT_DEFINING = {"device", "assume_local", "budget", "run_dir", "callbacks", "verbose"}
-_NOT_DEFINING |= {"encoding", "ansatz", "observables"}
+_NOT_DEFINING = {"device", "assume_local", "budget", "run_dir", "callbacks", "verbose", "executor"}
+_NOT_DEFINING |= {"encoding", "ansatz", "observables", "strategy"}
+_SIZED = (
+    "A fit shrinks by itself to a budget that is too small for it, down to a least size. Beyond "
+    "that, fewer shots, points or layers cost less."
+)
 
 
 class Fit(NamedTuple):
     """A fit whose settings have been checked.
 
-    `new_module` builds its untrained layer from settings, and `train` does all of it.
+    `new_module` builds its untrained layer from settings, and `train` does all of it by a recipe.
     """
 
     settings: Settings
-    n_steps: int
     points: np.ndarray | States
     distances: np.ndarray | None
     new_module: Callable[[Settings], CircuitMap]
-    train: Callable[[Settings], Any]
+    train: Callable[[Settings, Recipe], Any]
 
     def plan(self, venue: Venue) -> Plan:
-        """Count a dry run of a few steps, and multiply."""
-        before_each: list[Usage] = []
-
-        def train(dry: Venue) -> None:
-            changes = {"device": dry, "max_iter": min(self.n_steps, _DRY_STEPS), "verbose": False}
-            changes["callbacks"] = lambda _: before_each.append(dry.run.usage)
-            self.train(self.settings | changes | {"random_state": 0})
-
-        counted = venue.count(train)
-        if self.n_steps < _DRY_STEPS:
-            return counted
-        step = before_each[-1].plus(before_each[-2], -1)
-        total = counted.total.plus(step, self.n_steps - _DRY_STEPS)
-        return counted._replace(total=total, n_steps=self.n_steps, step_seconds=step.qpu_seconds)
+        plan_of = cache(partial(self._plan, venue))
+        return plan_of(self._recipe(venue, plan_of))
 
     def carry_out(self, venue: Venue) -> tuple[Any, Usage]:
         """What `train` returns, and what it used, in earlier tries too."""
+        plan_of = cache(partial(self._plan, venue))
+        recipe = self._recipe(venue, plan_of)
 
         def train(_: Venue) -> Any:
+            venue.run.note("recipe", recipe._asdict())
             seed = self.settings["random_state"]
             changes = {"device": venue, "random_state": venue.run.seed if seed is None else seed}
-            return self.train(self.settings | changes)
+            return self.train(self._shaped(recipe.strategy) | changes, recipe)
 
-        identity, plan = partial(self._identity, venue), partial(self.plan, venue)
+        identity, plan = partial(self._identity, venue, recipe.strategy), partial(plan_of, recipe)
         return venue.carry_out("fit", identity, train, plan), venue.run.usage
 
-    def _identity(self, venue: Venue) -> list[Any]:
-        module = self.new_module(self.settings | {"device": venue.dry(), "random_state": 0})
+    def _recipe(self, venue: Venue, plan_of: Callable[[Recipe], Plan]) -> Recipe:
+        """That of the run which this call carries on, or else a new one that fits the budget."""
+        strategy = self.settings.get("strategy", "textbook")
+        if strategy == "auto" and _has_plain_run(venue, "fit", partial(self._identity, venue)):
+            strategy = "textbook"
+        if strategy == "textbook":
+            return textbook_recipe(self.settings, self.points)
+        if isinstance(self.points, Shadows) or venue.is_exact(self.settings["shots"]):
+            strategy = EXACT
+        elif strategy == "auto":
+            is_narrow = can_be_simulated(self._dry_module(venue, "warm"), self.points)
+            strategy = "warm" if is_narrow else "scratch"
+        notes = venue.notes_of("fit", partial(self._identity, venue, strategy))
+        if notes and "recipe" in notes:
+            return Recipe(**notes["recipe"])
+        full = full_recipe(self.settings, strategy, self._dry_module(venue, strategy), self.points)
+        if venue.budget is None or not full.saves_shots:
+            return full
+        return sized(full, plan_of, venue.seconds_left(), self.settings["max_iter"] != "auto")
+
+    def _plan(self, venue: Venue, recipe: Recipe) -> Plan:
+        """Count a dry run of a few steps, and multiply."""
+        before_each: list[Usage] = []
+        n_dry = _DRY_STEPS if recipe.saves_shots else min(recipe.n_steps, _DRY_STEPS)
+
+        def train(dry: Venue) -> None:
+            changes: Settings = {"device": dry, "verbose": False, "random_state": 0}
+            changes["callbacks"] = lambda _: before_each.append(dry.run.usage)
+            brief = recipe._replace(n_steps=n_dry, n_rehearsed=0)
+            self.train(self._shaped(recipe.strategy) | changes, brief)
+
+        counted = venue.count(train)
+        if n_dry < _DRY_STEPS:
+            return counted
+        step = before_each[-1].plus(before_each[-2], -1)
+        return counted._replace(
+            total=counted.total.plus(step, recipe.n_steps - _DRY_STEPS),
+            n_steps=recipe.n_steps,
+            step_seconds=step.qpu_seconds,
+            readout_seconds=counted.total.qpu_seconds - before_each[-1].qpu_seconds,
+            advice=_SIZED if recipe.saves_shots else "",
+        )
+
+    def _shaped(self, strategy: str) -> Settings:
+        return shaped(self.settings, strategy, self.points)
+
+    def _dry_module(self, venue: Venue, strategy: str) -> CircuitMap:
+        return self.new_module(self._shaped(strategy) | {"device": venue.dry(), "random_state": 0})
+
+    def _identity(self, venue: Venue, strategy: str = "textbook") -> list[Any]:
         kept = {name: value for name, value in self.settings.items() if name not in _NOT_DEFINING}
         kept["random_state"] = seed_identity(kept["random_state"])
         if kept["metric_observables"] is not None:
             kept["metric_observables"] = _terms(Readouts.of(kept["metric_observables"]))
         kept["seriation"] = getattr(kept.get("seriation"), "order", kept.get("seriation"))
+        kept["strategy"] = None if strategy == "textbook" else strategy
         # Without the open ones, a keyword that a later release adds leaves the name as it is.
         kept = {name: value for name, value in kept.items() if not _is_open(value)}
+        module = self._dry_module(venue, strategy)
         return [kept, self.distances, _identity_of_readout(module, self.points)]
 
 
 def venue_of(owner: Any) -> Venue:
     """The place that an estimator's keywords name now, with what it has spent so far."""
     ledger: Ledger | None = getattr(owner, "_ledger", None)
-    venue = Venue(
-        owner.device, owner.assume_local, owner.budget, owner.run_dir, ledger, owner.verbose
-    )
+    place = (owner.device, owner.assume_local, owner.budget, owner.run_dir)
+    venue = Venue(*place, ledger, owner.verbose, getattr(owner, "executor", None))
     if ledger is not None or venue.budget is not None:  # or a fit that fails would leave a trace
         owner._ledger = venue.ledger
     return venue
 
 
-def read_out(module: CircuitMap, points: np.ndarray | States) -> np.ndarray:
-    """The outputs of a trained layer on its device, for scaled rows or for states."""
+def read_out(module: CircuitMap, points: np.ndarray | States, packs: bool = False) -> np.ndarray:
+    """The outputs of a trained layer on its device, for scaled rows or for states.
+
+    Args:
+        packs: Whether a chip runs many copies of the circuit side by side.
+    """
     x = points if isinstance(points, States) else torch.from_numpy(points)
+    place, plain = module.connection.venue, partial(_identity_of_readout, module, points)
+    packs = packs and place.choice.is_qiskit and not _has_plain_run(place, "transform", plain)
 
     @torch.no_grad()
     def read(venue: Venue) -> np.ndarray:
-        return (module.on(venue, module.shots) if venue.is_dry else module)(x).numpy()
+        venue.run.note("packs", packs)
+        layer = module.on(venue, module.shots) if venue.is_dry else module
+        layer.connection.packs = packs
+        return layer(x).numpy()
 
-    identity = partial(_identity_of_readout, module, points)
-    return module.connection.venue.carry_out("transform", identity, read)
+    return place.carry_out("transform", (lambda: [plain(), "packed"]) if packs else plain, read)
+
+
+def _has_plain_run(venue: Venue, kind: str, identity: Callable[[], Any]) -> bool:
+    """Whether the folder holds this work as version 0.2 began it: unpacked, and without notes."""
+    notes = venue.notes_of(kind, identity)
+    return notes is not None and not notes.keys() & {"recipe", "packs"}
 
 
 def _identity_of_readout(module: CircuitMap, points: np.ndarray | States) -> list[Any]:

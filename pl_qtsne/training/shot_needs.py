@@ -1,12 +1,12 @@
 """How many shots a trained map needs, and what fewer would cost."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from pl_qtsne.errors import ShotNoiseWarning
-from pl_qtsne.nn.loss import divergence
 
 _LEVELS = 2 ** np.arange(25)
 _FEWEST_NEEDED = 64  # below this, a readout is too coarse for its noise to be Gaussian
@@ -27,19 +27,19 @@ class ShotNeeds:
         cls,
         y: np.ndarray,
         variance: np.ndarray,
-        affinities: np.ndarray,
-        kl: float,
+        kl_of: Callable[[np.ndarray], float],
         trained_for: int | None,
         rng: np.random.Generator,
     ) -> "ShotNeeds":
-        """Scatter the map `y`, of divergence `kl`, by its coordinates' variances in one shot."""
+        """Scatter the map `y` by its coordinates' variances in one shot."""
+        kl = kl_of(y)
         tolerated = max(_TOLERATED_RISE, _TOLERATED_FRACTION * kl)
         noise = rng.standard_normal((-(-_POINTS_PER_LEVEL // (2 * len(y))), *y.shape))
         # Opposite draws cancel the first-order term, which has no mean but most of the variance.
         errors = np.concatenate([noise, -noise]) * np.sqrt(variance)
         rises: list[float] = []
         for shots in _LEVELS:
-            scattered = [divergence(y + error / np.sqrt(shots), affinities)[0] for error in errors]
+            scattered = [kl_of(y + error / np.sqrt(shots)) for error in errors]
             rises.append(max(0.0, float(np.mean(scattered) - kl)))
             if shots >= _FEWEST_NEEDED and rises[-1] <= tolerated:
                 break

@@ -61,14 +61,15 @@ def seriation_method(settings: dict[str, Any], module: CircuitMap) -> str | None
     return "chain" if module.n_features > module.n_qubits else "auto"
 
 
-def seriated(data: np.ndarray | States, method: str, connection: Connection) -> np.ndarray:
-    """The order of scaled rows' columns or of states' qubits, by their mutual information."""
+def similarity_of(data: np.ndarray | States, connection: Connection) -> np.ndarray:
+    """The mutual information between scaled rows' columns or between states' qubits."""
     if isinstance(data, States):
-        similarity = qubit_information(
-            data[even_sample(len(data), _MAX_STATES)], connection
-        ).similarity
-    else:
-        similarity = mutual_information(data[even_sample(len(data), _MAX_ROWS)])
+        return qubit_information(data[even_sample(len(data), _MAX_STATES)], connection).similarity
+    return mutual_information(data[even_sample(len(data), _MAX_ROWS)])
+
+
+def seriated(similarity: np.ndarray, method: str) -> np.ndarray:
+    """The order of the columns or qubits on the wires."""
     if method not in ("auto", "chain"):
         return best_order(similarity, method)
     tree = minimum_spanning_tree(-similarity)

@@ -100,7 +100,7 @@ def model(qpu, tmp_path):
 
     def make(folder="run", **keywords):
         settings = {"device": qpu(), "shots": 64, "budget": 1000, "max_iter": 3, "n_layers": 1}
-        settings |= {"random_state": 0, "verbose": False}
+        settings |= {"random_state": 0, "verbose": False, "strategy": "textbook"}
         return QuantumTSNE(run_dir=folder and tmp_path / folder, **settings | keywords)
 
     return make

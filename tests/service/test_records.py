@@ -98,7 +98,7 @@ def test_the_formula_and_the_other_limits():
 def test_a_run_folder_of_format_1_is_carried_on(ibm, model, rows, tmp_path):
     """The sample was stopped in step 1, after its forward pass."""
     shutil.copytree(SAMPLE, tmp_path / "run")
-    fitted = model(random_state=None, max_iter=2).fit(rows)
+    fitted = model(random_state=None, max_iter=2, strategy="auto").fit(rows)
     assert [job.work[1] for job in ibm.completed] == ["step1.1", "end2.0"]
     # The first is in the checkpoint, and the second comes of its weights and of stored counts.
     np.testing.assert_allclose(fitted.history_, [0.78476419, 0.71358486], atol=1e-7)

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from functools import partial
 
 import numpy as np
 import pennylane as qp
@@ -78,7 +79,7 @@ def test_the_count_in_closed_form():
         qp.RY(weights[0], 0), qp.RY(weights[1], 1), qp.CZ([0, 1])
 
     settings = {"ansatz": ansatz, "weight_shape": 2, "train_inputs": False, "max_iter": 40}
-    plan = small(shots=100, **settings).plan(ROWS[:, :2])
+    plan = small(shots=100, strategy="textbook", **settings).plan(ROWS[:, :2])
     circuits = 8 * (40 * (1 + 2 * 2) + 1)  # each step reads each row, and shifts two angles
     assert (plan.circuits, plan.shots, plan.jobs) == (circuits, 100 * circuits, 2 * 40 + 1)
     assert plan.qpu_seconds == pytest.approx(2 * plan.jobs + 0.00035 * plan.shots)
@@ -105,16 +106,17 @@ def test_a_plan_runs_nothing_and_draws_nothing(device, monkeypatch):
 
 
 def test_a_budget_can_be_rehearsed_on_a_simulator():
-    model = small(device="fake_manila", shots=100)
+    plain = partial(small, device="fake_manila", strategy="textbook")
+    model = plain(shots=100)
     needed = model.plan(ROWS).qpu_seconds
     with pytest.raises(BudgetError, match=r"max_iter=4, or about shots=9\d\."):
         model.set_params(budget=0.97 * needed).fit(ROWS)
     with pytest.raises(BudgetError, match=r"shots=(\d+)") as refusal:
         model.set_params(budget=0.7 * needed).fit(ROWS)
     shots = int(str(refusal.value).rpartition("=")[2].rstrip("."))
-    fewer, more = (small(device="fake_manila", shots=n).plan(ROWS) for n in (shots, shots + 1))
+    fewer, more = (plain(shots=n).plan(ROWS) for n in (shots, shots + 1))
     assert fewer.qpu_seconds <= 0.7 * needed < more.qpu_seconds
-    free = small(device="fake_manila", shots=100).fit(ROWS)
+    free = plain(shots=100).fit(ROWS)
     np.testing.assert_array_equal(
         model.set_params(budget=needed).fit(ROWS).embedding_, free.embedding_
     )

@@ -1,0 +1,89 @@
+"""Training a map by a recipe: its start, its source of gradients, and its rehearsal."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+
+from pl_qtsne.devices.qubit import NAME
+from pl_qtsne.nn.circuit_map import CircuitMap
+from pl_qtsne.nn.embedding import QuantumEmbedding
+from pl_qtsne.nn.readers import SampledSlopes, SimulatedSlopes
+from pl_qtsne.nn.shadow_input import ShadowInput
+from pl_qtsne.training.checkpoints import Checkpoints
+from pl_qtsne.training.loop import Trainer
+from pl_qtsne.training.mixing import regularised_mixing
+from pl_qtsne.training.objective import NearPairs, Objective
+from pl_qtsne.training.recipe import Recipe
+from pl_qtsne.training.trajectory import Trajectory
+
+_SHIFT_SHARE = 1 / 24  # of a row's shots, for each shift: about three in all for each plain one
+_FEW_SHOTS, _MEMORY = 0.25, 0.5  # a share of the final shots, below which values are averaged
+
+
+def train_by(
+    recipe: Recipe, trainer: Trainer, module: CircuitMap, x: Any, objective: Objective
+) -> tuple[np.ndarray, Trajectory]:
+    """Train `module` in place, and return the KL before each step and the path of the weights."""
+    trajectory = Trajectory(module)
+    checkpoints = Checkpoints(module.connection.venue, module.rng, trajectory)
+    if checkpoints.exists and isinstance(x, ShadowInput):
+        module.train()(x)  # their denoising is worked out once, from the first weights
+    if recipe.batch_rows and isinstance(objective, NearPairs):
+        objective.in_batches(recipe.batch_rows, module.rng)
+    rehearsal = None
+    if recipe.n_rehearsed:
+        rehearsal = module.on(NAME).train()
+        rehearsal.train_shots = module.train_shots or module.shots
+    inputs = module.inputs if isinstance(module, QuantumEmbedding) else None
+    with regularised_mixing(inputs, x) if inputs else nullcontext():
+        if recipe.strategy == "scratch":
+            _start_for_few_steps(module)
+        with _reading(module, recipe, objective):
+            history = trainer.train(
+                module,
+                x,
+                objective,
+                trajectory,
+                pace=recipe.pace,
+                checkpoints=checkpoints,
+                rehearsal=rehearsal,
+                one_pass=recipe.saves_shots,
+            )
+    if inputs:
+        inputs.limit_to(x)
+    return history, trajectory
+
+
+@torch.no_grad()
+def _start_for_few_steps(module: CircuitMap) -> None:
+    """Nearly linear and already magnified: a hundred noisy steps do not undo a folded map."""
+    if module.scale is not None or module.hidden is not None:
+        return
+    module.weights.mul_(0.3)
+    module.head.mul_(4)
+    if isinstance(module, QuantumEmbedding) and module.circuit.n_uploads > 1:
+        for weights in module.inputs.parameters():
+            weights.mul_(0.5 if weights.requires_grad else 1)
+
+
+@contextmanager
+def _reading(module: CircuitMap, recipe: Recipe, objective: Objective) -> Iterator[None]:
+    if recipe.strategy == "warm":
+        module.reader = SimulatedSlopes(recipe.shots)
+    elif recipe.saves_shots:
+        assert isinstance(objective, NearPairs) and module.shots is not None
+        module.reader = SampledSlopes(
+            (objective.n_points, len(module.readouts.words)),
+            recipe.shots,
+            recipe.shots * _SHIFT_SHARE,
+            recipe.base_shots,
+            objective.handing_on(),
+            _MEMORY if recipe.shots <= _FEW_SHOTS * module.shots else 0.0,
+        )
+    try:
+        yield
+    finally:
+        module.reader = None

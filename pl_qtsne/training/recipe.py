@@ -1,0 +1,166 @@
+"""What the estimator chooses where its keywords say "auto": the shape, the steps, the shots."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from pl_qtsne.circuits.batch import Structure
+from pl_qtsne.circuits.light_cone import light_cones
+from pl_qtsne.nn.circuit_map import CircuitMap
+from pl_qtsne.nn.state_embedding import StateEmbedding
+from pl_qtsne.states.base import States
+from pl_qtsne.states.shadows import Shadows
+from pl_qtsne.training.pace import Pace
+
+Settings = dict[str, Any]
+
+STRATEGIES = ("auto", "warm", "warm_shift", "scratch", "textbook")
+EXACT = "exact"  # what all but the last of them come to without shots
+
+_TEXTBOOK_STEPS = 600
+_STEPS_FOR_SHADOWS = 300  # their noise, not the optimiser, limits the map
+_MAX_OWN_WIRES, _MIXED_WIRES = 8, 4
+_LAYERS_FOR_SHOTS = 4
+_MAX_SIMULATED_WIRES = 16  # in one light cone
+
+# Work is counted in updates of one amplitude, of which a core makes about a billion a second.
+_FEWEST_STEPS, _MOST_STEPS = 400, 1200
+_WORK_OF_A_QUICK_FIT, _WORK_OF_A_LONG_FIT = 1e9, 1.2e11
+_MAX_WHOLE_BATCH, _BATCH_ROWS = 3000, (256, 2048)
+_VISITS, _MOST_BATCHES = 100, 4000  # of each point
+
+_TUNING_STEPS, _SCRATCH_STEPS = 10, 100
+_SHARE_OF_SHOTS = 0.1  # that a row gets in a step from scratch, for each copy on the chip
+_BASE_SHOTS = {"native": 4, "qiskit": 32, "other": 64}  # a row costs the last two more time
+
+
+class Recipe(NamedTuple):
+    """All that is decided about a fit before it starts. A run folder keeps it."""
+
+    strategy: str
+    n_steps: int  # on the device
+    n_rehearsed: int = 0  # before those, on the simulator
+    batch_rows: int | None = None  # None for all of them in each step
+    shots: int = 0  # that read a row in a step, unless the strategy is the textbook's
+    base_shots: int = 0  # of a shifted row
+    exaggerates: bool = False
+    stops: bool = False
+
+    @property
+    def pace(self) -> Pace:
+        return Pace(self.n_steps, self.n_rehearsed, self.exaggerates, self.stops)
+
+    @property
+    def saves_shots(self) -> bool:
+        return self.strategy not in (EXACT, "textbook")
+
+
+def shaped(settings: Settings, strategy: str, points: np.ndarray | States) -> Settings:
+    """The settings with the width and the depth that suit the data and the strategy."""
+    if strategy == "textbook" or isinstance(points, Shadows):
+        return settings
+    chosen, is_table = dict(settings), not isinstance(points, States)
+    width = points.n_qubits if isinstance(points, States) else points.shape[1]
+    if settings["n_qubits"] != "auto":
+        width = settings["n_qubits"]
+    elif is_table and width > _MAX_OWN_WIRES and _is_default_circuit(settings):
+        width = chosen["n_qubits"] = _MIXED_WIRES  # depth does more for a mix than width does
+    elif is_table:
+        width = min(width, _MAX_OWN_WIRES)
+    if settings["n_layers"] == "auto" and isinstance(width, int | np.integer):
+        for_shots = strategy != EXACT or settings["train_shots"] is not None
+        layers = _layers(int(width), is_table)
+        chosen["n_layers"] = min(layers, _LAYERS_FOR_SHOTS) if for_shots else layers
+    return chosen
+
+
+def can_be_simulated(module: CircuitMap, points: np.ndarray | States) -> bool:
+    return all(max(_cone_widths(s)) <= _MAX_SIMULATED_WIRES for s in _structures(module, points))
+
+
+def textbook_recipe(settings: Settings, points: np.ndarray | States) -> Recipe:
+    usual = _STEPS_FOR_SHADOWS if isinstance(points, Shadows) else _TEXTBOOK_STEPS
+    return Recipe("textbook", usual if settings["max_iter"] == "auto" else settings["max_iter"])
+
+
+def full_recipe(
+    settings: Settings, strategy: str, module: CircuitMap, points: np.ndarray | States
+) -> Recipe:
+    """The fit that is made where no budget stands in the way."""
+    given = None if settings["max_iter"] == "auto" else settings["max_iter"]
+    if isinstance(points, Shadows):
+        return textbook_recipe(settings, points)._replace(strategy=EXACT)
+    structure = _structures(module, points)[0]
+    if strategy == "scratch":
+        copies = module.connection.runner(structure.n_wires).copies(structure)
+        n_steps = _SCRATCH_STEPS if given is None else given
+        return _with_shots(Recipe(strategy, n_steps), module, _SHARE_OF_SHOTS * copies)
+
+    n_steps, batch_rows = _simulated_steps(len(points), _work(structure))
+    if strategy == "warm_shift" or settings["scale"] == "per_point":
+        batch_rows = None  # these keep something for each point
+    exaggerates = settings["scale"] is None and not isinstance(points, States)
+    recipe = Recipe(strategy, n_steps if given is None else given, 0, batch_rows, 0, 0, exaggerates)
+    if strategy == EXACT:
+        return recipe._replace(stops=given is None and batch_rows is None)
+    n_tuning = min(_TUNING_STEPS, -(-recipe.n_steps // 2))
+    recipe = recipe._replace(n_steps=n_tuning, n_rehearsed=recipe.n_steps - n_tuning)
+    return _with_shots(recipe, module, 1.0)
+
+
+def _with_shots(recipe: Recipe, module: CircuitMap, share: float) -> Recipe:
+    connection = module.connection
+    assert connection.shots is not None
+    kind = "qiskit" if connection.venue.choice.is_qiskit else "other"
+    base = min(_BASE_SHOTS["native" if connection.is_native else kind], connection.shots)
+    shots = max(1, int(min(share, 1) * connection.shots / base)) * base
+    return recipe._replace(shots=shots, base_shots=base)
+
+
+def _is_default_circuit(settings: Settings) -> bool:
+    own = (settings[name] for name in ("encoding", "ansatz", "observables", "scale"))
+    return all(setting is None for setting in own) and settings["reupload"] is True
+
+
+def _layers(width: int, is_table: bool) -> int:
+    if width > _MAX_SIMULATED_WIRES:
+        return 1  # whose light cones stay narrow
+    if width > _MAX_OWN_WIRES:
+        return 3
+    return 10 if is_table and width <= _MIXED_WIRES else 6
+
+
+def _simulated_steps(n_points: int, work: float) -> tuple[int, int | None]:
+    """The most steps, and the rows in each."""
+    fewest, most = _BATCH_ROWS
+    affordable = _WORK_OF_A_LONG_FIT / _FEWEST_STEPS / work
+    if n_points <= min(_MAX_WHOLE_BATCH, max(affordable, 2 * fewest)):
+        steps = _WORK_OF_A_QUICK_FIT / (n_points * (work + n_points))
+        return int(np.clip(steps, _FEWEST_STEPS, _MOST_STEPS)), None
+    rows = int(np.clip(affordable, fewest, most))
+    steps = min(_MOST_STEPS + _VISITS * n_points / rows, _WORK_OF_A_LONG_FIT / rows / work)
+    return int(np.clip(steps, _FEWEST_STEPS, _MOST_BATCHES)), rows
+
+
+def _work(structure: Structure) -> float:
+    """Of one row: on all the wires, or else one light cone at a time."""
+    gates_per_wire = len(structure.gates) / structure.n_wires
+    in_cones = sum(width << width for width in _cone_widths(structure))
+    return max(1.0, gates_per_wire * min(structure.n_wires << structure.n_wires, in_cones, 2**100))
+
+
+def _cone_widths(structure: Structure) -> list[int]:
+    of_wires = light_cones(structure).of_wires
+    return [sum(words >> k & 1 for words in of_wires) for k in range(len(structure.words))] or [0]
+
+
+@torch.no_grad()
+def _structures(module: CircuitMap, points: np.ndarray | States) -> list[Structure]:
+    """Of some of the points, with the gates that prepare them."""
+    if isinstance(module, StateEmbedding) and isinstance(points, States):
+        parts = module.placed(points[:8])
+        batches = module.circuit.after(parts, module.weights, module.readouts.words)
+    else:
+        batches = module.sample_circuits(points)
+    return [batch.structure for batch in batches]
