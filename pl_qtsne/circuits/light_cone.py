@@ -46,6 +46,27 @@ def light_cones(structure: Structure) -> LightCones:
     return LightCones(tuple(reversed(of_gates)), tuple(of_wires))
 
 
+class WordCones(NamedTuple):
+    """Bit k of a word's number is set if it may depend on gate k, or on wire k."""
+
+    gates: list[int]
+    wires: list[int]
+
+
+def cones_by_word(structure: Structure) -> WordCones:
+    """`light_cones`, transposed."""
+
+    def transposed(masks: tuple[int, ...]) -> list[int]:
+        by_word = [0] * len(structure.words)
+        for k, words in enumerate(masks):
+            while words:
+                by_word[(words & -words).bit_length() - 1] |= 1 << k
+                words &= words - 1
+        return by_word
+
+    return WordCones(*map(transposed, light_cones(structure)))
+
+
 @lru_cache(maxsize=256)
 def without_idle_gates(structure: Structure) -> Structure:
     """The structure less the gates that no readout depends on. Slots keep their numbers."""

@@ -1,64 +1,76 @@
-"""Vector arithmetic for numba kernels: eight doubles that act as one number.
+"""Vector arithmetic for numba kernels: several doubles that act as one number.
 
 LLVM turns each operation into the widest instructions that the processor has. An array of shape
-(n, 8) holds n vectors. An array of shape (n,) holds n plain doubles, and `load`, `store` and the
-rest take either, so one kernel serves both a tile of eight rows and a single row.
+(n, 8) holds n vectors of eight, and one from `registers` holds vectors of any width. An array of
+shape (n,) holds plain doubles. `load`, `store` and the rest take all three.
 """
 
 import ctypes
 import math
 import operator
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 WIDTH = 8
+REGISTER_WIDTH = 8 if binding.get_host_cpu_features().get("avx512f") else 4
 
 # Kernels allocate nothing, so numba need not count references to their arrays.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
-kernel: Callable[[Callable[..., Any]], Any] = numba.njit(cache=True, nogil=True, **_OPTIONS)
 # Small functions that LLVM must inline, or every vector would pass through memory.
 inlined: Callable[[Callable[..., Any]], Any] = numba.njit(
     forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
 )
 
-_DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
-_INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function at its first call, and keep the result on disk if a folder allows it."""
+    try:
+        return numba.njit(function, cache=True, nogil=True, **_OPTIONS)
+    except RuntimeError:  # neither the package's folder nor the user's cache can be written
+        return numba.njit(function, nogil=True, **_OPTIONS)
 
 
 class _Vector(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="Lanes")
+    def __init__(self, width: int) -> None:
+        self.width = width
+        super().__init__(name=f"Lanes{width}")
 
 
 @register_model(_Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _DOUBLES)
-
-
-_vector = _Vector()
+        super().__init__(manager, numba_type, ir.VectorType(ir.DoubleType(), numba_type.width))
 
 
 def empty(shape: tuple[int, ...], width: int = WIDTH) -> np.ndarray:
-    """An array of vectors that starts on a cache line, or of plain doubles if `width` is 1."""
+    """An array of vectors that starts on a cache line."""
     size = math.prod(shape) * width
     raw = np.empty(size + WIDTH)
     start = -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % 64 // 8
-    return raw[start : start + size].reshape(shape if width == 1 else (*shape, width))
+    return raw[start : start + size].reshape(*shape, width)
+
+
+def registers(shape: tuple[int, ...], width: int) -> np.ndarray:
+    """`empty`, with the width in the array's type, so that a kernel is compiled for it."""
+    return empty(shape, width).view(_register_type(width)).reshape(shape)
+
+
+@cache
+def _register_type(width: int) -> np.dtype:
+    return np.dtype([("lanes", float, (width,))])
 
 
 def to_tiles(rows: np.ndarray, width: int) -> np.ndarray:
     """Deal (rows, n) into (tiles, n, width), with zeros in the lanes past the last row."""
-    if width == 1:
-        return np.array(rows, dtype=np.float64, order="C")
     whole, rest = divmod(len(rows), width)
-    tiles = empty((whole + (rest > 0), rows.shape[1]))
+    tiles = empty((whole + (rest > 0), rows.shape[1]), width)
     by_row = tiles.transpose(0, 2, 1)
     by_row[:whole] = rows[: whole * width].reshape(whole, width, rows.shape[1])
     if rest:
@@ -67,26 +79,25 @@ def to_tiles(rows: np.ndarray, width: int) -> np.ndarray:
     return tiles
 
 
-def from_tiles(tiles: np.ndarray, n_rows: int) -> np.ndarray:
-    """The inverse of `to_tiles`."""
-    if tiles.ndim == 2:
-        return tiles
-    rows = np.ascontiguousarray(tiles.transpose(0, 2, 1))
-    return rows.reshape(len(tiles) * WIDTH, tiles.shape[1])[:n_rows]
-
-
 def _item_type(array: Any) -> Any:
-    return _vector if array.ndim == 2 else types.float64
+    if isinstance(array.dtype, types.Record):
+        return _Vector(array.dtype.size // 8)
+    return _Vector(WIDTH) if array.ndim == 2 else types.float64
 
 
 def _convert(context: Any, builder: Any, value: Any, source: Any, target: Any) -> Any:
     if source == target:
         return value
     value = context.cast(builder, value, source, types.float64)
-    if target != _vector:
+    if not isinstance(target, _Vector):
         return value
-    first = builder.insert_element(_DOUBLES(ir.Undefined), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
+    first = context.get_value_type(target)(ir.Undefined)
+    first = builder.insert_element(first, value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), target.width)(None))
+
+
+def _lanes_of(builder: Any, vector: Any) -> list[Any]:
+    return [builder.extract_element(vector, ir.IntType(32)(k)) for k in range(vector.type.count)]
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
@@ -131,9 +142,7 @@ def total(_: Any, value: Any) -> Any:
     """The sum of the lanes."""
 
     def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        if value != _vector:
-            return args[0]
-        parts = [builder.extract_element(args[0], ir.IntType(32)(k)) for k in range(WIDTH)]
+        parts = _lanes_of(builder, args[0]) if isinstance(value, _Vector) else [args[0]]
         while len(parts) > 1:
             parts = [builder.fadd(a, b) for a, b in zip(parts[::2], parts[1::2], strict=True)]
         return parts[0]
@@ -142,9 +151,74 @@ def total(_: Any, value: Any) -> Any:
 
 
 @intrinsic
+def any_below(_: Any, value: Any, limit: Any) -> Any:
+    """Whether any lane is less than a plain number."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        below = builder.fcmp_ordered(
+            "<", args[0], _convert(context, builder, args[1], limit, value)
+        )
+        bits = builder.bitcast(below, ir.IntType(value.width))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return types.boolean(value, limit), build
+
+
+@intrinsic
+def width_of(_: Any, array: Any) -> Any:
+    """The lanes in each item of an array."""
+    width = _item_type(array).width
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, width)
+
+
+def _cells(context: Any, builder: Any, signature: Any, args: Any, width: int) -> list[Any]:
+    """For each lane, whether the matrix has its row, and a place in it that exists anyway."""
+    matrix = context.make_array(signature.args[0])(context, builder, args[0])
+    first, column = args[1:3]
+    n_rows, n_columns = cgutils.unpack_tuple(builder, matrix.shape)
+    cells = []
+    for lane in range(width):
+        row = builder.add(first, first.type(lane))
+        exists = builder.icmp_signed("<", row, n_rows)
+        start = builder.mul(builder.select(exists, row, first), n_columns)
+        cells.append((exists, builder.gep(matrix.data, [builder.add(start, column)])))
+    return cells
+
+
+@intrinsic
+def load_rows(_: Any, matrix: Any, first: Any, column: Any, like: Any) -> Any:
+    """matrix[first:, column] as an item of the array `like`, with zeros past the last row."""
+    kind = _item_type(like)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = context.get_value_type(kind)(None)
+        for lane, (exists, cell) in enumerate(
+            _cells(context, builder, signature, args, kind.width)
+        ):
+            number = builder.select(exists, builder.load(cell), ir.DoubleType()(0))
+            vector = builder.insert_element(vector, number, ir.IntType(32)(lane))
+        return vector
+
+    return kind(matrix, types.intp, types.intp, like), build
+
+
+@intrinsic
+def store_rows(_: Any, matrix: Any, first: Any, column: Any, value: Any) -> Any:
+    """The inverse of `load_rows`."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        cells = _cells(context, builder, signature, args, value.width)
+        # Backwards, since lanes without a row write to the first lane's place.
+        for (_, cell), number in reversed([*zip(cells, _lanes_of(builder, args[3]), strict=True)]):
+            builder.store(number, cell)
+
+    return types.void(matrix, types.intp, types.intp, value), build
+
+
+@intrinsic
 def _nearest_integer(_: Any, value: Any) -> Any:
     def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        name = f"llvm.rint.v{WIDTH}f64" if value == _vector else "llvm.rint.f64"
+        name = f"llvm.rint.v{value.width}f64" if isinstance(value, _Vector) else "llvm.rint.f64"
         signature = ir.FunctionType(args[0].type, [args[0].type])
         return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
 
@@ -156,32 +230,36 @@ def _mantissa_and_exponent(_: Any, value: Any) -> Any:
     """(m, e) with value = m·2^e and m in [√½, √2), for a vector of positive normal doubles."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        lowest = _INTEGERS([int(np.sqrt(0.5).view(np.int64))] * WIDTH)
-        shift = _INTEGERS([52] * WIDTH)
-        bits = builder.bitcast(args[0], _INTEGERS)
+        doubles, integers = args[0].type, ir.VectorType(ir.IntType(64), value.width)
+        lowest, shift = integers(int(np.sqrt(0.5).view(np.int64))), integers(52)
+        bits = builder.bitcast(args[0], integers)
         exponent = builder.ashr(builder.sub(bits, lowest), shift)
-        mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, shift)), _DOUBLES)
+        mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, shift)), doubles)
         # AVX2 converts 32-bit integers only.
-        narrow = builder.trunc(exponent, ir.VectorType(ir.IntType(32), WIDTH))
-        parts = [mantissa, builder.sitofp(narrow, _DOUBLES)]
+        narrow = builder.trunc(exponent, ir.VectorType(ir.IntType(32), value.width))
+        parts = [mantissa, builder.sitofp(narrow, doubles)]
         return context.make_tuple(builder, signature.return_type, parts)
 
-    return types.UniTuple(_vector, 2)(value), build
+    return types.UniTuple(value, 2)(value), build
 
 
 def _define_operator(operation: Any, instruction: str) -> None:
-    @intrinsic
-    def apply(_: Any, left: Any, right: Any) -> Any:
-        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            pairs = zip(args, signature.args, strict=True)
-            operands = [_convert(context, builder, value, kind, _vector) for value, kind in pairs]
-            return getattr(builder, instruction)(*operands, flags=("contract",))
+    """Typed and lowered directly: a compiled overload for each pair of types takes far longer."""
 
-        return _vector(left, right), build
+    @type_callable(operation)
+    def _(_: Any) -> Any:
+        def typer(left: Any, right: Any) -> Any:
+            return next((kind for kind in (left, right) if isinstance(kind, _Vector)), None)
 
-    @overload(operation, jit_options={"forceinline": True})
-    def _(left, right):  # type: ignore[no-untyped-def]  # numba compares this with the lambda
-        return (lambda left, right: apply(left, right)) if _vector in (left, right) else None
+        return typer
+
+    @lower_builtin(operation, _Vector, _Vector)
+    @lower_builtin(operation, _Vector, types.Number)
+    @lower_builtin(operation, types.Number, _Vector)
+    def _(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pairs = zip(args, signature.args, strict=True)
+        operands = [_convert(context, builder, *pair, signature.return_type) for pair in pairs]
+        return getattr(builder, instruction)(*operands, flags=("contract",))
 
 
 _define_operator(operator.add, "fadd")

@@ -124,7 +124,7 @@ def plain_runner(
 ) -> Runner:
     """The runner for a model of `n_wires` qubits. Shots are drawn from `rng` where we can."""
     device, name = choice.device, choice.name
-    if name in LOCAL_DEVICES and name != "default.tensor":
+    if name in LOCAL_DEVICES and name not in (NAME, "default.tensor"):  # ours goes by light cones
         require_room_for(2 * n_wires if name == "default.mixed" else n_wires, n_states=2)
     if isinstance(device, str):
         options: dict[str, Any] = {}

@@ -48,7 +48,7 @@ def pull_back(tape: QuantumScript, cotangent: Any, for_torch: bool) -> tuple[Any
         by_output, slopes = _through_measurements(
             tape, simulation.states, cotangents, in_observables
         )
-    gradient = simulation.gradient(by_output)
+    gradient = simulation.gradient(by_output, by_amplitudes=0 in tape.trainable_params)
     derivatives = (
         slopes[k] if k in slopes else compiled.derivative(k, gradient)
         for k in tape.trainable_params

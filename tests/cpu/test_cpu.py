@@ -48,7 +48,9 @@ def test_log_matches_numpy():
 @given(st.integers(1, 30), st.integers(0, 4), st.sampled_from([1, 8]))
 def test_tiles_hold_every_row(n_rows, n_columns, width):
     rows = np.arange(n_rows * n_columns, dtype=float).reshape(n_rows, n_columns)
-    np.testing.assert_array_equal(lanes.from_tiles(lanes.to_tiles(rows, width), n_rows), rows)
+    dealt = np.concatenate(lanes.to_tiles(rows, width).transpose(0, 2, 1))
+    np.testing.assert_array_equal(dealt[:n_rows], rows)
+    assert not dealt[n_rows:].any()
 
 
 @pytest.mark.parametrize("n_rows", [5, 50_000])

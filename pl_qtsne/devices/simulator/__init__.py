@@ -1,1 +1,5 @@
-"""A batched state-vector simulator: rows in vector lanes, fused gates, adjoint gradients."""
+"""A batched state-vector simulator: rows in vector lanes, real rotations, adjoint gradients.
+
+`cones` splits a circuit, `rotations` rewrites each part, `schedule` orders it and `program` packs
+it into arrays. `sweeps` and `passes` are the kernels, and `simulation` drives them.
+"""

@@ -1,161 +1,186 @@
-"""Lowering a structure to the instructions that the kernels run.
+"""Packing a schedule into the arrays that the kernels read."""
 
-Wire w is bit n − 1 − w of an amplitude's index, which is PennyLane's order.
-"""
-
-from collections import defaultdict
-from collections.abc import Iterable
-from functools import lru_cache
-from typing import NamedTuple
+from functools import cached_property, reduce
+from operator import xor
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pl_qtsne.circuits.batch import Structure
-from pl_qtsne.circuits.gates import Gate, fixed_matrix, generator_terms, is_unitary
+from pl_qtsne.devices.simulator.masks import (
+    IMAGINARY,
+    TIMES_MINUS_I,
+    Flip,
+    Span,
+    bits_of,
+    parity,
+    split_by_parity,
+)
+from pl_qtsne.devices.simulator.rotations import Matrix, Reading, Rotation, Rotations
+from pl_qtsne.devices.simulator.schedule import WINDOW_BITS, Pass, Window, schedule
 
-# An instruction is (opcode, size, a, b, first, last), and acts on the first `size` amplitudes.
-BLOCK = 0  # the one-wire turns first..last, fused, on bit a
-PAULI_ROTATION = 1  # the turn `first` about the word that flips bits a and has signs on bits b
-CZ = 2  # on bits a and b
-CNOT = 3  # control a, target b
-MATRIX = 4  # on the bits a, with b rows: entries from `first`, index offsets from `last`
-FIXED = -1  # the slot of a turn that has no angle
+PAIR, DIAGONAL, READING, MATRIX = range(4)  # the kinds of pass
+ITEMS_PER_STEP = 3  # in the table: a rotation's cosine, its tangent or sine, and its derivative
+ENTRY_SHIFT = 48  # a diagonal pass keeps its place in its table above these bits of an index
+_CACHE_SET_BITS = WINDOW_BITS - 2
+
+
+def _record(names: str, **others: type) -> np.dtype:
+    return np.dtype([*((name, np.int64) for name in names.split()), *others.items()])
+
+
+# A loop over a span XORs its index with one of the span's masks at each turn, as a Gray code does.
+# `masks` is the position of the first. A pass has an inner loop in which no sign changes, and an
+# outer one. A window has its own span, and then its cosets.
+_WINDOW = _record("first last masks n_inner n_outer")
+_PASS = _record("first last masks n_inner n_outer kind place highest_slot")
+_STEP = _record("flips signs negative first last column", offset=np.float64)
+_TERM = _record("slot", rate=np.float64)
 
 
 class Code(NamedTuple):
-    """The arrays that the kernels read."""
+    """Windows hold the passes `first` to `last`, passes hold steps, and steps hold terms."""
 
-    instructions: np.ndarray
-    slots: np.ndarray  # of each turn
-    turns: np.ndarray  # (rate, axis) for exp(−i·rate·θ·axis·σ); a unit quaternion if fixed
-    entries: np.ndarray
-    offsets: np.ndarray
-    words: np.ndarray  # (flipped bits, signed bits) of each readout
-
-
-class Program(NamedTuple):
-    """Code, and the global phase exp(i(phase + phase_rates·angles)) that the code leaves out."""
-
-    code: Code
-    n_wires: int
-    phase: float
-    phase_rates: dict[int, float]
-    table_size: int  # two items for each turn, then room for the largest matrix to work in
-    work: int  # roughly, the vector operations of one forward pass
+    windows: np.ndarray
+    passes: np.ndarray
+    steps: np.ndarray
+    terms: np.ndarray
+    masks: np.ndarray
+    entries: np.ndarray  # of the matrices, each from its pass's `place`
+    entry: np.ndarray  # steps that walk through the given amplitudes
+    exit: np.ndarray  # and through the final ones, if no word is read
 
 
-@lru_cache(maxsize=256)
-def lower(structure: Structure, from_zero: bool) -> Program:
-    """Compile a structure. `from_zero` says that every row starts in |0…0⟩."""
-    builder = _Builder(structure.n_wires)
-    for gate in structure.gates:
-        builder.add(gate)
-    for wire in list(builder.pending):
-        builder.flush(wire)
-    steps = _by_growing_size(builder.steps) if from_zero else builder.at_full_size()
-    words = [builder.masks(word) for word in structure.words]
-    code = Code(
-        np.array(steps, dtype=np.int64).reshape(-1, 6),
-        np.array(builder.slots, dtype=np.int64),
-        np.array(builder.turns, dtype=float).reshape(-1, 4),
-        np.concatenate([np.zeros(0, complex), *builder.matrices]),
-        np.array(builder.offsets, dtype=np.int64),
-        np.array(words, dtype=np.int64).reshape(-1, 2),
-    )
-    size = 2 * len(builder.slots) + 2 * max((s[3] for s in steps if s[0] == MATRIX), default=0)
-    work = 8 * sum(step[1] for step in steps) + 60 * len(builder.slots)
-    work += 4 * len(words) << structure.n_wires
-    return Program(code, structure.n_wires, builder.phase, builder.phase_rates, size, work)
+class Program:
+    """A compiled structure. `from_zero` says that every row starts in |0…0⟩.
 
-
-class _Step(NamedTuple):
-    bits: int
-    opcode: int
-    operands: tuple[int, int, int, int]
-
-
-def _by_growing_size(steps: list[_Step]) -> list[tuple[int, ...]]:
-    """Do all that the low bits allow before touching a higher one.
-
-    Until a bit is touched, the amplitudes that have it set are zero and can be skipped. On a chain
-    this leaves only the last few diagonals of the circuit to act on the whole state.
+    Its words go to the given `columns` of the values.
     """
-    reach: dict[int, int] = {}
-    sized = []
-    for step in steps:
-        bits = [bit for bit in range(step.bits.bit_length()) if step.bits >> bit & 1]
-        highest = max(reach.get(bit, bit) for bit in bits)
-        reach.update(dict.fromkeys(bits, highest))
-        sized.append((step.opcode, 2 << highest, *step.operands))
-    return sorted(sized, key=lambda instruction: instruction[1])
+
+    def __init__(self, structure: Structure, from_zero: bool, columns: list[int]) -> None:
+        rotations = Rotations(structure)
+        self.phase, self.phase_rates = rotations.phase, rotations.phase_rates
+        everything = [1 << k for k in range(structure.n_wires + 1)]
+        self._touched = Span([IMAGINARY] if from_zero else everything)
+        self._windows = schedule(rotations.steps, self._touched)
+        if not structure.words:
+            self._touched.extend(everything)
+        self._walks = [] if from_zero else rotations.entry, [] if columns else rotations.exit
+        self._columns = columns
+        self.n_wires = len(self._touched) - 1
+        """The state holds 2^n_wires amplitudes, which may be fewer than the structure has."""
+        self.work = sum(
+            len(window.passes) * ((2 << len(window.inside + window.cosets)) + 100)
+            for window in self._windows
+        ) + (4 << self.n_wires)
+        """Roughly, the vector operations of one forward sweep."""
+
+    @cached_property
+    def packed(self) -> tuple[Code, int]:
+        """The code, and the items that its table takes. Check the memory before asking."""
+        packer = _Packer(self._touched, self._columns)
+        for window in self._windows:
+            packer.add(window)
+        return packer.finish(*self._walks)
 
 
-class _Builder:
-    def __init__(self, n_wires: int) -> None:
-        self.n_wires = n_wires
-        self.steps: list[_Step] = []
-        self.slots: list[int] = []
-        self.turns: list[Iterable[float]] = []
-        self.matrices: list[np.ndarray] = []
-        self.offsets: list[int] = []
-        self.phase = 0.0
-        self.phase_rates: dict[int, float] = defaultdict(float)
-        self.pending: dict[int, list[tuple[int, Iterable[float]]]] = defaultdict(list)
+class _Packer:
+    def __init__(self, touched: Span, columns: list[int]) -> None:
+        self.touched, self.columns = touched, columns
+        # Mask k of the basis becomes bit k of an address, so a growing state stays contiguous. A
+        # high one also sets a low bit, or all of a window would compete for the same cache sets.
+        self.addresses = {
+            1 << k: 1 << k | (2 << (k - 1) % _CACHE_SET_BITS if k > _CACHE_SET_BITS else 0)
+            for k in range(len(touched))
+        }
+        self.windows: list[tuple[int, ...]] = []
+        self.passes: list[tuple[int, ...]] = []
+        self.steps: list[tuple[Any, ...]] = []
+        self.terms: list[tuple[int, float]] = []
+        self.masks: list[int] = []
+        self.entries = [np.zeros(0, complex)]
+        self.n_entries = self.n_items = self.n_spare = 0
 
-    def bit(self, wire: int) -> int:
-        return 1 << (self.n_wires - 1 - wire)
+    def add(self, window: Window) -> None:
+        first, inside = len(self.passes), [*map(self.address, window.inside)]
+        for steps in window.passes:
+            self.add_pass(steps, inside)
+        loops = self.loops(inside, [*map(self.address, window.cosets)])
+        self.windows.append((first, len(self.passes), *loops))
 
-    def masks(self, word: Iterable[tuple[int, str]]) -> tuple[int, int]:
-        flips = sum(self.bit(wire) for wire, pauli in word if pauli != "Z")
-        return flips, sum(self.bit(wire) for wire, pauli in word if pauli != "X")
-
-    def at_full_size(self) -> list[tuple[int, ...]]:
-        return [(step.opcode, 1 << self.n_wires, *step.operands) for step in self.steps]
-
-    def add(self, gate: Gate) -> None:
-        bits = [self.bit(wire) for wire in gate.wires]
-        if gate.slot is not None:
-            for word, rate in generator_terms(gate.kind):
-                self.add_rotation([(gate.wires[k], p) for k, p in word.items()], gate.slot, rate)
-        elif len(bits) == 1 and is_unitary(matrix := fixed_matrix(gate.kind), tolerance=1e-13):
-            phase = np.angle(np.linalg.det(matrix)) / 2
-            top, bottom = matrix[:, 0] * np.exp(-1j * phase)
-            self.phase += phase
-            quaternion = (top.real, -bottom.imag, bottom.real, -top.imag)
-            self.pending[gate.wires[0]].append((FIXED, quaternion))
-        elif gate.name in ("CZ", "CNOT"):
-            self.emit(gate.wires, CZ if gate.name == "CZ" else CNOT, (bits[0], bits[1], 0, 0))
+    def add_pass(self, steps: Pass, inside: list[int]) -> None:
+        first, n_terms, lead, place = len(self.steps), len(self.terms), steps[0], 0
+        amplitudes, outer = inside[1:], list[int]()
+        if isinstance(lead, Matrix):
+            kind, place, inner = MATRIX, self.n_entries, amplitudes
+            self.steps += map(self.step, lead.walk)
+            self.entries.append(lead.entries.ravel())
+            self.n_entries += lead.entries.size
+            self.n_spare = max(self.n_spare, 2 * len(lead.entries))
+            for z in lead.zs:
+                inner, _ = split_by_parity(inner, self.moved(z).signs)
+        elif isinstance(lead, Reading):
+            kind = READING
+            self.steps.append(self.step(lead.flip, column=self.columns[lead.column]))
+            inner, outer = split_by_parity(amplitudes, self.moved(lead.flip).signs)
+        elif lead.is_diagonal:
+            kind, place = DIAGONAL, self.n_items
+            self.n_items += ITEMS_PER_STEP << len(steps)
+            signs = [flip.signs for flip in self.add_rotations(steps)]
+            inner = [
+                mask | sum(parity(mask & s) << k for k, s in enumerate(signs)) << ENTRY_SHIFT
+                for mask in amplitudes
+            ]
         else:
-            offsets = [0]
-            for bit in bits:
-                offsets = [offset + chosen for offset in offsets for chosen in (0, bit)]
-            first = sum(map(len, self.matrices))
-            self.emit(gate.wires, MATRIX, (sum(bits), len(offsets), first, len(self.offsets)))
-            self.matrices.append(fixed_matrix(gate.kind).ravel())
-            self.offsets += offsets
+            kind = PAIR
+            a, b = self.add_rotations([*steps, Rotation(TIMES_MINUS_I)][:2])
+            others = Span([a.flips, b.flips]).extend(inside)
+            others = [mask ^ a.flips * parity(mask & a.signs) for mask in others]
+            # Both rotations' signs can often be held still by starting from another corner.
+            corner = b.flips ^ a.flips * parity(b.flips & a.signs)
+            others = [mask ^ corner * parity(mask & b.signs) for mask in others]
+            inner, outer = split_by_parity(others, b.signs)
+        highest_slot = max((slot for slot, _ in self.terms[n_terms:]), default=-1)
+        loops = self.loops(inner, outer)
+        self.passes.append((first, len(self.steps), *loops, kind, place, highest_slot))
 
-    def add_rotation(self, word: list[tuple[int, str]], slot: int, rate: float) -> None:
-        if not word:
-            self.phase_rates[slot] -= rate
-        elif len(word) == 1:
-            wire, pauli = word[0]
-            self.pending[wire].append((slot, (rate, *(pauli == axis for axis in "XYZ"))))
-        else:
-            self.slots.append(slot)
-            self.turns.append((rate, 0, 0, 0))
-            operands = (*self.masks(word), len(self.slots) - 1, 0)
-            self.emit([wire for wire, _ in word], PAULI_ROTATION, operands)
+    def add_rotations(self, rotations: list[Rotation]) -> list[Flip]:
+        flips = [self.moved(rotation.flip) for rotation in rotations]
+        for flip, (_, terms, offset) in zip(flips, rotations, strict=True):
+            self.steps.append((*flip, len(self.terms), len(self.terms) + len(terms), 0, offset))
+            self.terms += terms
+        return flips
 
-    def emit(self, wires: Iterable[int], opcode: int, operands: tuple[int, int, int, int]) -> None:
-        for wire in wires:
-            self.flush(wire)
-        self.steps.append(_Step(sum(map(self.bit, wires)), opcode, operands))
+    def step(self, flip: Flip, column: int = 0) -> tuple[Any, ...]:
+        return (*self.moved(flip), 0, 0, column, 0.0)
 
-    def flush(self, wire: int) -> None:
-        first = len(self.slots)
-        for slot, turn in self.pending.pop(wire, ()):
-            self.slots.append(slot)
-            self.turns.append(turn)
-        if len(self.slots) > first:
-            operands = (self.bit(wire), 0, first, len(self.slots))
-            self.steps.append(_Step(self.bit(wire), BLOCK, operands))
+    def loops(self, inner: list[int], outer: list[int]) -> tuple[int, int, int]:
+        self.masks += inner + outer
+        return len(self.masks) - len(inner + outer), len(inner), len(outer)
+
+    def address(self, mask: int) -> int:
+        return reduce(
+            xor, map(self.addresses.__getitem__, bits_of(self.touched.coordinates(mask))), 0
+        )
+
+    def moved(self, flip: Flip) -> Flip:
+        """The same flip as it acts on addresses."""
+        signs = 0
+        for mask, (bit, address) in zip(self.touched.basis, self.addresses.items(), strict=True):
+            signs |= bit * (parity(mask & flip.signs) ^ parity(address & signs))
+        return Flip(self.address(flip.flips), signs, flip.negative)
+
+    def finish(self, entry: list[Flip], exit: list[Flip]) -> tuple[Code, int]:
+        passes = np.array(self.passes, _PASS)
+        passes["place"][passes["kind"] == DIAGONAL] += ITEMS_PER_STEP * len(self.steps)
+        walks = (np.array([*map(self.step, walk)], _STEP) for walk in (entry, exit))
+        code = Code(
+            np.array(self.windows, _WINDOW),
+            passes,
+            np.array(self.steps, _STEP),
+            np.array(self.terms, _TERM),
+            np.array([*self.masks, 0], np.int64),  # a loop's last turn reads one past its own
+            np.concatenate(self.entries),
+            *walks,
+        )
+        return code, ITEMS_PER_STEP * len(self.steps) + self.n_items + self.n_spare

@@ -5,15 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from pl_qtsne.circuits.batch import Batch
-from pl_qtsne.circuits.light_cone import without_idle_gates, without_idle_wires
 from pl_qtsne.cpu import lanes
 from pl_qtsne.cpu.memory import require_memory
 from pl_qtsne.cpu.threads import run_in_threads, thread_limit
 from pl_qtsne.devices.simulator import sweeps
-from pl_qtsne.devices.simulator.program import lower
+from pl_qtsne.devices.simulator.cones import cones_of
+from pl_qtsne.devices.simulator.program import Program
 
 _KEPT_BYTES = 2**27  # final states up to this size wait for the adjoint sweep; more are redone
-_WIRES_ALWAYS_IN_LANES = 12  # up to here, empty lanes cost less than compiling a second kernel
+_REDONE_BYTES = 2**18  # so many at a time, which stay in the second cache
+_WIRES_ALWAYS_IN_LANES = 16  # up to here, empty lanes cost less than compiling a second kernel
 _MAX_WIRES_IN_LANES = 22  # a tile of eight states is then 512 MiB
 
 
@@ -29,8 +30,9 @@ def require_room_for(n_wires: int, n_states: int) -> None:
     """Refuse a simulation whose state vectors would not fit in memory."""
     require_memory(
         16 * n_states << min(n_wires, 64),
-        f"Simulating {n_wires} qubits",
-        "Use fewer qubits: each one less halves the memory.",
+        f"Simulating {n_wires} qubits at once",
+        "Use fewer qubits: each one less halves the memory. A wide model needs few layers, since "
+        "each readout's light cone is then simulated by itself.",
     )
 
 
@@ -38,126 +40,125 @@ class Simulation:
     """One run of a batch. If its structure has words, these are read; if not, the states are."""
 
     def __init__(self, batch: Batch, differentiable: bool = False) -> None:
-        self._batch = batch
-        self._from_zero = batch.amplitudes is None
-        structure = batch.structure
-        if structure.words:
-            structure = (without_idle_wires if self._from_zero else without_idle_gates)(structure)
-        n_wires = structure.n_wires
-        in_lanes = n_wires <= (_MAX_WIRES_IN_LANES if len(batch) > 2 else _WIRES_ALWAYS_IN_LANES)
-        self._width = lanes.WIDTH if in_lanes else 1
-        n_tiles = -(-len(batch) // self._width)
-        self._keeps_states = not (structure.words and self._from_zero) or (
-            differentiable and 16 * n_tiles * self._width << n_wires <= _KEPT_BYTES
+        self._batch, n_rows = batch, len(batch)
+        self._programs, n_values, self._products = cones_of(
+            batch.structure, batch.amplitudes is None
         )
-        held = 3 * n_tiles if self._keeps_states else 2 * min(n_tiles, thread_limit())
-        require_room_for(n_wires, held * self._width)
+        n_wires = max(program.n_wires for program in self._programs)
+        in_lanes = n_wires <= (_MAX_WIRES_IN_LANES if n_rows > 2 else _WIRES_ALWAYS_IN_LANES)
+        self._width = lanes.REGISTER_WIDTH if in_lanes else 1
+        self._n_tiles = -(-n_rows // self._width)
+        self._work = sum(program.work for program in self._programs)
+        at_work = (1 + differentiable) * min(self._n_tiles, thread_limit()) * self._width
+        require_room_for(n_wires, at_work + (0 if n_values else 2 * n_rows))
 
-        self._program = lower(structure, self._from_zero)
-        self._shared = np.array(batch.shared, dtype=np.float64)
-        self._varying = lanes.to_tiles(batch.varying, self._width)
-        self._values = lanes.empty((n_tiles, len(structure.words)), self._width)
-        self._final: np.ndarray | None = self._evolve_all()
+        self._shared, self._varying = _doubles(batch.shared), _doubles(batch.varying)
+        self._nothing = np.empty((n_rows, 0))
+        self._starts = self._nothing if batch.amplitudes is None else _pairs(batch.amplitudes)
+        self._values = np.empty((n_rows, n_values))
+        self._ends = self._nothing if n_values else np.empty((n_rows, 2 << n_wires))
+        self._kept: list[np.ndarray] | None = None
+        n_amplitudes = sum(1 << program.n_wires for program in self._programs)
+        if differentiable and 16 * n_amplitudes * self._n_tiles * self._width <= _KEPT_BYTES:
+            self._kept = [self._states(program, self._n_tiles) for program in self._programs]
+        run_in_threads(self._evolve, self._n_tiles, self._work)
 
     @property
     def values(self) -> np.ndarray:
         """<word> for each row and word."""
-        return lanes.from_tiles(self._values, len(self._batch))
+        return self._products.values(self._values) if self._products else self._values
 
     @property
     def states(self) -> np.ndarray:
         """The final state of each row, for a structure without words."""
-        assert self._final is not None
-        return lanes.from_tiles(self._final, len(self._batch)).view(complex) * self._phases()
+        return self._ends.view(complex) * self._phases()
 
     @property
     def probabilities(self) -> np.ndarray:
         """|states|², without the cost of their global phases."""
-        assert self._final is not None
-        squares = np.square(self._final)
-        return lanes.from_tiles(squares[:, ::2] + squares[:, 1::2], len(self._batch))
+        return np.square(self._ends[:, ::2]) + np.square(self._ends[:, 1::2])
 
-    def gradient(self, cotangents: np.ndarray) -> Gradient:
+    def gradient(self, cotangents: np.ndarray, by_amplitudes: bool = False) -> Gradient:
         """Pull back a number's derivatives by `values`, or by `states` as ∂/∂Re + i·∂/∂Im."""
-        batch, program = self._batch, self._program
-        if self._final is None and self._keeps_states:
-            self._final = self._evolve_all()
-        by_shared = np.zeros((len(self._varying), len(self._shared)))
-        by_varying = np.zeros_like(self._varying)
-        adjoints, by_phase = None, None
-        if not len(program.code.words):
-            by_phase = -(cotangents.conj() * self.states).sum(axis=1).imag
-            adjoints = self._state_tiles(cotangents * self._phases().conj() / 2)
-            cotangents = np.zeros((len(batch), 0))
-        elif not self._from_zero:
-            adjoints = self._new_states(len(self._varying))
-        weights = lanes.to_tiles(cotangents, self._width)
-        final, self._final = self._final, None  # the sweep undoes them in place
+        by_values = by_ends = by_starts = self._nothing
+        if not self._values.shape[1]:
+            by_ends = _pairs(cotangents * self._phases().conj())
+        elif self._products:
+            by_values = _doubles(self._products.pull_back(self._values, cotangents))
+        else:
+            by_values = _doubles(cotangents)
+        if by_amplitudes:
+            by_starts = np.empty_like(self._starts)
+        # Sums are taken tile by tile, so that they do not depend on the thread count.
+        by_shared = np.zeros((self._n_tiles, len(self._shared)))
+        by_varying = np.zeros(self._varying.shape)
+        kept, self._kept = self._kept, None  # the sweep undoes them in place
 
         def sweep(start: int, stop: int) -> None:
-            adjoint = self._new_states(1) if adjoints is None else adjoints[start:stop]
-            table = lanes.empty((program.table_size,), self._width)
-
-            def undo(tiles: slice, states: np.ndarray) -> None:
-                angles = (self._shared, self._varying[tiles])
-                slopes = (by_shared[tiles], by_varying[tiles])
-                sweeps.backward(
-                    program.code, *angles, states, adjoint, table, weights[tiles], *slopes
+            for k, program in enumerate(self._programs):
+                code, table, adjoint = (
+                    program.packed[0],
+                    self._table(program),
+                    self._states(program, 1),
                 )
+                at_once = stop - start if kept else max(1, _REDONE_BYTES // adjoint.nbytes)
+                states = kept[k][start:stop] if kept else self._states(program, at_once)
+                for first in range(start, stop, at_once):
+                    last = min(first + at_once, stop)
+                    rows = slice(first * self._width, last * self._width)
+                    if not kept:
+                        self._forward(program, rows, states, table)
+                    given = code, self._shared, self._varying[rows], states, adjoint[0], table
+                    slopes = by_shared[first:last], by_varying[rows], by_starts[rows]
+                    sweeps.backward(*given, by_values[rows], by_ends[rows], *slopes)
 
-            if final is not None:
-                return undo(slice(start, stop), final[start:stop])
-            state = self._new_states(1)
-            for tile in range(start, stop):
-                self._evolve(slice(tile, tile + 1), state)
-                undo(slice(tile, tile + 1), state)
-            return None
-
-        run_in_threads(sweep, len(self._varying), 3 * program.work)
-        gradient = Gradient(by_shared.sum(axis=0), lanes.from_tiles(by_varying, len(batch)))
-        if by_phase is not None:
-            rates = np.split(self._phase_rates(), [len(self._shared)])
-            gradient.shared[:] += by_phase.sum() * rates[0]
-            gradient.varying[:] += np.outer(by_phase, rates[1])
-        if adjoints is None or self._from_zero:
-            return gradient
-        return gradient._replace(
-            amplitudes=2 * lanes.from_tiles(adjoints, len(batch)).view(complex)
+        if self._n_tiles:
+            run_in_threads(sweep, self._n_tiles, 3 * self._work)
+        gradient = Gradient(
+            by_shared.sum(axis=0), by_varying, by_starts.view(complex) if by_starts.size else None
         )
+        if by_ends.size:
+            by_phase = -(cotangents.conj() * self.states).sum(axis=1).imag
+            of_shared, of_varying = np.split(self._phase_rates(), [len(self._shared)])
+            gradient.shared[:] += by_phase.sum() * of_shared
+            gradient.varying[:] += np.outer(by_phase, of_varying)
+        return gradient
 
-    def _evolve_all(self) -> np.ndarray | None:
-        final = None
-        if self._batch.amplitudes is not None:
-            final = self._state_tiles(self._batch.amplitudes)
-        elif self._keeps_states:
-            final = self._new_states(len(self._varying))
+    def _evolve(self, start: int, stop: int) -> None:
+        rows = slice(start * self._width, stop * self._width)
+        for k, program in enumerate(self._programs):
+            states = self._kept[k][start:stop] if self._kept else self._states(program, 1)
+            self._forward(program, rows, states, self._table(program))
 
-        def sweep(start: int, stop: int) -> None:
-            states = self._new_states(1) if final is None else final[start:stop]
-            self._evolve(slice(start, stop), states)
+    def _forward(
+        self, program: Program, rows: slice, states: np.ndarray, table: np.ndarray
+    ) -> None:
+        given = program.packed[0], self._shared, self._varying[rows], self._starts[rows]
+        sweeps.forward(*given, states, table, self._values[rows], self._ends[rows])
 
-        run_in_threads(sweep, len(self._varying), self._program.work)
-        return final
+    def _states(self, program: Program, n_tiles: int) -> np.ndarray:
+        """Room for the amplitudes and the scale, in whole cache lines."""
+        return lanes.registers((n_tiles, (2 << program.n_wires) + 2), self._width)
 
-    def _evolve(self, tiles: slice, states: np.ndarray) -> None:
-        table = lanes.empty((self._program.table_size,), self._width)
-        angles = (self._shared, self._varying[tiles])
-        sweeps.forward(
-            self._program.code, *angles, states, table, self._from_zero, self._values[tiles]
-        )
-
-    def _new_states(self, n_tiles: int) -> np.ndarray:
-        return lanes.empty((n_tiles, 2 << self._program.n_wires), self._width)
-
-    def _state_tiles(self, states: np.ndarray) -> np.ndarray:
-        parts = np.ascontiguousarray(states, dtype=complex).view(np.float64)
-        return lanes.to_tiles(parts, self._width)
+    def _table(self, program: Program) -> np.ndarray:
+        return lanes.registers((program.packed[1],), self._width)
 
     def _phase_rates(self) -> np.ndarray:
-        rates = np.zeros(len(self._shared) + self._batch.varying.shape[1])
-        rates[list(self._program.phase_rates)] = list(self._program.phase_rates.values())
+        rates = np.zeros(len(self._shared) + self._varying.shape[1])
+        for slot, rate in self._programs[0].phase_rates.items():
+            rates[slot] = rate
         return rates
 
     def _phases(self) -> np.ndarray:
-        phases = self._program.phase + self._batch.table() @ self._phase_rates()
+        phases = self._programs[0].phase + self._batch.table() @ self._phase_rates()
         return np.exp(1j * phases)[:, None]
+
+
+def _doubles(array: np.ndarray) -> np.ndarray:
+    """Contiguous and writable, or numba would compile the kernels again for another type."""
+    doubles = np.ascontiguousarray(array, np.float64)
+    return doubles if doubles.flags.writeable else doubles.copy()
+
+
+def _pairs(amplitudes: np.ndarray) -> np.ndarray:
+    return _doubles(np.ascontiguousarray(amplitudes, complex).view(np.float64))

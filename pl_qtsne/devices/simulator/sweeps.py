@@ -1,87 +1,131 @@
 """The forward and the adjoint sweep of a program, tile by tile.
 
-With λ = Σ_t c_t P_t ψ carried back beside the state ψ, a turn exp(−i·rate·θ·P) has the derivative
-2·rate·Im⟨λ|P|ψ⟩. A fused block takes that overlap once for X, Y and Z, and reaches each of its
-turns by rotating those three numbers.
+A tile is as many rows as a vector has lanes. Its table holds the cosine, sine and derivative of
+each rotation, and then the entries of each diagonal pass. Complex amplitudes come as pairs of
+doubles, and an array with no columns is not used.
 """
 
 from typing import Any
 
 import numpy as np
 
-from pl_qtsne.cpu.lanes import cos_sin, inlined, kernel, load, spread, store, total
-from pl_qtsne.devices.simulator import amplitudes
-from pl_qtsne.devices.simulator.program import BLOCK, CZ, FIXED, MATRIX, PAULI_ROTATION, Code
+from pl_qtsne.cpu.lanes import (
+    any_below,
+    cos_sin,
+    inlined,
+    kernel,
+    load,
+    load_rows,
+    spread,
+    store,
+    store_rows,
+    total,
+    width_of,
+)
+from pl_qtsne.devices.simulator import passes
+from pl_qtsne.devices.simulator.passes import COSINE, SINE, SUM, add_to, carries
+from pl_qtsne.devices.simulator.program import DIAGONAL, ITEMS_PER_STEP, PAIR, READING, Code
+
+# A tangent of 1e20 costs no precision, since the result is as large. It only must not overflow, so
+# the state is brought back to size when the square of its scale falls below a limit.
+_NEVER_ZERO = 1e-20
+_SMALLEST_SQUARE = 1e-80
 
 
 @inlined
 def _tabulate(
-    code: Code, shared: np.ndarray, varying: np.ndarray, table: np.ndarray, first_tile: bool
+    code: Code, shared: np.ndarray, varying: np.ndarray, row: int, table: np.ndarray
 ) -> None:
-    """Put each turn's cosine and sine in `table`. Only the varying ones change between tiles."""
-    for turn in range(len(code.slots)):
-        slot, rate = code.slots[turn], code.turns[turn, 0]
-        if slot >= len(shared):
-            amplitudes.put(table, turn, cos_sin(load(varying, slot - len(shared)) * rate))
-        elif first_tile and slot == FIXED:
-            amplitudes.put(table, turn, (spread(rate, table), spread(1.0, table)))
-        elif first_tile:
-            amplitudes.put(table, turn, cos_sin(spread(shared[slot] * rate, table)))
+    """Fill the table for the tile that starts at `row`. After the first, only what varies."""
+    loops, steps, terms = code.passes, code.steps, code.terms
+    for k in range(len(steps)):
+        store(table, ITEMS_PER_STEP * k + SUM, 0.0)
+    for position in range(len(loops)):
+        loop = loops[position]
+        if loop.kind > DIAGONAL or (row and loop.highest_slot < len(shared)):
+            continue
+        for k in range(loop.first, loop.last):
+            angle = spread(steps[k].offset, table)
+            for term in range(steps[k].first, steps[k].last):
+                slot, rate = terms[term].slot, terms[term].rate
+                if slot < len(shared):
+                    angle = angle + shared[slot] * rate
+                else:
+                    angle = angle + load_rows(varying, row, slot - len(shared), table) * rate
+            cosine, sine = cos_sin(angle)
+            if loop.kind == PAIR:
+                cosine = cosine + _NEVER_ZERO
+                sine = sine / cosine
+            store(table, ITEMS_PER_STEP * k + COSINE, cosine)
+            store(table, ITEMS_PER_STEP * k + SINE, sine)
+        if loop.kind == DIAGONAL:
+            _multiply_out(loop, table)
 
 
 @inlined
-def _quaternion(code: Code, turn: int, table: np.ndarray) -> Any:
-    w, sine = amplitudes.get(table, turn)
-    return w, sine * code.turns[turn, 1], sine * code.turns[turn, 2], sine * code.turns[turn, 3]
+def _multiply_out(loop: Any, table: np.ndarray) -> None:
+    """The entries of a diagonal pass: each rotation doubles them, with its angle and minus that."""
+    store(table, loop.place + COSINE, 1.0)
+    store(table, loop.place + SINE, 0.0)
+    store(table, loop.place + SUM, 0.0)
+    for k in range(loop.last - loop.first):
+        item = ITEMS_PER_STEP * (loop.first + k)
+        cosine, sine = load(table, item + COSINE), load(table, item + SINE)
+        for entry in range(1 << k):
+            low = loop.place + ITEMS_PER_STEP * entry
+            high, c, s = (
+                low + (ITEMS_PER_STEP << k),
+                load(table, low + COSINE),
+                load(table, low + SINE),
+            )
+            store(table, low + COSINE, c * cosine - s * sine)
+            store(table, low + SINE, s * cosine + c * sine)
+            store(table, high + COSINE, c * cosine + s * sine)
+            store(table, high + SINE, s * cosine - c * sine)
+            store(table, high + SUM, 0.0)
 
 
 @inlined
-def _fused(code: Code, first: int, last: int, table: np.ndarray) -> Any:
-    w, x, y, z = _quaternion(code, first, table)
-    for turn in range(first + 1, last):
-        a, b, c, d = _quaternion(code, turn, table)
-        w, x, y, z = (
-            a * w - b * x - c * y - d * z,
-            a * x + b * w + c * z - d * y,
-            a * y - b * z + c * w + d * x,
-            a * z + b * y - c * x + d * w,
-        )
-    return w, x, y, z
+def _fold(loop: Any, table: np.ndarray, weight: Any) -> None:
+    """From the derivatives by the entries to those by the rotations. The former are cleared."""
+    for k in range(loop.last - loop.first - 1, -1, -1):
+        slope = spread(0.0, table)
+        for entry in range(1 << k):
+            low = loop.place + ITEMS_PER_STEP * entry + SUM
+            high = low + (ITEMS_PER_STEP << k)
+            plus, minus = load(table, low), load(table, high)
+            slope = slope + (plus - minus)
+            store(table, low, plus + minus)
+            store(table, high, 0.0)
+        store(table, ITEMS_PER_STEP * (loop.first + k) + SUM, slope * weight)
+    store(table, loop.place + SUM, 0.0)
 
 
 @inlined
-def _before_turn(vector: Any, quaternion: Any) -> Any:
-    """A Bloch vector, rotated back through a turn."""
-    (a, b, c), (w, x, y, z) = vector, quaternion
-    p, q, r = 2.0 * (b * z - c * y), 2.0 * (c * x - a * z), 2.0 * (a * y - b * x)
-    return a + w * p + q * z - r * y, b + w * q + r * x - p * z, c + w * r + p * y - q * x
-
-
-@inlined
-def _entangle(code: Code, step: int, table: np.ndarray, state: np.ndarray, inverse: bool) -> None:
-    """Apply or undo any instruction but a block."""
-    opcode, size, a, b, first, last = _instruction(code, step)
-    if opcode == PAULI_ROTATION:
-        cosine, sine = amplitudes.get(table, first)
-        amplitudes.rotate_about_word(state, size, a, b, cosine, sine * (1.0 - 2.0 * inverse))
-    elif opcode == MATRIX:
-        entries, offsets = code.entries[first:], code.offsets[last : last + b]
-        spare = table[2 * len(code.slots) :]
-        amplitudes.multiply(state, spare, size, a, entries, offsets, inverse)
-    else:
-        amplitudes.controlled_flip(state, size, a, b, opcode == CZ)
-
-
-@inlined
-def _instruction(code: Code, step: int) -> Any:
-    row = code.instructions
-    return row[step, 0], row[step, 1], row[step, 2], row[step, 3], row[step, 4], row[step, 5]
-
-
-@inlined
-def _clear(state: np.ndarray) -> None:
-    for item in range(len(state)):
+def _fill(walk: np.ndarray, rows: np.ndarray, row: int, state: np.ndarray) -> None:
+    """Set a tile's amplitudes to those of the rows, or else to zero."""
+    index, sign = 0, 1.0
+    for count in range(rows.shape[1] >> 1):
+        store(state, index, load_rows(rows, row, 2 * count, state) * sign)
+        store(state, index + 1, load_rows(rows, row, 2 * count + 1, state) * sign)
+        index, sign = passes.next_amplitude(walk, count, index, sign)
+    for item in range(rows.shape[1], len(state)):
         store(state, item, 0.0)
+
+
+@inlined
+def _drain(walk: np.ndarray, rows: np.ndarray, row: int, state: np.ndarray, scale: Any) -> None:
+    index, sign = 0, 1.0
+    for count in range(rows.shape[1] >> 1):
+        store_rows(rows, row, 2 * count, load(state, index) * scale * sign)
+        store_rows(rows, row, 2 * count + 1, load(state, index + 1) * scale * sign)
+        index, sign = passes.next_amplitude(walk, count, index, sign)
+
+
+@inlined
+def _cosines(loop: Any, table: np.ndarray) -> Any:
+    item = ITEMS_PER_STEP * loop.first + COSINE
+    return load(table, item) * load(table, item + ITEMS_PER_STEP)
 
 
 @kernel
@@ -89,37 +133,50 @@ def forward(
     code: Code,
     shared: np.ndarray,
     varying: np.ndarray,
+    starts: np.ndarray,
     states: np.ndarray,
     table: np.ndarray,
-    from_zero: bool,
     values: np.ndarray,
+    ends: np.ndarray,
 ) -> None:
-    """Evolve each tile and read its words. Given one tile of `states`, all tiles reuse it."""
-    for tile in range(len(varying)):
-        state = states[tile % len(states)]
-        _tabulate(code, shared, varying[tile], table, tile == 0)
-        if from_zero:
-            _clear(state)
+    """Evolve the rows from `starts` or |0…0⟩, and read their words or write them to `ends`.
+
+    Given one tile of `states`, all tiles reuse it. A tile's last item is left holding its scale.
+    """
+    windows, loops, steps, masks = code.windows, code.passes, code.steps, code.masks
+    for row in range(0, len(varying), width_of(table)):
+        state = states[row // width_of(table) % len(states)]
+        _tabulate(code, shared, varying, row, table)
+        _fill(code.entry, starts, row, state)
+        if not starts.shape[1]:
             store(state, 0, 1.0)
-        for step in range(len(code.instructions)):
-            opcode, size, bit, _, first, last = _instruction(code, step)
-            if opcode == BLOCK:
-                amplitudes.turn(state, size, bit, _fused(code, first, last, table))
-            else:
-                _entangle(code, step, table, state, False)
-        for word in range(len(code.words)):
-            flips, signs = code.words[word, 0], code.words[word, 1]
-            overlap = amplitudes.word_overlap(state, state, len(state) >> 1, flips, signs)
-            store(values[tile], word, overlap[0])
-
-
-@inlined
-def _credit(slot: int, slope: Any, by_shared: np.ndarray, by_varying: np.ndarray) -> None:
-    column = slot - len(by_shared)
-    if column < 0:
-        by_shared[slot] += total(slope)
-    else:
-        store(by_varying, column, load(by_varying, column) + slope)
+        scale = spread(1.0, table)
+        for w in range(len(windows)):
+            window, coset, before = windows[w], 0, scale
+            cosets = masks[window.masks + window.n_inner :]
+            for count in range(1 << window.n_outer):
+                scale = before
+                for position in range(window.first, window.last):
+                    loop = loops[position]
+                    if loop.kind == PAIR:
+                        passes.turn_pair(loop, steps, masks, table, coset, state)
+                        scale = scale * _cosines(loop, table)
+                        if any_below(scale * scale, _SMALLEST_SQUARE):
+                            passes.rescale(window, masks, coset, state, scale)
+                            scale = spread(1.0, table)
+                    elif loop.kind == DIAGONAL:
+                        passes.turn_diagonal(loop, steps, masks, table, coset, state)
+                    elif loop.kind == READING:
+                        value = passes.read_word(loop, steps, masks, coset, state) * scale * scale
+                        item = ITEMS_PER_STEP * loop.first + SUM
+                        add_to(table, item, value)
+                        if count + 1 >> window.n_outer:
+                            store_rows(values, row, steps[loop.first].column, load(table, item))
+                    else:
+                        passes.multiply(loop, steps, masks, code.entries, table, state, False)
+                coset ^= cosets[carries(count)]
+        store(state, len(state) - 1, scale)
+        _drain(code.exit, ends, row, state, scale)
 
 
 @kernel
@@ -128,42 +185,69 @@ def backward(
     shared: np.ndarray,
     varying: np.ndarray,
     states: np.ndarray,
-    adjoints: np.ndarray,
+    adjoint: np.ndarray,
     table: np.ndarray,
-    cotangents: np.ndarray,
+    by_values: np.ndarray,
+    by_ends: np.ndarray,
     by_shared: np.ndarray,
     by_varying: np.ndarray,
+    by_starts: np.ndarray,
 ) -> None:
-    """Undo the program on final states and their λ, and add up each tile's derivatives.
+    """Undo `forward` on its states, and carry the derivatives by its outputs to its inputs.
 
-    λ comes from `cotangents` if the program reads words, and is already in `adjoints` otherwise.
+    These are added to `by_varying`, and to a row of `by_shared` for each tile.
     """
-    for tile in range(len(varying)):
-        state, adjoint = states[tile], adjoints[tile % len(adjoints)]
-        _tabulate(code, shared, varying[tile], table, tile == 0)
-        of_shared, of_varying = by_shared[tile], by_varying[tile]
-        if len(code.words):
-            _clear(adjoint)
-        for word in range(len(code.words)):
-            flips, signs = code.words[word, 0], code.words[word, 1]
-            weight = load(cotangents[tile], word)
-            amplitudes.add_word_times(adjoint, state, len(state) >> 1, flips, signs, weight)
-        for step in range(len(code.instructions) - 1, -1, -1):
-            opcode, size, a, b, first, last = _instruction(code, step)
-            if opcode == BLOCK:
-                block = _fused(code, first, last, table)
-                along = amplitudes.turn_back(state, adjoint, size, a, block)
-                for turn in range(last - 1, first - 1, -1):
-                    if code.slots[turn] != FIXED:
-                        rate, x, y, z = code.turns[turn]
-                        slope = 2.0 * rate * (along[0] * x + along[1] * y + along[2] * z)
-                        _credit(code.slots[turn], slope, of_shared, of_varying)
-                    if turn > first:
-                        along = _before_turn(along, _quaternion(code, turn, table))
-                continue
-            if opcode == PAULI_ROTATION:
-                overlap = amplitudes.word_overlap(adjoint, state, size, a, b)
-                slope = 2.0 * code.turns[first, 0] * overlap[1]
-                _credit(code.slots[first], slope, of_shared, of_varying)
-            _entangle(code, step, table, state, True)
-            _entangle(code, step, table, adjoint, True)
+    windows, loops, steps, masks = code.windows, code.passes, code.steps, code.masks
+    for row in range(0, len(varying), width_of(table)):
+        tile = row // width_of(table)
+        state = states[tile]
+        _tabulate(code, shared, varying, row, table)
+        _fill(code.exit, by_ends, row, adjoint)
+        scale = load(state, len(state) - 1)
+        for item in range(by_ends.shape[1]):
+            store(adjoint, item, load(adjoint, item) / scale)
+        for w in range(len(windows) - 1, -1, -1):
+            window, coset, after = windows[w], 0, scale
+            cosets = masks[window.masks + window.n_inner :]
+            for count in range(1 << window.n_outer):
+                scale = after
+                for position in range(window.last - 1, window.first - 1, -1):
+                    loop = loops[position]
+                    if loop.kind == PAIR:
+                        passes.undo_pair(loop, steps, masks, table, coset, state, adjoint, scale)
+                        scale = scale * _cosines(loop, table)
+                        if any_below(scale * scale, _SMALLEST_SQUARE):
+                            for vector in (state, adjoint):
+                                passes.rescale(window, masks, coset, vector, scale)
+                            scale = spread(1.0, table)
+                    elif loop.kind == DIAGONAL:
+                        passes.undo_diagonal(loop, steps, masks, table, coset, state, adjoint)
+                        if count + 1 >> window.n_outer:
+                            _fold(loop, table, scale * scale)
+                    elif loop.kind == READING:
+                        weight = load_rows(by_values, row, steps[loop.first].column, table) * 2.0
+                        passes.add_word(loop, steps, masks, coset, state, adjoint, weight)
+                    else:
+                        for vector in (state, adjoint):
+                            passes.multiply(loop, steps, masks, code.entries, table, vector, True)
+                coset ^= cosets[carries(count)]
+        _drain(code.entry, by_starts, row, adjoint, scale)
+        _credit(code, table, row, by_shared[tile], by_varying)
+
+
+@inlined
+def _credit(
+    code: Code, table: np.ndarray, row: int, by_shared: np.ndarray, by_varying: np.ndarray
+) -> None:
+    """From the derivatives by the rotations to those by the angles."""
+    steps, terms = code.steps, code.terms
+    for k in range(len(steps)):
+        for term in range(steps[k].first, steps[k].last):
+            slope = load(table, ITEMS_PER_STEP * k + SUM) * terms[term].rate
+            column = terms[term].slot - len(by_shared)
+            if column < 0:
+                by_shared[terms[term].slot] += total(slope)
+            else:
+                store_rows(
+                    by_varying, row, column, load_rows(by_varying, row, column, table) + slope
+                )
