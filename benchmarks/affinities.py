@@ -28,13 +28,13 @@ def families():
     rng = np.random.default_rng(0)
     for step, states in datasets.annealing().snapshots.items():
         yield f"annealing, step {step:,}", states
-    yield "Ising chains, 6 qubits", datasets.ising_chain(6, rng.uniform(0, 2, 200))[0]
+    yield "Ising chains, 5 qubits", datasets.ising_chain(5, rng.uniform(0, 2, 200))[0]
     yield "Heisenberg chains, 6 qubits", datasets.heisenberg_chains(6, 200, 0)[0]
     weights = rng.uniform(0, 6, (5, 1, 2, 5, 3)) + rng.normal(0, 0.2, (5, 40, 2, 5, 3))
     clusters = States.from_circuit(qp.StronglyEntanglingLayers, np.concatenate(weights), 5)
     yield "five clusters of circuits, 5 qubits", clusters
-    angles = np.pi * minmax_scale(load_wine().data[:, :6])
-    yield "178 wines as angles, 6 qubits", States.from_circuit(qp.AngleEmbedding, angles, 6)
+    angles = np.pi * minmax_scale(load_wine().data[:, :5])
+    yield "178 wines as angles, 5 qubits", States.from_circuit(qp.AngleEmbedding, angles, 5)
     vectors = rng.standard_normal((200, 16)).view(complex)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     yield "random states, 3 qubits", States.from_vectors(vectors)
@@ -42,33 +42,51 @@ def families():
 
 def nearest(distances):
     """Ties are broken at random, or the order of the states would count as knowledge."""
-    distances = distances + 1e-13 * np.random.default_rng(0).random(distances.shape)
+    distances = distances + 1e-12 * np.random.default_rng(0).random(distances.shape)
     np.fill_diagonal(distances, np.inf)
     return np.argsort(distances)[:, :K]
 
 
-def scored(states, method, shots, frugal_for, device="qtsne.qubit"):
-    """The median share of the true nearest neighbours that is found, and one run's usage."""
-    true, recalls = nearest(np.sqrt(1 - fidelity_matrix(states))), []
+def recall(states, estimates):
+    """The median, over matrices of distances, of the share of true neighbours that they find."""
+    true = nearest(1 - fidelity_matrix(states))
+    shares = [(nearest(m)[:, :, None] == true[:, None]).any(axis=2).mean() for m in estimates]
+    return f"{np.median(shares):.3f}"
+
+
+def measured(states, method, frugal_for, device="qtsne.qubit"):
+    """The recall, and one run's usage."""
+    estimates = []
     for seed in SEEDS:
         venue = Venue(device)
-        connection = Connection(venue, shots, rng=np.random.default_rng(seed))
-        found = nearest(geometry_of(states, "infidelity", None, method, connection, frugal_for)[0])
-        recalls.append((found[:, :, None] == true[:, None]).any(axis=2).mean())
-    return f"{np.median(recalls):.3f}", venue.run.usage
+        connection = Connection(venue, SHOTS, rng=np.random.default_rng(seed))
+        estimates.append(geometry_of(states, "infidelity", None, method, connection, frugal_for)[0])
+    return recall(states, estimates), venue.run.usage
+
+
+def of_all_swap_tests(states, shots):
+    """The recall, from the test's exact distribution, which spares simulating its circuits."""
+    failing = (1 - fidelity_matrix(states)) / 2
+    drawn = (np.triu(np.random.default_rng(seed).binomial(shots, failing)) for seed in SEEDS)
+    return recall(states, [upper + upper.T for upper in drawn])
 
 
 def compare(named_states):
-    ways = {
-        "swap, all pairs": ("swap", SHOTS, None),
-        "control: the same with a tenth of the shots": ("swap", SHOTS // 10, None),
-        "swap, frugal": ("swap", SHOTS, PERPLEXITY),
-        "inversion, frugal": ("inversion", SHOTS, PERPLEXITY),
-    }
-    print_header(f"Recall of the {K} nearest", *ways, "Times fewer shots")
+    print_header(
+        "States",
+        "Swap, all pairs",
+        "Control: with a tenth of the shots",
+        "Frugal, inversion",
+        "Frugal, swap",
+        "Times fewer shots",
+    )
     for name, states in named_states:
-        recalls, usages = zip(*(scored(states, *way) for way in ways.values()), strict=True)
-        print_row([name, *recalls, f"{usages[0].shots / usages[-1].shots:.1f}"])
+        baselines = [of_all_swap_tests(states, shots) for shots in (SHOTS, SHOTS // 10)]
+        (inversion, usage), (swap, _) = (
+            measured(states, m, PERPLEXITY) for m in ("inversion", "swap")
+        )
+        saving = SHOTS * len(states) * (len(states) - 1) / 2 / usage.shots
+        print_row([name, *baselines, inversion, swap, f"{saving:.1f}"])
 
 
 def ideal():
@@ -83,8 +101,8 @@ def chip():
     states = datasets.annealing().snapshots[3000]
     print_header("Inversion tests on `fake_fez`", "Recall", "Executions", "Jobs", "QPU seconds")
     for name, frugal_for in (("all pairs", None), ("frugal", PERPLEXITY)):
-        recall, usage = scored(states, "inversion", SHOTS, frugal_for, "fake_fez")
-        print_row([name, recall, f"{usage.shots:,}", str(usage.jobs), f"{usage.qpu_seconds:,.0f}"])
+        found, usage = measured(states, "inversion", frugal_for, "fake_fez")
+        print_row([name, found, f"{usage.shots:,}", str(usage.jobs), f"{usage.qpu_seconds:,.0f}"])
 
 
 def neighbours():
