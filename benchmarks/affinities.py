@@ -60,6 +60,7 @@ def measured(states, method, frugal_for, device="qtsne.qubit"):
     for seed in SEEDS:
         venue = Venue(device)
         connection = Connection(venue, SHOTS, rng=np.random.default_rng(seed))
+        connection.packs = frugal_for is not None
         estimates.append(geometry_of(states, "infidelity", None, method, connection, frugal_for)[0])
     return recall(states, estimates), venue.run.usage
 

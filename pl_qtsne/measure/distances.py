@@ -52,17 +52,12 @@ def geometry_of(
     connection: Connection,
     frugal_for: float | None = None,
 ) -> Geometry:
-    """Compare the states by one of `METRICS`.
-
-    `method` and `frugal_for` are those of `fidelity_matrix`. With the latter, observables too run
-    packed on a chip.
-    """
-    packed = frugal_for is not None
+    """Compare the states by one of `METRICS`. `method` and `frugal_for` are `fidelity_matrix`'s."""
     if metric == "correlations":
-        estimates = local_expectation_values(states, connection, packed)
+        estimates = local_expectation_values(states, connection)
         return Geometry(estimates.means * np.sqrt(signal_shares(estimates)), False)
     if metric == "observables":
-        return Geometry(_observed(states, observables, connection, packed), False)
+        return Geometry(_observed(states, observables, connection), False)
     if metric == "hilbert_schmidt":
         values = overlaps(states, method, connection, frugal_for)
         half_impurities = (1 - values.diagonal()) / 2  # so that 1 − values is Tr(ρ − σ)² / 2
@@ -110,7 +105,7 @@ def signal_shares(estimates: Estimates) -> np.ndarray:
 
 
 def _observed(
-    states: States, observables: Sequence[Operator] | None, connection: Connection, packed: bool
+    states: States, observables: Sequence[Operator] | None, connection: Connection
 ) -> np.ndarray:
     given = x_readouts(range(states.n_qubits)) if observables is None else observables
     readouts = Readouts.of(given)
@@ -119,7 +114,7 @@ def _observed(
             f"metric_observables must act on some of the qubits 0 to {states.n_qubits - 1}, but "
             f"they act on {sorted(readouts.wires)}."
         )
-    means = expectation_values(states, readouts.words, connection, packed).means
+    means = expectation_values(states, readouts.words, connection).means
     points = means @ readouts.coefficients
     if observables is None and np.ptp(points, axis=0).max() < 1e-8:
         raise InputError(

@@ -1,11 +1,10 @@
 """Pauli words of states, from whichever source knows them best."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from pl_qtsne.circuits.batch import Batch, row_chunks
+from pl_qtsne.circuits.batch import row_chunks
 from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.circuits.readouts import Word, local_words
 from pl_qtsne.cpu.memory import require_memory
@@ -16,13 +15,8 @@ from pl_qtsne.states.circuits import CircuitStates
 from pl_qtsne.states.shadows import Estimates, Shadows
 
 
-def expectation_values(
-    states: States, words: Sequence[Word], connection: Connection, packed: bool = False
-) -> Estimates:
-    """Circuits run on the device. Vectors and matrices need none, and shadows have their shots.
-
-    With `packed`, a chip may run many copies of each circuit side by side.
-    """
+def expectation_values(states: States, words: Sequence[Word], connection: Connection) -> Estimates:
+    """Circuits run on the device. Vectors and matrices need none, and shadows have their shots."""
     if isinstance(states, Shadows):
         return states.estimates(words)
     if not isinstance(states, CircuitStates):
@@ -32,24 +26,16 @@ def expectation_values(
     for part in states.preparations():
         runner = connection.runner(part.n_wires)
         for rows in row_chunks(len(part.rows), 0 if part.amplitudes is None else 2**part.n_wires):
-            batch = batch_of(part.take(rows), tuple(words), connection.shots, packed)
+            batch = part.take(rows).batch(tuple(words), connection.shots)
             means[part.rows[rows]] = runner.run(batch)
     return Estimates(means, np.broadcast_to(float(connection.shots or np.inf), means.shape))
 
 
-def local_expectation_values(
-    states: States, connection: Connection, packed: bool = False
-) -> Estimates:
+def local_expectation_values(states: States, connection: Connection) -> Estimates:
     """Every word on one or two qubits, in the order of `local_words`."""
     if isinstance(states, Shadows):
         return states.local_estimates()
-    return expectation_values(states, local_words(states.n_qubits), connection, packed)
-
-
-def batch_of(part: Preparation, words: tuple[Word, ...], shots: int | None, packed: bool) -> Batch:
-    """Packed rows may go to any copies of the circuit, since no two of them are subtracted."""
-    batch = part.batch(words, shots)
-    return replace(batch, bundles=np.arange(len(batch))) if packed and shots else batch
+    return expectation_values(states, local_words(states.n_qubits), connection)
 
 
 def simulated(parts: Sequence[Preparation]) -> np.ndarray:

@@ -50,6 +50,7 @@ def fidelity_matrix(
         shots: Shots for each pair. None is exact, except on a device that can only sample.
         frugal_for: A perplexity. Shots then go mostly to the pairs that are near enough to matter
             at it, and the result is a model fitted to them, which is rough for distant pairs.
+            A chip runs many copies of the test side by side.
         assume_local: Allow a device that is not known to be a free, local simulator.
         budget: The QPU seconds that may be spent. A paid device gets nothing without one.
         run_dir: The folder for a paid device's jobs. The budget covers all that is done under it.
@@ -132,7 +133,7 @@ def overlaps(
     if method == "exact":
         return exact_overlaps(states).whole(connection.venue.executor)
     _require_test(states, method)
-    tests = PairTests(states, method, connection, packed=frugal_for is not None)
+    tests = PairTests(states, method, connection)
     if frugal_for is None or connection.shots is None:
         return tests.matrix(connection.shots)
     return frugal_overlaps(tests, connection.shots, frugal_for, connection.venue)
@@ -161,6 +162,7 @@ def _on_device(
         label = f"{method}, frugal for {require_positive('frugal_for', frugal_for)}"
 
     def measure(connection: Connection) -> np.ndarray:
+        connection.packs = frugal_for is not None
         return compare(states, method, connection, frugal_for)
 
     rng = own_generator(random_state)

@@ -28,15 +28,13 @@ class QubitInformation(NamedTuple):
     noise: Callable[[np.random.Generator], np.ndarray] | None
 
 
-def qubit_information(
-    states: States, connection: Connection, packed: bool = False
-) -> QubitInformation:
+def qubit_information(states: States, connection: Connection) -> QubitInformation:
     """The mean over the states of S(ρ_i) + S(ρ_j) − S(ρ_ij), in nats.
 
     Where no state has correlated qubits, it is the dependence between the qubits' Bloch vectors
-    across the set. With `packed`, a chip may run many copies of each circuit side by side.
+    across the set.
     """
-    n_qubits, estimates = states.n_qubits, local_expectation_values(states, connection, packed)
+    n_qubits, estimates = states.n_qubits, local_expectation_values(states, connection)
     means, errors = estimates.means, np.sqrt(estimates.variances)
     if not _correlated(estimates, n_qubits):
         if len(states) < 4:

@@ -12,7 +12,6 @@ from pl_qtsne.circuits.overlap_tests import Verdict, n_wires_of_test, overlap_ci
 from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.devices.connection import Connection
 from pl_qtsne.errors import NoSignalError
-from pl_qtsne.measure.expectations import batch_of
 from pl_qtsne.states.base import States
 
 SELF_REPEATS = 4  # a state's own error reaches its whole row, so it gets more shots
@@ -35,16 +34,11 @@ class PairTests:
 
     Noise turns an overlap F into floor + √(s_i s_j)·(F − floor), and the test of a pure state
     against itself shows its s.
-
-    Args:
-        packed: Whether a chip may run many copies of the test side by side.
     """
 
-    def __init__(
-        self, states: States, method: str, connection: Connection, packed: bool = False
-    ) -> None:
+    def __init__(self, states: States, method: str, connection: Connection) -> None:
         self.n_states, self.parts = len(states), states.preparations()
-        self._n_qubits, self._method, self._packed = states.n_qubits, method, packed
+        self._n_qubits, self._method = states.n_qubits, method
         self.are_mixed = self.parts[0].n_wires > states.n_qubits
         self._width = n_wires_of_test(method, self.parts[0].n_wires)
         self._runner = connection.runner(self._width)
@@ -121,7 +115,7 @@ class PairTests:
     ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """The positions and the mean verdicts of each test. Small tests run together."""
         for group in _groups(tests):
-            batches = [(batch_of(t.circuit, (), shots, self._packed), t.verdict) for t in group]
+            batches = [(t.circuit.batch(shots=shots), t.verdict) for t in group]
             for test, values in zip(group, self._runner.mean_verdicts(batches), strict=True):
                 yield test.first, test.second, values
 

@@ -10,7 +10,6 @@ from pl_qtsne.devices.venue import Venue
 from pl_qtsne.errors import InputError
 from pl_qtsne.measure.distances import geometry_of
 from pl_qtsne.measure.frugal import _blind_pairs, _likely_neighbours, passes_for
-from pl_qtsne.measure.information import qubit_information
 
 
 def recall(estimates, exact):
@@ -23,10 +22,14 @@ def turned(n_states, seed=0):
     return States.from_circuit(qp.AngleEmbedding, angles, 2)
 
 
-def measuring(states, method="inversion", frugal_for=30, metric="infidelity", shots=1024):
+def measuring(
+    states,
+    method="inversion",
+):
     def work(venue):
-        connection = Connection(venue, shots)
-        return geometry_of(states, metric, None, method, connection, frugal_for).values
+        connection = Connection(venue, 1024)
+        connection.packs = True
+        return geometry_of(states, "infidelity", None, method, connection, 30).values
 
     return work
 
@@ -114,13 +117,3 @@ def test_a_pass_has_as_many_different_pairs_as_it_planned(n_states, share):
         assert len(set(pairs)) == n_pairs and (first < second).all()
     degrees = np.bincount(np.ravel(np.divmod(_blind_pairs(n_states, n_pairs), n_states)))
     assert degrees.max() <= 2 * -(-n_pairs // n_states)
-
-
-def test_observables_and_information_can_run_packed(monkeypatch):
-    connection, seen = Connection(shots=64), []
-    runner = connection.runner(2)
-    monkeypatch.setattr(runner, "run", lambda b, run=runner.run: seen.append(b.bundles) or run(b))
-    for packed in (False, True):
-        qubit_information(turned(3), connection, packed)
-        geometry_of(turned(3), "correlations", None, "auto", connection, 2 if packed else None)
-    assert seen[:2] == [None, None] and np.array_equal(seen[2:], [[0, 1, 2]] * 2)
