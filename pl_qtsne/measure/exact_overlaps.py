@@ -13,6 +13,7 @@ from pl_qtsne.states.base import States
 
 _SIDE = 768
 _AMPLITUDES_PER_SIDE = 2**23
+_ROUNDING = 1e-15  # what is left of orthogonal states' product, whose logarithm would be noise
 
 
 def exact_overlaps(states: States) -> TiledMatrix:
@@ -35,8 +36,9 @@ def exact_fidelities(states: States) -> TiledMatrix:
 
 
 def _squared_products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    products = np.conjugate(left, order="C") @ np.ascontiguousarray(right).T
-    return np.square(np.abs(products))
+    sizes = np.abs(np.conjugate(left, order="C") @ np.ascontiguousarray(right).T)
+    sizes[sizes < _ROUNDING] = 0
+    return np.square(sizes, out=sizes)
 
 
 def _squared_trace_norms(left: np.ndarray, right: np.ndarray) -> np.ndarray:
