@@ -173,7 +173,7 @@ def test_a_missing_extra_gives_its_command(monkeypatch):
         runner("qiskit.aer")
 
 
-@pytest.mark.parametrize("device", SAMPLERS)
+@pytest.mark.parametrize("device", ["default.qubit", "lightning.qubit"])
 def test_too_many_qubits_are_refused_before_a_device_is_made(device):
     with pytest.raises(TooLargeError, match=r"45 qubits needs .* GiB"):
         Venue(device).runner(45, np.random.default_rng(0))

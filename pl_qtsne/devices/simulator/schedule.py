@@ -8,7 +8,7 @@ flips lie in a small span are all done on one coset of that span before the next
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import reduce
-from itertools import groupby, islice
+from itertools import islice
 from operator import or_, xor
 from typing import Any, NamedTuple
 
@@ -34,16 +34,18 @@ class Window(NamedTuple):
 
 def schedule(steps: list[Step], touched: Span) -> list[Window]:
     """The windows that do the steps. `touched` grows to the span in which the state ends."""
-    windows = []
-    run: Iterator[Any]
-    for is_matrix, run in groupby(steps, lambda step: isinstance(step, Matrix)):
-        while chunk := list(islice(run, 1 if is_matrix else _STEPS_AT_ONCE)):
-            if is_matrix:
-                touched.extend(flip.flips for flip in chunk[0].walk)
-                windows.append(Window(list(touched.basis), [], [chunk]))
-            else:
-                windows += _Graph(chunk).windows(touched)
-    return windows
+    windows: list[Window] = []
+    run: list[Rotation | Reading] = []
+    for step in steps:
+        if isinstance(step, Matrix) or len(run) == _STEPS_AT_ONCE:
+            windows += _Graph(run).windows(touched)
+            run = []
+        if isinstance(step, Matrix):
+            touched.extend(flip.flips for flip in step.walk)
+            windows.append(Window(list(touched.basis), [], [[step]]))
+        else:
+            run.append(step)
+    return [*windows, *_Graph(run).windows(touched)]
 
 
 class _Graph:

@@ -30,7 +30,7 @@ def require_room_for(n_wires: int, n_states: int) -> None:
     """Refuse a simulation whose state vectors would not fit in memory."""
     require_memory(
         16 * n_states << min(n_wires, 64),
-        f"Simulating {n_wires} qubits at once",
+        f"Simulating {n_wires} qubits",
         "Use fewer qubits: each one less halves the memory. A wide model needs few layers, since "
         "each readout's light cone is then simulated by itself.",
     )
