@@ -43,4 +43,11 @@ def test_the_wheel_runs_the_main_job(tmp_path):
     assert Path(where.strip()).is_relative_to(site)
     python(site / "bin/pl-qtsne", "embed", "iris", "--out", "out", cwd=tmp_path, PYTHONPATH=site)
     written = {file.name for file in (tmp_path / "out").iterdir()}
-    assert written == {"embedding.csv", "map.png", "model.npz", "journal.log", ".lock"}
+    assert written == {
+        "embedding.csv",
+        "map.png",
+        "model.npz",
+        "report.html",
+        "journal.log",
+        ".lock",
+    }

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from pl_qtsne.cli.folder import CSV, LANDSCAPE, MODEL, PICTURE, Folder
+from pl_qtsne.cli.folder import CSV, LANDSCAPE, MODEL, PICTURE, REPORT, Folder
 from pl_qtsne.cli.options import (
     Budget,
     DeviceName,
@@ -19,6 +19,7 @@ from pl_qtsne.cli.options import (
     Overwrite,
     Seed,
     Shots,
+    command_line,
     given,
     option,
     with_parameters,
@@ -40,6 +41,7 @@ app = typer.Typer(
 @app.command()
 @with_reading_options
 def embed(
+    context: typer.Context,
     sources: Input,
     out: Out,
     reading: dict[str, Any],
@@ -77,11 +79,11 @@ def embed(
     seed: Seed = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Train a map of a table or of states. Writes embedding.csv, map.png and model.npz."""
+    """Train a map. Writes embedding.csv, map.png, model.npz and report.html."""
     with _plain_messages():
         from pl_qtsne.cli import jobs
 
-        files = [CSV, PICTURE, MODEL] + [LANDSCAPE] * landscape
+        files = [CSV, PICTURE, MODEL, REPORT] + [LANDSCAPE] * landscape
         folder = None if out is None else Folder(out, overwrite, files)  # None comes from `plan`
         data = _read(sources, reading)
         settings = given(
@@ -105,7 +107,7 @@ def embed(
         if folder is None:
             jobs.plan(data, paper, settings)
         else:
-            jobs.embed(_title(sources), data, paper, settings, folder)
+            jobs.embed(_title(sources), command_line(context), data, paper, settings, folder)
 
 
 def plan(**options: Any) -> None:

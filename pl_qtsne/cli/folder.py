@@ -7,7 +7,7 @@ from pathlib import Path
 from pl_qtsne.errors import InputError
 
 CSV, PICTURE, MODEL, LANDSCAPE = "embedding.csv", "map.png", "model.npz", "landscape.png"
-LAYOUT = "layout.png"
+LAYOUT, REPORT = "layout.png", "report.html"
 
 
 class Folder:

@@ -7,52 +7,52 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 import typer
-from matplotlib.figure import Figure
 
 import pl_qtsne
-from pl_qtsne.cli.folder import CSV, LANDSCAPE, LAYOUT, MODEL, PICTURE, Folder
+from pl_qtsne.cli.folder import CSV, LANDSCAPE, LAYOUT, MODEL, PICTURE, REPORT, Folder
 from pl_qtsne.errors import InputError
 from pl_qtsne.files.dataset import Dataset
 from pl_qtsne.files.embedding_csv import write_embedding
 from pl_qtsne.files.names import key_of, listed
-from pl_qtsne.report import plot_landscape, plot_map
-from pl_qtsne.report.plots import plain_text, projection_for, save_figure
+from pl_qtsne.report import plot_landscape, plot_map, write_report
+from pl_qtsne.report.chip_plot import layout_figure
+from pl_qtsne.report.figures import file_figure, plain_text, save_figure
+from pl_qtsne.report.map_plot import projection_for
 from pl_qtsne.states import States
 
 if TYPE_CHECKING:
     from pl_qtsne.estimator import QuantumTSNE
 
 
-def embed(name: str, data: Dataset, paper: bool, settings: dict[str, Any], out: Folder) -> None:
-    """Train a model, and write it and its map."""
+def embed(
+    name: str, command: str, data: Dataset, paper: bool, settings: dict[str, Any], out: Folder
+) -> None:
+    """Train a model, and write it, its map and its report."""
     model = _model(paper, settings)
     points = model.fit_transform(data.features)
     model.set_params(random_state=model.seed_)
-    module, is_states = model.module_, isinstance(data.features, States)
-    from_shadows = is_states and data.features.kind == "classical shadows"
-    layers = f"{module.circuit.n_layers} layer{'s' * (module.circuit.n_layers > 1)}"
-    typer.echo(
-        f"Mapped {len(points):,} {'states' if is_states else 'rows'} with {module.n_qubits} qubits "
-        f"and {layers} {'from their shots' if from_shadows else f'on {model.device}'}, with --seed "
-        f"{model.random_state}. KL divergence {model.kl_divergence_:.3f}. Reading it from samples "
-        f"needs {model.shots_needed_:,} shots."
-    )
-    if (np.diff(order := model.wire_order_) != 1).any():
-        sites = getattr(model, "feature_names_in_", np.arange(len(order)))
-        typer.echo(f"Order along the wires: {listed(sites[order].tolist(), 100)}.")
-    if model.usage_.jobs:
-        is_paid = module.connection.venue.is_paid
-        typer.echo(
-            f"Used {model.usage_}.{'' if is_paid else ' All of it was simulated, for free.'}"
-        )
     model.save(out / MODEL)
-    _write_map(out, f"{plain_text(name)}: KL divergence {model.kl_divergence_:.3f}", points, data)
+    _describe(model, data.features)
+    title = f"{plain_text(name)}: KL divergence {model.kl_divergence_:.3f}"
+    _write_map(out, title, points, data, errors=getattr(model, "embedding_std_", None))
     if out / LANDSCAPE in out.files:
-        figure = _figure()
+        figure = file_figure()
         plot_landscape(model.loss_landscape(data.features), ax=figure.add_subplot())
         save_figure(figure, out / LANDSCAPE)
-    if model.layout_ is not None:
-        _write_layout(out, model, len(model.layout_))
+    if layout := layout_figure(model):
+        out.files.append(out / LAYOUT)
+        save_figure(layout, out / LAYOUT)
+    has_names = data.labels is None and data.label_text is not None  # those of OpenQASM files
+    write_report(
+        out / REPORT,
+        model,
+        data.features,
+        data.labels,
+        title=name,
+        point_names=data.label_text if has_names else np.flatnonzero(data.complete) + 1,
+        command=f"{command} --seed {model.seed_}",
+        notes=data.notes,
+    )
     typer.echo(out.written())
 
 
@@ -93,22 +93,28 @@ def transform(name: str, data: Dataset, model: "QuantumTSNE", out: Folder) -> No
     typer.echo(out.written())
 
 
+def _describe(model: "QuantumTSNE", features: Any) -> None:
+    module, is_states = model.module_, isinstance(features, States)
+    from_shadows = is_states and features.kind == "classical shadows"
+    layers = f"{module.circuit.n_layers} layer{'s' * (module.circuit.n_layers > 1)}"
+    typer.echo(
+        f"Mapped {len(features):,} {'states' if is_states else 'rows'} with {module.n_qubits} "
+        f"qubits and {layers} {'from their shots' if from_shadows else f'on {model.device}'}, with "
+        f"--seed {model.seed_}. KL divergence {model.kl_divergence_:.3f}. Reading it from samples "
+        f"needs {model.shots_needed_:,} shots."
+    )
+    if (np.diff(order := model.wire_order_) != 1).any():
+        sites = getattr(model, "feature_names_in_", np.arange(len(order)))
+        typer.echo(f"Order along the wires: {listed(sites[order].tolist(), 100)}.")
+    if model.usage_.jobs:
+        is_paid = module.connection.venue.is_paid
+        typer.echo(
+            f"Used {model.usage_}.{'' if is_paid else ' All of it was simulated, for free.'}"
+        )
+
+
 def _model(paper: bool, settings: dict[str, Any]) -> "QuantumTSNE":
     return (pl_qtsne.QuantumTSNE.paper if paper else pl_qtsne.QuantumTSNE)(**settings)
-
-
-def _write_layout(out: Folder, model: "QuantumTSNE", n_wires: int) -> None:
-    from pl_qtsne.report.chip_plot import FIGURE_SIZE, plot_layout
-
-    device = model.module_.connection.runner(n_wires).device
-    if device.executor.backend.coupling_map is None:
-        return
-    names = getattr(model, "feature_names_in_", [])
-    labels = [names[column] for column in model.wire_order_] if len(names) == n_wires else None
-    figure = Figure(figsize=FIGURE_SIZE, dpi=130, layout="constrained")
-    plot_layout(device, labels=labels, qubits=model.layout_, ax=figure.add_subplot())
-    out.files.append(out / LAYOUT)
-    save_figure(figure, out / LAYOUT)
 
 
 def _as_the_models_columns(features: pd.DataFrame, model: "QuantumTSNE") -> Any:
@@ -128,15 +134,9 @@ def _as_the_models_columns(features: pd.DataFrame, model: "QuantumTSNE") -> Any:
     return features.set_axis(expected, axis=1) if expected else features.to_numpy()
 
 
-def _write_map(
-    out: Folder, title: str, points: np.ndarray, data: Dataset, backdrop: np.ndarray | None = None
-) -> None:
+def _write_map(out: Folder, title: str, points: np.ndarray, data: Dataset, **behind: Any) -> None:
     write_embedding(out / CSV, points, data.complete, data.label_text)
-    figure = _figure()
+    figure = file_figure()
     ax = figure.add_subplot(projection=projection_for(points.shape[1]), title=title)
-    plot_map(points, data.labels, backdrop=backdrop, ax=ax)
+    plot_map(points, data.labels, ax=ax, **behind)
     save_figure(figure, out / PICTURE)
-
-
-def _figure() -> Figure:
-    return Figure(figsize=(7.5, 5.5), dpi=150, layout="constrained")

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -56,6 +57,22 @@ _READING = {
 def given(**options: Any) -> dict[str, Any]:
     """The options that the user has set."""
     return {name: value for name, value in options.items() if value is not None}
+
+
+def command_line(context: typer.Context) -> str:
+    """The running command as a shell would take it, less its seed and leave to overwrite."""
+    words = ["pl-qtsne", str(context.info_name)]
+    for parameter in context.command.params:
+        value = context.params[str(parameter.name)]
+        if value is None or value == parameter.default or parameter.name in ("seed", "overwrite"):
+            continue
+        if isinstance(value, bool):
+            words.append((parameter.opts if value else parameter.secondary_opts)[0])
+            continue
+        flag = [parameter.opts[0]] if parameter.param_type_name == "option" else []
+        for each in value if isinstance(value, list | tuple) else [value]:
+            words += [*flag, str(each)]
+    return shlex.join(words)
 
 
 def with_reading_options(command: Command) -> Command:

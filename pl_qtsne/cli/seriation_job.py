@@ -3,10 +3,9 @@
 from pathlib import Path
 
 import typer
-from matplotlib.figure import Figure
 
 from pl_qtsne.cli.folder import Folder
-from pl_qtsne.report.plots import FORMATS, save_figure
+from pl_qtsne.report.figures import FORMATS, file_figure, save_figure
 from pl_qtsne.report.seriation_plots import FIGURE_SIZE, plot_seriation
 from pl_qtsne.seriation import Seriation
 
@@ -22,7 +21,7 @@ def picture_path(title: str, out: Path | None, overwrite: bool) -> Path:
 def report(result: Seriation, picture: Path) -> None:
     """Print the order, its cost and its stability, and save the picture."""
     typer.echo(result.summary())
-    figure = Figure(figsize=FIGURE_SIZE, dpi=130, layout="constrained")
+    figure = file_figure(FIGURE_SIZE)
     plot_seriation(result, figure=figure)
     picture.parent.mkdir(parents=True, exist_ok=True)
     save_figure(figure, picture)

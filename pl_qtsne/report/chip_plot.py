@@ -8,11 +8,14 @@ import matplotlib as mpl
 import networkx as nx
 import numpy as np
 from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
 
 from pl_qtsne.errors import InputError
-from pl_qtsne.report.plots import plain_text
+from pl_qtsne.report.circuit_plot import wire_names
+from pl_qtsne.report.figures import file_figure, new_axes, plain_text
 
 if TYPE_CHECKING:
+    from pl_qtsne.estimator import QuantumTSNE
     from pl_qtsne.hardware.chip import Chip
 
 FIGURE_SIZE = (9, 6.5)
@@ -50,10 +53,7 @@ def plot_layout(
         raise InputError(f"qubits must be qubits of {chip.name}, but they are {layout}.")
     if labels is not None and len(labels) != len(layout):
         raise InputError(f"labels must name {len(layout)} wires, but there are {len(labels)}.")
-    if ax is None:
-        import matplotlib.pyplot as plt  # only here, since it opens windows
-
-        ax = plt.figure(figsize=FIGURE_SIZE, layout="constrained").add_subplot()
+    ax = ax or new_axes(FIGURE_SIZE)
     places = _places(chip, device.executor.backend)
     _draw_chip(ax, chip, places)
     _draw_layout(ax, chip, places, layout, labels)
@@ -61,6 +61,19 @@ def plot_layout(
     ax.set_aspect("equal", adjustable="datalim")
     ax.set_axis_off()
     return ax
+
+
+def layout_figure(model: "QuantumTSNE") -> Figure | None:
+    """The layout of a model on the chip that it was fitted on, if it has one at hand."""
+    connection, qubits = model.module_.connection, model.layout_
+    if qubits is None or not connection.venue.choice.is_qiskit:
+        return None
+    device = connection.runner(len(qubits)).device
+    if device.executor.backend.coupling_map is None:
+        return None
+    figure, labels = file_figure(FIGURE_SIZE), wire_names(model, len(qubits))
+    plot_layout(device, labels=labels, qubits=qubits, ax=figure.add_subplot())
+    return figure
 
 
 def _places(chip: "Chip", backend: Any) -> dict[int, np.ndarray]:

@@ -1,5 +1,6 @@
 """A seriation as a picture: the matrix before and after, the spectrum and the embedding."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import matplotlib as mpl
@@ -9,8 +10,8 @@ from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from pl_qtsne.report.plots import plain_text
-from pl_qtsne.seriation import Seriation
+from pl_qtsne.report.figures import new_axes, plain_text, shown_figure
+from pl_qtsne.seriation import Seriation, two_sum
 
 FIGURE_SIZE = 11, 9.5
 _MOST_NAMED = 40  # sites
@@ -23,21 +24,13 @@ _CLOSEST_NAMES = 0.04  # of the embedding's extent
 
 def plot_seriation(result: Seriation, *, figure: Figure | None = None) -> Figure:
     """Draw the four panels on `figure` or on a new one, and return the figure."""
-    if figure is None:
-        import matplotlib.pyplot as plt  # only here, since it opens windows
-
-        figure = plt.figure(figsize=FIGURE_SIZE, layout="constrained")
+    figure = figure or shown_figure(FIGURE_SIZE)
     rows = figure.add_gridspec(2, height_ratios=(5, 4))
     top, bottom = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
-    before, after = top.subplots(1, 2)
-    _draw_matrix(before, result, np.arange(len(result.order)))
-    image = _draw_matrix(after, result, result.order)
-    before.set_title(f"Before: cost {result.initial_cost:.6g}")
-    after.set_title(f"After: cost {result.cost:.6g}")
-    top.colorbar(image, ax=[before, after], label="similarity", shrink=0.75)
+    draw_before_and_after(result.similarity, result.order, result.names, "similarity", top)
     spectrum, embedding = bottom.subplots(1, 2)
-    _draw_spectrum(spectrum, result)
-    _draw_embedding(embedding, result)
+    plot_spectrum(result, ax=spectrum)
+    plot_sites(result, ax=embedding)
     if not result.supported:
         figure.suptitle("The data supports no order", color="C3")
     elif result.stability is not None:
@@ -45,24 +38,42 @@ def plot_seriation(result: Seriation, *, figure: Figure | None = None) -> Figure
     return figure
 
 
-def _draw_matrix(ax: Any, result: Seriation, order: np.ndarray) -> Any:
-    matrix = np.ma.array(
-        result.similarity[np.ix_(order, order)], mask=np.eye(len(order), dtype=bool)
-    )
+def draw_before_and_after(
+    similarity: np.ndarray, order: np.ndarray, names: Any, quantity: str, figure: Any
+) -> None:
+    """Fill a figure with a matrix as given and in `order`."""
+    axes = figure.subplots(1, 2)
+    for ax, word, shown in zip(axes, ("Before", "After"), (None, order), strict=True):
+        plot_similarity(similarity, shown, names, ax=ax)
+        ax.set_title(f"{word}: cost {two_sum(similarity, shown):.6g}")
+    figure.colorbar(axes[1].images[0], ax=axes, label=quantity, shrink=0.75)
+
+
+def plot_similarity(
+    similarity: Any, order: Any = None, names: Sequence[Any] | None = None, *, ax: Any = None
+) -> Any:
+    """Draw a matrix such as `model.similarity_` with its sites in `order`, and return the axes."""
+    ax = ax or new_axes()
+    order = np.arange(len(similarity)) if order is None else np.asarray(order)
+    diagonal = np.eye(len(order), dtype=bool)
+    matrix = np.where(diagonal, 0, np.asarray(similarity)[np.ix_(order, order)])
     # On a root scale, since information falls off fast and weak links would all look alike.
-    scale = PowerNorm(0.5, vmin=0, vmax=result.similarity.max() or 1)
-    image = ax.imshow(matrix, cmap=mpl.colormaps["viridis"].with_extremes(bad="0.85"), norm=scale)
+    scale = PowerNorm(0.5, vmin=0, vmax=matrix.max() or 1)
+    colours = mpl.colormaps["viridis"].with_extremes(bad="0.85")
+    ax.imshow(np.ma.array(matrix, mask=diagonal), cmap=colours, norm=scale)
     if len(order) > _MOST_NAMED:
         ax.set(xlabel="position", ylabel="position")
-        return image
-    names = [_label(result.names[site]) for site in order]
-    size, upright = min(9, 200 / len(order)), len("".join(names)) <= 30
-    ax.set_xticks(range(len(order)), names, fontsize=size, rotation=0 if upright else 90)
-    ax.set_yticks(range(len(order)), names, fontsize=size)
-    return image
+        return ax
+    ticks = [plain_text(site if names is None else names[site], _LONGEST_NAME) for site in order]
+    size, upright = min(9, 200 / len(order)), len("".join(ticks)) <= 30
+    ax.set_xticks(range(len(order)), ticks, fontsize=size, rotation=0 if upright else 90)
+    ax.set_yticks(range(len(order)), ticks, fontsize=size)
+    return ax
 
 
-def _draw_spectrum(ax: Any, result: Seriation) -> None:
+def plot_spectrum(result: Seriation, *, ax: Any = None) -> Any:
+    """Draw the Laplacian's lowest eigenvalues and their gap, and return the axes."""
+    ax = ax or new_axes()
     values = result.eigenvalues[:_MOST_EIGENVALUES]
     ax.plot(values, "o", markersize=5)
     if len(values) > 2:
@@ -71,9 +82,12 @@ def _draw_spectrum(ax: Any, result: Seriation) -> None:
     lowest = f", lowest {len(values)}" if len(values) < len(result.order) else ""
     ax.set(title=f"Spectrum of the Laplacian{lowest}", xlabel="k", ylabel="eigenvalue λₖ")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    return ax
 
 
-def _draw_embedding(ax: Any, result: Seriation) -> None:
+def plot_sites(result: Seriation, *, ax: Any = None) -> Any:
+    """Draw the sites' spectral embedding with their strongest tree, and return the axes."""
+    ax = ax or new_axes()
     points, edges = result.embedding(2), result.sparse_graph()
     kind, fiedler = "Embedding", "x₁ (Fiedler vector)"
     if len(points) > _FEW_SITES and (points[:, 0] ** 2).max() > _ONE_SITE:
@@ -88,7 +102,8 @@ def _draw_embedding(ax: Any, result: Seriation) -> None:
     ax.margins(0.15)
     ax.set(title=f"{kind} and strongest tree", xlabel=fiedler, ylabel="x₂")
     if len(points) <= _MOST_NAMED:
-        _name_points(ax, points, [_label(name) for name in result.names])
+        _name_points(ax, points, [plain_text(name, _LONGEST_NAME) for name in result.names])
+    return ax
 
 
 def _name_points(ax: Any, points: np.ndarray, names: list[str]) -> None:
@@ -102,10 +117,3 @@ def _name_points(ax: Any, points: np.ndarray, names: list[str]) -> None:
             named.append(site)
             place = {"xytext": (0, 5), "textcoords": "offset points", "ha": "center"}
             ax.annotate(names[site], points[site], fontsize=7, **place)
-
-
-def _label(name: object) -> str:
-    text = "".join(letter if letter.isprintable() else " " for letter in str(name))
-    if len(text) > _LONGEST_NAME:
-        text = f"{text[: _LONGEST_NAME - 9]}…{text[-8:]}"  # names often differ only at the end
-    return plain_text(text)

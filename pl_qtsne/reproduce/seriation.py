@@ -10,7 +10,7 @@ import pandas as pd
 
 from pl_qtsne.datasets.bitstrings import random_ising_tree
 from pl_qtsne.errors import require_count
-from pl_qtsne.report.plots import save_figure
+from pl_qtsne.report.figures import save_figure
 from pl_qtsne.reproduce.seriation_experiments import (
     BOND_DIMENSIONS,
     DATA_SETS,

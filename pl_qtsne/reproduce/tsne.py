@@ -24,7 +24,7 @@ from pl_qtsne.measure.distances import geometry_of
 from pl_qtsne.nn import KLLoss, PerplexityAffinity
 from pl_qtsne.parallel import spread
 from pl_qtsne.report import plot_landscape, plot_map
-from pl_qtsne.report.plots import save_figure
+from pl_qtsne.report.figures import save_figure
 from pl_qtsne.states import States
 from pl_qtsne.storage import atomic_write
 

@@ -1,3 +1,6 @@
+import html
+import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -160,3 +163,12 @@ def test_help_imports_nothing_heavy(arguments):
     imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"torch", "pennylane", "qiskit", "numba", "numpy"}
+
+
+def test_the_reports_command_repeats_the_run(flowers):
+    flowers.rename(columns={"a": "it's $a"}).to_csv("my flowers.csv", index=False)
+    words = ["embed", "my flowers.csv", "--exclude", "it's $a", "--no-seriation", "--same-unit"]
+    CliRunner().invoke(app, [*words, "--steps", "2", "--out", "out"], catch_exceptions=False)
+    (command,) = re.findall('id="command">([^<]*)', Path("out/report.html").read_text())
+    CliRunner().invoke(app, [*shlex.split(html.unescape(command))[1:], "--out", "again"])
+    pd.testing.assert_frame_equal(points_in("out"), points_in("again"))

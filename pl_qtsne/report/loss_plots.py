@@ -1,15 +1,28 @@
-"""The loss landscape as a matplotlib plot."""
+"""The loss curve and the loss landscape as matplotlib plots."""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from matplotlib.ticker import MaxNLocator
 
-from pl_qtsne.report.plots import new_axes
+from pl_qtsne.report.figures import new_axes
 
 if TYPE_CHECKING:
     from pl_qtsne.training.trajectory import Landscape
 
 _LEVELS = 16
+_FEW_STEPS = 60
+
+
+def plot_loss(history: Any, *, ax: Any = None) -> Any:
+    """Draw `model.history_`, the KL divergence before each step, and return the axes."""
+    ax = ax or new_axes()
+    ax.plot(history, ".-" if len(history) <= _FEW_STEPS else "-")
+    ax.set(xlabel="training step", ylabel="KL divergence")
+    ax.set_ylim(bottom=0)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.grid(color="0.92")
+    return ax
 
 
 def plot_landscape(landscape: "Landscape", *, ax: Any = None) -> Any:
