@@ -3,7 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -17,6 +17,7 @@ from pl_qtsne.cli.options import (
     Input,
     Out,
     Overwrite,
+    Scheduler,
     Seed,
     Shots,
     command_line,
@@ -72,6 +73,10 @@ def embed(
     device: DeviceName = None,
     shots: Shots = None,
     budget: Budget = None,
+    strategy: Annotated[
+        str | None, option("Device", "How shots are spent: warm, warm_shift, scratch or textbook.")
+    ] = None,
+    scheduler: Scheduler = None,
     train_shots: Annotated[
         int | None, option("Device", "Train exactly, for a readout with this many shots.", min=1)
     ] = None,
@@ -80,7 +85,7 @@ def embed(
     overwrite: Overwrite = False,
 ) -> None:
     """Train a map. Writes embedding.csv, map.png, model.npz and report.html."""
-    with _plain_messages():
+    with _plain_messages(), _executor(scheduler) as executor:
         from pl_qtsne.cli import jobs
 
         files = [CSV, PICTURE, MODEL, REPORT] + [LANDSCAPE] * landscape
@@ -99,6 +104,8 @@ def embed(
             scale_columns=not same_unit,
             device=device,
             shots=shots,
+            strategy=strategy,
+            executor=executor,
             train_shots=train_shots,
             budget=budget,
             run_dir=out,
@@ -112,7 +119,7 @@ def embed(
 
 def plan(**options: Any) -> None:
     """Count the circuits, shots, jobs and QPU seconds of an embed command. Runs nothing."""
-    embed(**options | {"out": None})
+    embed(**options | {"out": None, "scheduler": None})
 
 
 # So that any embed command can be planned by changing one word. --out may be left out.
@@ -140,17 +147,17 @@ def transform(
     device: DeviceName = None,
     shots: Shots = None,
     budget: Budget = None,
+    scheduler: Scheduler = None,
     seed: Seed = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Place new rows or states on a saved map. Writes embedding.csv and map.png."""
-    with _plain_messages():
+    with _plain_messages(), _executor(scheduler) as executor:
         from pl_qtsne.cli import jobs
 
         folder = Folder(out, overwrite, [CSV, PICTURE])
-        saved = jobs.load(
-            model, given(device=device, shots=shots, budget=budget, run_dir=out), seed
-        )
+        settings = given(device=device, shots=shots, budget=budget, run_dir=out, executor=executor)
+        saved = jobs.load(model, settings, seed)
         data = _read(sources, reading | {"like": getattr(saved, "feature_names_in_", None)})
         jobs.transform(_title(sources), data, saved, folder)
 
@@ -198,16 +205,17 @@ def reproduce(
         int | None, typer.Option(help="For seriation: 50 by default, 1000 in the paper.", min=1)
     ] = None,
     seed: Annotated[int, typer.Option(help="Of the first weights, or of the trials.", min=0)] = 0,
+    scheduler: Scheduler = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Draw the figures of the parametric t-SNE paper or of the seriation paper."""
-    with _plain_messages():
+    with _plain_messages(), _executor(scheduler) as executor:
         if paper == "tsne" and trials is not None:
             raise InputError("--trials is for reproduce seriation.")
         experiments = import_module(f"pl_qtsne.reproduce.{paper}")
         folder = Folder(out or Path("out", paper), overwrite, experiments.FILES)
         counts = {"trials": trials} if paper == "seriation" else {}
-        experiments.run(folder.path, seed=seed, say=typer.echo, **counts)
+        experiments.run(folder.path, seed=seed, say=typer.echo, executor=executor, **counts)
         typer.echo(folder.written())
 
 
@@ -225,6 +233,12 @@ def _read(sources: list[str], reading: dict[str, Any]) -> "Dataset":
     for note in data.notes:
         typer.echo(note)
     return data
+
+
+def _executor(address: str | None) -> AbstractContextManager[Any]:
+    from pl_qtsne.parallel import cluster_executor
+
+    return cluster_executor(address)
 
 
 def _title(sources: list[str]) -> str:

@@ -34,7 +34,7 @@ def embed(
     model.save(out / MODEL)
     _describe(model, data.features)
     title = f"{plain_text(name)}: KL divergence {model.kl_divergence_:.3f}"
-    _write_map(out, title, points, data, errors=getattr(model, "embedding_std_", None))
+    _write_map(out, title, points, data, errors=model.embedding_std_)
     if out / LANDSCAPE in out.files:
         figure = file_figure()
         plot_landscape(model.loss_landscape(data.features), ax=figure.add_subplot())

@@ -33,6 +33,10 @@ DeviceName = Annotated[
 ]
 Shots = Annotated[int | None, option("Device", "Shots for each circuit.", min=1)]
 Budget = Annotated[float | None, option("Device", "QPU seconds for all that is done under --out.")]
+Scheduler = Annotated[
+    str | None,
+    option("Device", "A Dask scheduler, whose workers share the simulation.", metavar="ADDRESS"),
+]
 Seed = Annotated[int | None, typer.Option(help="Makes the run repeatable.", min=0)]
 
 _READING = {

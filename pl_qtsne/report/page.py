@@ -53,7 +53,7 @@ def write_report(
         command: What repeats the run, in a shell.
         notes: Sentences about the input, such as those of `read_data`.
     """
-    points, errors = model.embedding_, getattr(model, "embedding_std_", None)
+    points, errors = model.embedding_, model.embedding_std_
     names = np.arange(1, len(points) + 1) if point_names is None else np.asarray(point_names)
     for what, given in (("X", X), ("point_names", names)):
         if given is not None and len(given) != len(points):
@@ -98,7 +98,7 @@ def _template() -> jinja2.Template:
 
 
 def _address(figure: Figure) -> str:
-    return f"data:image/png;base64,{base64.b64encode(rendered(figure)).decode()}"
+    return f"data:image/png;base64,{base64.b64encode(rendered(figure, format='png')).decode()}"
 
 
 def _trust(model: "QuantumTSNE", X: Any, distances: Any) -> Any:
@@ -123,7 +123,7 @@ def _circuit(model: "QuantumTSNE") -> dict[str, Any]:
 
 
 def _information(model: "QuantumTSNE") -> str | None:
-    if (similarity := getattr(model, "similarity_", None)) is None:
+    if (similarity := model.similarity_) is None:
         return None
     figure, names = file_figure((11, 5)), getattr(model, "feature_names_in_", None)
     draw_before_and_after(similarity, model.wire_order_, names, "mutual information", figure)

@@ -67,7 +67,8 @@ def trustworthiness(geometry: Geometry, embedding: np.ndarray) -> Trust | None:
         for row, distances, candidates in zip(rows, values, nearest, strict=True):
             distances[row] = np.inf
             for neighbour in candidates[candidates != row][:k]:
-                excess += max(0, np.count_nonzero(distances < distances[neighbour]) + 1 - k)
+                rank = 1 + int(np.count_nonzero(distances < distances[neighbour]))
+                excess += max(0, rank - k)
     score = 1 - 2 * excess / (len(judged) * k * (2 * n_points - 3 * k - 1))
     return Trust(float(score), len(judged), n_points)
 

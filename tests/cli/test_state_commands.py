@@ -1,3 +1,5 @@
+import json
+from collections import Counter
 from pathlib import Path
 
 import matplotlib.image
@@ -131,6 +133,9 @@ def test_seriate_reads_tables_bitstrings_matrices_and_states():
     assert "--overwrite" in run("seriate matrix.csv --similarity --out here/m.svg", 1)
     np.savetxt("strings.txt", BITS, fmt="%d", delimiter="")
     assert "Order: 1, 3, 0, 2" in run("seriate strings.txt --method spectral")
+    counts = Counter("".join(map(str, row[::-1])) for row in BITS)
+    Path("counts.json").write_text(json.dumps(counts))
+    assert "Order: 1, 3, 0, 2" in run("seriate counts.json --method spectral")
     assert "Order: 0, 1, 2, 3, 4, 5, 6, 7" in run("seriate ising --out ising")
 
 
@@ -147,3 +152,24 @@ def test_reproduce_tsne_draws_each_figure_and_trains_each_panel():
 def test_reproduce_seriation_takes_its_trials():
     assert "2 of 2 trials" in run("reproduce seriation --trials 2")
     assert "--overwrite" in run("reproduce seriation", 1)
+
+
+@pytest.mark.filterwarnings("ignore::pl_qtsne.errors.ShotNoiseWarning")
+def test_the_strategy_reaches_the_model():
+    run("embed iris --out out --layers 1 --steps 1 --shots 9000 --strategy scratch")
+    assert QuantumTSNE.load("out/model.npz").strategy_ == "scratch"
+    assert "strategy must be one of" in run("plan iris --strategy cheap", 1)
+
+
+@pytest.mark.slow
+def test_a_scheduler_does_the_work_and_changes_nothing(dask_client):
+    from distributed import get_task_stream
+
+    np.save("states.npy", VECTORS)
+    command = "embed states.npy --steps 2 --seed 0 --out"
+    dask_client.wait_for_workers(2)
+    with get_task_stream(dask_client) as tasks:
+        run(f"{command} there --scheduler {dask_client.scheduler.address}")
+    run(f"{command} here")
+    assert tasks.data
+    assert Path("there/embedding.csv").read_text() == Path("here/embedding.csv").read_text()

@@ -9,6 +9,7 @@ import matplotlib.image
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.distance import cdist
 from selenium import webdriver
 from selenium.webdriver import ActionChains
 from selenium.webdriver.support.wait import WebDriverWait
@@ -81,6 +82,11 @@ def hover(browser, point):
     return until(browser, lambda: texts(browser, ".hovertext .line"))
 
 
+def loneliest(points):
+    """A point after the first that the mouse cannot take for another."""
+    return 1 + np.sort(cdist(points[1:], points))[:, 1].argmax()
+
+
 def coloured_share(browser):
     pixels = matplotlib.image.imread(io.BytesIO(found(browser, "#map")[0].screenshot_as_png))
     return (np.ptp(pixels[:, : -pixels.shape[1] // 5, :3], axis=2) > 0.25).mean()
@@ -93,7 +99,7 @@ def test_classes_stay_text_and_hover_zoom_and_legend_work(browser, show, iris, i
     assert texts(browser, ".legendtitletext, .legendtext") == [labels.name, *sorted(ODD)]
     assert len(found(browser, ".scatterlayer .point")) == 150
 
-    row = iris_model.embedding_[:, 0].argmax()
+    row = loneliest(iris_model.embedding_)
     assert hover(browser, iris_model.embedding_[row])[:2] == [labels[row], f"row {row + 1}"]
     width, (area,) = np.ptp(x_range(browser)), found(browser, ".nsewdrag")
     found(browser, ".legendtoggle")[0].click()
@@ -102,14 +108,19 @@ def test_classes_stay_text_and_hover_zoom_and_legend_work(browser, show, iris, i
     until(browser, lambda: np.ptp(x_range(browser)) < width / 4)
 
 
-def test_numbers_get_a_colour_bar(browser, show, iris):
+def test_numbers_get_a_colour_bar_and_shots_get_error_bars(browser, show, iris):
     model = QuantumTSNE(max_iter=20, n_layers=1, shots=256, random_state=0).fit(iris[0][::3])
     values = pd.Series([np.nan, *iris[0][3::3, 2]], name=ODD[1])
     show(model, iris[0][::3], values)
     assert texts(browser, ".cbtitle text") == [ODD[1]]
-    row = 1 + model.embedding_[1:, 1].argmax()
+    row = loneliest(model.embedding_)
     assert hover(browser, model.embedding_[row])[0] == f"{ODD[1]} = {values[row]:.5f}"
-    assert "(missing)" in texts(browser, ".legendtext")
+    assert texts(browser, ".legendtext") == ["(missing)", "shot noise, ±1σ"]
+    script = "return document.getElementById('map').calcdata[0].map(p => [p.x, p.y])"
+    ends = np.array(browser.execute_script(script), dtype=float).reshape(-1, 2, 3, 2)
+    reach = (ends[:, :, 1] - ends[:, :, 0]).diagonal(axis1=1, axis2=2) / 2
+    np.testing.assert_allclose(np.sort(reach, 0), np.sort(model.embedding_std_, 0), atol=1e-4)
+    assert found(browser, ".scatterlayer .js-line")
 
 
 @pytest.mark.parametrize("n_dimensions", [1, 3])
@@ -123,7 +134,7 @@ def test_a_map_of_100000_points_is_drawn_and_answers(browser, show, iris_model, 
     classes = rng.integers(10, size=100_000)
     points = rng.normal(size=(100_000, 2)) + 8 * rng.normal(size=(10, 2))[classes]
     points[77_777] = points.max(axis=0) + 3
-    model._map = model._map._replace(embedding=points)
+    model._map = model._map._replace(embedding=points, embedding_std=np.full(points.shape, 0.1))
     show(model, labels=classes)
     assert (tmp_path / "report.html").stat().st_size < 8e6
     until(browser, lambda: coloured_share(browser) > 0.02)

@@ -40,7 +40,9 @@ def test_a_tables_report_has_its_figures_and_repeats_the_fit(report):
     page = report(model, ROWS)
     assert page["kl"] == f"{model.kl_divergence_:.3f}"
     assert page["trustworthiness"] == f"{trustworthiness(SCALED, model.embedding_):.3f}"
-    assert {"loss", "circuit", "settings", "versions"} <= set(page) and "layout" not in page
+    assert {"loss", "circuit", "information", "settings", "versions"} <= set(
+        page
+    ) and "layout" not in page
     assert f"<td>{qp.__version__}</td>" in page["all"]
     np.testing.assert_array_equal(eval(page["python"]).fit_transform(ROWS), model.embedding_)
 
