@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor as Pool
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -104,8 +105,7 @@ class QiskitDevice(Device):
         if self._given_executor is not None:
             return self._given_executor
         if self.is_local:
-            backend = self.given_backend or local_backend(self.config.backend)
-            return LocalExecutor(backend, self._rng)
+            return self.simulator(self._rng)
         from pl_qtsne.hardware.service import open_executor
 
         return open_executor(
@@ -120,6 +120,11 @@ class QiskitDevice(Device):
         """The physical qubit of each wire, for circuits of `n_wires` or of all the device's."""
         width = len(self.wires) if n_wires is None and self.wires else n_wires
         return self.pipeline.transpiler.layout(require_count("n_wires", width))
+
+    def simulator(self, rng: np.random.Generator, pool: Pool | None = None) -> Executor:
+        """A local backend's executor, with shots from `rng` and with workers from `pool`."""
+        backend = self.given_backend or local_backend(self.config.backend)
+        return self._given_executor or LocalExecutor(backend, rng, pool)
 
     def through(self, executor: Executor | None, rng: np.random.Generator) -> Self:
         """This device with another executor, or if it simulates, with shots from `rng`."""

@@ -14,6 +14,7 @@ from pl_qtsne.devices.qiskit_device import QiskitDevice
 from pl_qtsne.devices.runner import Runner
 from pl_qtsne.errors import InputError
 from pl_qtsne.hardware.config import Config
+from pl_qtsne.hardware.packing import PackedRows, read_together
 from pl_qtsne.hardware.pipeline import Request
 from pl_qtsne.hardware.translation import Template, couplings_of
 from pl_qtsne.hardware.words import Basis, WordReader
@@ -64,29 +65,30 @@ class QiskitRunner(Runner):
         if values.size:
             structure, table, shots = _as_gates(batch)
             bases, order = _bases(structure)
-            reader = WordReader(self.device.pipeline, bases, is_packed=batch.bundles is not None)
+            pipeline = self.device.pipeline
             if batch.bundles is None:
-                values[:, order] = reader.read(table, shots)
+                values[:, order] = WordReader(pipeline, bases).read(table, shots)
             else:
-                values[:, order] = reader.read_packed(table, shots, batch.bundles)
+                packed = PackedRows(pipeline, bases, table, shots, batch.bundles)
+                (values[:, order],) = read_together(pipeline.executor, [packed])
         return values
 
     def mean_verdict(self, batch: Batch, verdict: Verdict) -> np.ndarray:
         return self.mean_verdicts([(batch, verdict)])[0]
 
     def mean_verdicts(self, tests: Sequence[tuple[Batch, Verdict]]) -> list[np.ndarray]:
-        requests = []
-        for batch, verdict in tests:
-            (n_wires, gates, _), table, shots = _as_gates(batch)
-            barrier = verdict.barrier + len(gates) - len(batch.structure.gates)
-            template = Template(n_wires, gates, tuple(verdict.wires), couplings_of(gates), barrier)
-            requests.append(Request(template, table, shots, needs_all_bits=True))
-        return [
-            reading.mean([(group, np.array(verdict.values)) for group in verdict.groups])
-            for reading, (_, verdict) in zip(
-                self.device.pipeline.read(requests), tests, strict=True
-            )
-        ]
+        pipeline, requests = self.device.pipeline, [_request(*test) for test in tests]
+        if not all(batch.bundles is not None and len(batch) for batch, _ in tests):
+            return [
+                reading.mean([(group, np.array(verdict.values)) for group in verdict.groups])
+                for reading, (_, verdict) in zip(pipeline.read(requests), tests, strict=True)
+            ]
+        packed = []
+        for (batch, verdict), (template, table, shots, *_) in zip(tests, requests, strict=True):
+            assert batch.bundles is not None
+            basis = Basis(template, (template.measured,), verdict.values, needs_all_bits=True)
+            packed.append(PackedRows(pipeline, [basis], table, shots, batch.bundles))
+        return [words[:, 0] for words in read_together(pipeline.executor, packed)]
 
     def _exact(self, batch: Batch) -> np.ndarray:
         raise _needs_shots()
@@ -99,6 +101,13 @@ class QiskitRunner(Runner):
 
 def _needs_shots() -> InputError:
     return InputError("shots must be a number on a Qiskit backend, but it is None.")
+
+
+def _request(batch: Batch, verdict: Verdict) -> Request:
+    (n_wires, gates, _), table, shots = _as_gates(batch)
+    barrier = verdict.barrier + len(gates) - len(batch.structure.gates)
+    template = Template(n_wires, gates, tuple(verdict.wires), couplings_of(gates), barrier)
+    return Request(template, table, shots, needs_all_bits=True)
 
 
 def _as_gates(batch: Batch) -> tuple[Structure, np.ndarray, np.ndarray]:

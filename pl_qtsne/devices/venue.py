@@ -20,6 +20,7 @@ from pl_qtsne.errors import InputError, MapWarning, require_positive
 from pl_qtsne.hardware.ledger import Identity, Ledger, RunDir, as_folder, require_affordable
 from pl_qtsne.hardware.run import PaidRun, Run
 from pl_qtsne.hardware.usage import Plan, Usage
+from pl_qtsne.parallel import require_executor
 
 T = TypeVar("T")
 
@@ -45,12 +46,7 @@ class Venue:
         verbose: bool | str = True,
         executor: Executor | None = None,
     ) -> None:
-        if executor is not None and not isinstance(executor, Executor):
-            raise InputError(
-                f"executor must be None or a concurrent.futures.Executor, but it is {executor!r}. "
-                "For a Dask cluster, pass client.get_executor()."
-            )
-        self.executor = executor
+        self.executor = require_executor(executor)
         self.choice, self._verbose, self.is_dry = choose(device, assume_local), bool(verbose), False
         self.budget = None if budget is None else require_positive("budget", budget)
         if self.choice.is_qiskit:
@@ -190,7 +186,7 @@ class Venue:
         device = self.choice.device
         if self.is_paid and not self.is_dry:
             return qiskit_runner(device, rng, self._service)
-        inner = None if self.is_paid else device.through(None, rng).executor
+        inner = None if self.is_paid else device.simulator(rng, self.executor)
         backend = self._service.backend_to_plan_for() if inner is None else inner.backend
         counting = CountingExecutor(
             backend, device.config, self._current_run, None if self.is_dry else inner

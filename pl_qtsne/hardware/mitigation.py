@@ -40,8 +40,7 @@ def flip_rates(results: Sequence[Counts], n_qubits: int) -> np.ndarray:
     """How often 0 reads as 1, and 1 as 0, from the results of `readout_pubs` or several such."""
     rates = []
     for prepared in (0, 1):
-        own = results[prepared::2]
-        counts = Counts.joined(own, [0] * len(own))
+        counts = Counts.joined(results[prepared::2])
         wrong = counts.tallies @ (counts.bits(n_qubits) != prepared)
         rates.append(wrong / max(counts.tallies.sum(), 1))
     return np.array(rates)

@@ -1,94 +1,89 @@
-"""Which copy of a circuit runs which row of a batch, all at one shot count."""
+"""Rows on many copies of their circuit at once: calibrate the copies, seat the rows, read back."""
 
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from pl_qtsne.cpu.memory import require_memory
-from pl_qtsne.errors import InputError
+from pl_qtsne.hardware import mitigation
+from pl_qtsne.hardware.agreement import Response, fit_response
+from pl_qtsne.hardware.fingerprint import fingerprint
+from pl_qtsne.hardware.pipeline import Pipeline
+from pl_qtsne.hardware.seating import seat
+from pl_qtsne.hardware.words import Basis, Rows, WordReader
+from pl_qtsne.hardware.work import Counts, Executor
 
-EMPTY = -1
-_LEAST_PIECE = 128  # shots. Smaller pieces mean more bindings to send, for little more spreading
-_MOST_UNITS = 4  # in the smallest row. A finer common divisor is taken for chance
-
-
-class Seating(NamedTuple):
-    """The row of the batch that each copy runs in each row of a Pub, or EMPTY."""
-
-    rows: np.ndarray  # (rows of the Pub, copies)
-    shots: int  # of each row of the Pub
-
-    @property
-    def executions(self) -> int:
-        return len(self.rows) * self.shots
-
-    def means(self, values: np.ndarray, n_rows: int) -> np.ndarray:
-        """From a value for each seat and word, each row's mean over its seats."""
-        taken = self.rows != EMPTY
-        rows = self.rows[taken]
-        totals = [np.bincount(rows, column, n_rows) for column in values[taken].T]
-        return np.column_stack(totals) / np.bincount(rows, minlength=n_rows)[:, None]
+# The calibration of copies is one job, so all its rows have equal shots.
+_READOUT_ROWS, _PROBE_ROWS = 3, 14  # the first for |0…0⟩, and as many for |1…1⟩
 
 
-def seat(table: np.ndarray, shots: np.ndarray, bundles: np.ndarray, usable: np.ndarray) -> Seating:
-    """Repeat each row until it has its shots, with a bundle's rows always on the same copy.
+class PackedRows:
+    """The Pubs of a batch, all at one shot count. The run's first such batch calibrates."""
 
-    The cost follows from the shots, the sizes of the bundles and the number of copies. Where some
-    copies are not `usable`, the others take their rows with fewer shots, and the cost is no higher.
-    """
-    base = base_shots(shots, len(usable))
-    repeats = -(-shots // base)
-    n_bytes = 24 * int(repeats.sum()) * (table.shape[1] + 1)
-    require_memory(n_bytes, "Packing these rows", "Give them less unequal numbers of shots.")
-    turns = _turns(table, repeats, bundles)
-    planned = Seating(_filled(turns, len(usable)), base)
-    if usable.all():
-        return planned
-    crowded = _filled(turns, int(usable.sum()))
-    rows = np.full((len(crowded), len(usable)), EMPTY)
-    rows[:, usable] = crowded
-    return Seating(rows, max(1, planned.executions // len(rows)))
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        bases: Sequence[Basis],
+        table: np.ndarray,
+        shots: np.ndarray,
+        bundles: np.ndarray,
+    ) -> None:
+        self._executor, self._options = pipeline.executor, pipeline.config.packing
+        self._bases, self._table = bases, table
+        layouts = pipeline.transpiler.copies(bases[0].template.n_wires)
+        self._qubits = np.array(layouts)
+        self._reader = WordReader(pipeline, bases, layouts if len(layouts) > 1 else ())
+        self._inverses, self._response = self._calibration()
+        self._seating = seat(table, shots, bundles, self._response.usable)
+        # An empty seat runs the last row.
+        self._work = [Rows(table[self._seating.rows], self._seating.shots)]
+        self.pubs = self._reader.pubs(self._work)
+
+    def words(self, results: Iterator[Counts]) -> np.ndarray:
+        """The (rows, words) of the batch. It takes the results of `pubs`."""
+        (values,) = self._reader.values(self._work, results, self._inverses)
+        return self._seating.means(self._response.undone(values), len(self._table))
+
+    def _calibration(self) -> tuple[mitigation.Inverses, Response]:
+        n_copies, qubits = len(self._qubits), self._qubits.ravel().tolist()
+        shape = n_copies, self._reader.n_words
+        alike = Response(np.ones(shape), np.zeros(shape), np.ones(n_copies, dtype=bool))
+        if n_copies == 1:
+            return self._reader.inverses(), alike
+        if not self._options.calibration_shots:
+            return dict.fromkeys(qubits, np.eye(2)), alike
+        name = fingerprint([self._qubits, [(basis.words, basis.values) for basis in self._bases]])
+        kept = self._executor.remember(f"agreement/{name}", self._calibrate)
+        response = Response(*(np.array(kept[field]) for field in Response._fields))
+        return mitigation.inverses_of(qubits, np.array(kept["flips"])), response
+
+    def _calibrate(self) -> dict[str, Any]:
+        """One job: all qubits' readout, and a few rows of the batch on every copy."""
+        reader, backend = self._reader, self._executor.backend
+        qubits, n_circuits = self._qubits.ravel().tolist(), len(reader.circuits)
+        n_probes = max(1, _PROBE_ROWS // n_circuits)
+        n_rows = 2 * _READOUT_ROWS + n_probes * n_circuits
+        shots = max(1, self._options.calibration_shots // n_rows)
+        chosen = self._table[np.linspace(0, len(self._table) - 1, n_probes).astype(int)]
+        work = [Rows(np.repeat(chosen[:, None], reader.n_copies, axis=1), shots)]
+        readouts = mitigation.readout_pubs(backend, qubits, shots) * _READOUT_ROWS
+        results = self._executor.run([*readouts, *reader.pubs(work)])
+
+        flips = mitigation.flip_rates(results[: len(readouts)], len(qubits))
+        by_copy = flips.reshape(2, *self._qubits.shape)
+        contrasts = (1 - by_copy.sum(axis=0)).min(axis=1)
+        best = contrasts.argmax()
+        mitigation.require_contrast(backend, self._qubits[best], by_copy[:, best])
+        inverses = mitigation.inverses_of(qubits, flips)
+        (probes,) = reader.values(work, iter(results[len(readouts) :]), inverses)
+        variance = sum(circuit.weight**2 for circuit in reader.circuits) / len(self._bases) / shots
+        response = fit_response(probes, variance, contrasts)
+        return {name: v.tolist() for name, v in (response._asdict() | {"flips": flips}).items()}
 
 
-def base_shots(shots: np.ndarray, n_copies: int) -> int:
-    """The shots of one seat. A row gets the next multiple of it."""
-    least, unit = int(shots.min()), int(np.gcd.reduce(shots))
-    if unit * _MOST_UNITS < least:
-        unit = least
-    return -(-unit // max(1, min(n_copies, unit // _LEAST_PIECE)))
-
-
-def _turns(table: np.ndarray, repeats: np.ndarray, bundles: np.ndarray) -> list[np.ndarray]:
-    """For each size of bundle, largest first, the (turns, size) rows that go to a copy together.
-
-    The repeats of a bundle follow each other, as do bundles that begin with equal rows, and so
-    they go to different copies.
-    """
-    by_bundle = np.argsort(bundles, kind="stable")
-    _, starts, sizes = np.unique(bundles[by_bundle], return_index=True, return_counts=True)
-    marks = (table * np.sin(np.arange(1, table.shape[1] + 1))).sum(axis=1)
-    _, first, kinds = np.unique(marks, return_index=True, return_inverse=True)
-    turns = []
-    for size in np.unique(sizes)[::-1]:
-        members = by_bundle[starts[sizes == size, None] + np.arange(size)]
-        if (repeats[members] != repeats[members[:, :1]]).any():
-            raise InputError("The rows of one bundle must have equal shots.")
-        members = members[np.argsort(first[kinds[members[:, 0]]], kind="stable")]
-        turns.append(np.repeat(members, repeats[members[:, 0]], axis=0))
-    return turns
-
-
-def _filled(turns: list[np.ndarray], n_copies: int) -> np.ndarray:
-    """Give each turn to the copy that has the fewest rows so far."""
-    loads, seats = np.zeros(n_copies, dtype=int), []
-    for members in turns:
-        n_turns, size = members.shape
-        n_rounds = n_turns // n_copies + int(np.ptp(loads)) + 1
-        starts = (loads + size * np.arange(n_rounds)[:, None]).ravel()
-        chosen = np.argsort(starts, kind="stable")[:n_turns]
-        seats.append((starts[chosen, None] + np.arange(size), chosen[:, None] % n_copies))
-        loads += size * np.bincount(chosen % n_copies, minlength=n_copies)
-    rows = np.full((loads.max(), n_copies), EMPTY)
-    for places, members in zip(seats, turns, strict=True):
-        rows[places] = members
-    return rows
+def read_together(executor: Executor, batches: Sequence[PackedRows]) -> list[np.ndarray]:
+    """The words of each batch, from one call."""
+    results = iter(
+        executor.run([pub for batch in batches for pub in batch.pubs]) if batches else []
+    )
+    return [batch.words(results) for batch in batches]

@@ -127,7 +127,7 @@ class _Bundle:
             whole = self._results[pub]
             own = slice(*np.searchsorted(whole.rows, [start, start + len(rows)]))
             parts.append(Counts(rows[whole.rows[own] - start], *(a[own] for a in whole[1:])))
-        return Counts.joined(parts, [0] * len(parts))
+        return Counts.joined(parts)
 
 
 def _as_one(parts: list[Pub]) -> list[Pub]:

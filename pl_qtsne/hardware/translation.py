@@ -67,11 +67,12 @@ class Template(NamedTuple):
                 wires=tuple(copy * n_wires + wire for wire in gate.wires),
                 slot=None if gate.slot is None else copy * n_slots + gate.slot,
             )
-            for copy in range(n_copies)
             for gate in self.gates
+            for copy in range(n_copies)
         )
         measured = (copy * n_wires + wire for copy in range(n_copies) for wire in self.measured)
-        return Template(n_copies * n_wires, gates, tuple(measured), couplings_of(gates))
+        barrier = n_copies * self.barrier
+        return Template(n_copies * n_wires, gates, tuple(measured), couplings_of(gates), barrier)
 
 
 def couplings_of(gates: tuple[Gate, ...]) -> tuple[tuple[int, int], ...]:

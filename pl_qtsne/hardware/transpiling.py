@@ -23,6 +23,7 @@ _SIMPLE_GATES = ("rx", "ry", "rz", "sx", "x", "h", "cx", "cz", "ecr")
 _GENERAL_GATES = ("u", "u1", "u2", "u3")
 _ROOM_FOR_SAVINGS = 3  # a transpiler is not expected to cut a circuit's errors by more than this
 
+Step = tuple[Any, tuple[int, ...]]  # an instruction, and the numbers of its qubits
 Layouts = tuple[tuple[int, ...], ...]  # the qubits of each copy of a circuit
 
 
@@ -79,12 +80,14 @@ class Transpiler:
         if not self.chip.errors:
             return _described(self._for_any_qubits(to_qiskit(template)), layout, template)
         self._refuse_early(template, needs_all_bits)
+        circuit = to_qiskit(template)
         if layouts:
-            layout = [qubit for qubits in layouts for qubit in qubits]
+            # Each copy takes its chain in the order that suits the first.
+            first = self._layout_for(template, circuit, layout, within=sorted(layout))
+            layout = [qubits[layout.index(qubit)] for qubits in layouts for qubit in first]
             circuit = to_qiskit(template.side_by_side(len(layouts)))
             placed = self._placed(circuit, layout, region=sorted(layout))
         else:
-            circuit = to_qiskit(template)
             layout = self._layout_for(template, circuit, layout)
             placed = self._placed(circuit, layout)
         found = _described(placed, layout, template)
@@ -95,14 +98,17 @@ class Transpiler:
         return found
 
     def _layout_for(
-        self, template: Template, circuit: QuantumCircuit, chain: list[int]
+        self,
+        template: Template,
+        circuit: QuantumCircuit,
+        chain: list[int],
+        within: list[int] | None = None,
     ) -> list[int]:
         if self._options.layout != "best" or all(b - a == 1 for a, b in template.couplings):
             return chain
         name = hashlib.sha256(repr(template.couplings).encode()).hexdigest()[:12]
-        return self._executor.remember(
-            f"layout/{template.n_wires}/{name}", lambda: self._better_layout(circuit, chain)
-        )
+        key = f"layout/{template.n_wires}/{name}" + "/packed" * bool(within)
+        return self._executor.remember(key, partial(self._better_layout, circuit, chain, within))
 
     def _chain(self, n_wires: int) -> list[int]:
         def choose() -> list[int]:
@@ -130,9 +136,11 @@ class Transpiler:
         passes = generate_preset_pass_manager(0, basis_gates=basis, seed_transpiler=1)
         return self._widened(passes.run(circuit), range(circuit.num_qubits), circuit.num_qubits)
 
-    def _better_layout(self, circuit: QuantumCircuit, chain: list[int]) -> list[int]:
+    def _better_layout(
+        self, circuit: QuantumCircuit, chain: list[int], within: list[int] | None
+    ) -> list[int]:
         """For gates that leave the chain: Qiskit's choice of working qubits, if that is better."""
-        region = largest_region(self.chip)
+        region = within or largest_region(self.chip)
         chosen = self._passes(region).run(circuit).layout.initial_index_layout(filter_ancillas=True)
 
         def total_loss(layout: list[int]) -> float:
@@ -195,8 +203,8 @@ def _basis_of(backend: Any) -> list[str]:
     return sorted(name for name in wanted if name in backend.target)
 
 
-def steps_of(circuit: QuantumCircuit) -> Iterator[tuple[Any, tuple[int, ...]]]:
-    """Each instruction but the barriers, with the numbers of its qubits."""
+def steps_of(circuit: QuantumCircuit) -> Iterator[Step]:
+    """Each instruction but the barriers."""
     number: Callable[[Any], int] = {q: k for k, q in enumerate(circuit.qubits)}.__getitem__
     for step in circuit.data:
         if step.name != "barrier":

@@ -1,30 +1,39 @@
-"""Pauli words from a backend: on one chain, or on many copies of the circuit side by side."""
+"""Means of products of bits, such as Pauli words, on one chain or on several side by side."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import reduce
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from pl_qtsne.hardware import mitigation
-from pl_qtsne.hardware.agreement import Response, fit_response
-from pl_qtsne.hardware.fingerprint import fingerprint
-from pl_qtsne.hardware.packing import seat
+from pl_qtsne.hardware.mitigation import Inverses
 from pl_qtsne.hardware.pipeline import Pipeline
-from pl_qtsne.hardware.readings import PARITY
 from pl_qtsne.hardware.translation import Template
 from pl_qtsne.hardware.transpiling import Layouts, Transpiled
 from pl_qtsne.hardware.work import Counts, Pub, as_sent
 
-# The calibration of copies is one job, so all its rows have equal shots.
-_READOUT_ROWS, _PROBE_ROWS = 3, 14  # the first for |0…0⟩, and as many for |1…1⟩
-
 
 class Basis(NamedTuple):
-    """One measurement setting: its circuit, and for each of its words the wires that it reads."""
+    """A circuit, and the words that its shots give.
+
+    Attributes:
+        words: The wires of each, in groups of equal size. A shot counts for the product over the
+            groups of `values[bits]`, where a group's first wire is the top bit.
+        needs_all_bits: Whether an error in any one bit spoils the result, as in a fidelity test.
+    """
 
     template: Template
     words: tuple[tuple[int, ...], ...]
+    values: tuple[float, ...] = (1, -1)
+    needs_all_bits: bool = False
+
+
+class Rows(NamedTuple):
+    """Angles that get equal shots."""
+
+    table: np.ndarray  # (rows, copies, slots)
+    shots: int
 
 
 class _Circuit(NamedTuple):
@@ -33,128 +42,77 @@ class _Circuit(NamedTuple):
     transpiled: Transpiled
     weight: float
     parts: tuple[tuple[int, ...], ...]
+    values: np.ndarray
     columns: slice  # of its words among all
 
-    def pubs(self, table: np.ndarray, shots: int) -> list[Pub]:
-        return as_sent(self.transpiled.pub(table, shots)._replace(parts=self.parts))
+    def pubs(self, rows: Rows) -> list[Pub]:
+        return as_sent(self.transpiled.pub(*rows)._replace(parts=self.parts))
 
-    def means(
-        self, results: list[Counts], n_rows: int, inverses: mitigation.Inverses
-    ) -> np.ndarray:
-        """Each part's parity in each row, with readout error undone."""
+    def means(self, results: Iterator[Counts], n_rows: int, inverses: Inverses) -> np.ndarray:
+        """Each part's mean in each row, from the next results, with readout error undone."""
         n_parts, width = len(self.parts), max(map(len, self.parts))
-        values = np.ones((n_parts, width, 2))
+        size, read = len(self.values).bit_length() - 1, self.transpiled.read
+        tables = np.ones((width // size, n_parts, 2**size))
         for number, bits in enumerate(self.parts):
-            for place, bit in enumerate(bits):
-                values[number, place] = PARITY @ inverses[self.transpiled.read[bit]]
-        counts = Counts.joined(results, range(0, len(results) * n_parts, n_parts))
+            for first in range(0, len(bits), size):
+                inverse = reduce(np.kron, [inverses[read[b]] for b in bits[first : first + size]])
+                tables[first // size, number] = self.values @ inverse
+
+        own = list(islice(results, 1 if len(self.transpiled.slots) else n_rows))  # see `as_sent`
+        counts = Counts.joined(own, range(0, len(own) * n_parts, n_parts))
         part, product = counts.rows % n_parts, np.ones(len(counts.rows))
-        for place, bits in enumerate(counts.bits(width).T):
-            product *= values[part, place, bits]
+        groups = counts.bits(width).reshape(len(part), width // size, size)
+        for table, outcomes in zip(tables, (groups @ 2 ** np.arange(size)[::-1]).T, strict=True):
+            product *= table[part, outcomes]
         return counts.mean(product, n_rows * n_parts)
 
 
-class _Work(NamedTuple):
-    """Rows with equal shots. The table is (rows, copies, slots)."""
-
-    table: np.ndarray
-    shots: int
-
-
 class WordReader:
-    """Reads the words of some bases, in their order, with all circuits of a call sent together."""
+    """The circuits of some bases, and how their counts become words, which keep their order.
 
-    def __init__(self, pipeline: Pipeline, bases: Sequence[Basis], is_packed: bool) -> None:
-        self._pipeline, self._executor, self._bases = pipeline, pipeline.executor, bases
-        n_wires = bases[0].template.n_wires
-        layouts = pipeline.transpiler.copies(n_wires) if is_packed else ()
-        self._layouts: Layouts = layouts if len(layouts) > 1 else ()
-        self._n_copies, self._n_words = max(1, len(self._layouts)), 0
-        # All are transpiled first, so that a refusal comes before anything is spent.
-        self._circuits: list[_Circuit] = []
-        for template, words in bases:
+    All are transpiled at once, so that a refusal comes before anything is spent.
+
+    Args:
+        layouts: Those of the copies, or none for one circuit on the usual layout.
+    """
+
+    def __init__(self, pipeline: Pipeline, bases: Sequence[Basis], layouts: Layouts = ()) -> None:
+        self._pipeline, self.n_copies, self.n_words = pipeline, max(1, len(layouts)), 0
+        self.circuits: list[_Circuit] = []
+        for template, words, values, needs_all_bits in bases:
             n_bits, bit_of = len(template.measured), template.measured.index
-            firsts = range(0, n_bits * self._n_copies, n_bits)
+            firsts = range(0, n_bits * self.n_copies, n_bits)
             parts = tuple(tuple(k + bit_of(w) for w in word) for k in firsts for word in words)
-            columns = slice(self._n_words, self._n_words + len(words))
-            self._n_words += len(words)
-            for weight, circuit in pipeline.at_each_scale(template, layouts=self._layouts):
-                self._circuits.append(_Circuit(circuit, weight, parts, columns))
+            columns = slice(self.n_words, self.n_words + len(words))
+            self.n_words += len(words)
+            for weight, found in pipeline.at_each_scale(template, needs_all_bits, layouts=layouts):
+                self.circuits.append(_Circuit(found, weight, parts, np.array(values), columns))
 
     def read(self, table: np.ndarray, shots: np.ndarray) -> np.ndarray:
-        """On one chain, with a Pub for each circuit and shot count."""
-        inverses, values = self._chain_inverses(), np.empty((len(table), self._n_words))
+        """The (rows, words) of one copy, with a Pub for each circuit and shot count."""
+        inverses, found = self.inverses(), np.empty((len(table), self.n_words))
         groups = {count: shots == count for count in np.unique(shots).tolist()}
-        works = [_Work(table[rows, None], count) for count, rows in groups.items()]
-        results = self._run(works)[0]
-        for rows, found in zip(
-            groups.values(), self._values(works, results, inverses), strict=True
-        ):
-            values[rows] = found[:, 0]
-        return values
-
-    def read_packed(self, table: np.ndarray, shots: np.ndarray, bundles: np.ndarray) -> np.ndarray:
-        """On all copies, at one shot count, so as one job."""
-        inverses, response = self._calibration(table)
-        seating = seat(table, shots, bundles, response.usable)
-        works = [_Work(table[seating.rows], seating.shots)]  # an empty seat runs the last row
-        (values,) = self._values(works, self._run(works)[0], inverses)
-        return seating.means(response.undone(values), len(table))
-
-    def _run(
-        self, works: list[_Work], others: Sequence[Pub] = ()
-    ) -> tuple[list[list[Counts]], list[Counts]]:
-        """The results of each circuit for each work, and those of the other Pubs."""
-        pubs = [circuit.pubs(*work) for circuit in self._circuits for work in works]
-        results = iter(self._executor.run([*(pub for own in pubs for pub in own), *others]))
-        return [list(islice(results, len(own))) for own in pubs], list(results)
-
-    def _values(
-        self, works: list[_Work], results: list[list[Counts]], inverses: mitigation.Inverses
-    ) -> list[np.ndarray]:
-        """The (rows, copies, words) of each work."""
-        found = [np.zeros((len(work.table), self._n_copies, self._n_words)) for work in works]
-        in_turn = iter(results)
-        for circuit in self._circuits:
-            for values in found:
-                means = circuit.means(next(in_turn), len(values), inverses)
-                values[..., circuit.columns] += circuit.weight * means.reshape(
-                    *values.shape[:2], -1
-                )
+        work = [Rows(table[rows, None], count) for count, rows in groups.items()]
+        results = iter(self._pipeline.executor.run(self.pubs(work)))
+        for rows, values in zip(groups.values(), self.values(work, results, inverses), strict=True):
+            found[rows] = values[:, 0]
         return found
 
-    def _chain_inverses(self) -> mitigation.Inverses:
-        # Routing can leave the wires of each basis on other qubits, each with its own calibration.
-        each = [self._pipeline.inverses(circuit.transpiled) for circuit in self._circuits]
+    def inverses(self) -> Inverses:
+        """The config's own readout mitigation. Routing may end each basis on other qubits."""
+        each = [self._pipeline.inverses(circuit.transpiled) for circuit in self.circuits]
         return {qubit: inverse for own in each for qubit, inverse in own.items()}
 
-    def _calibration(self, table: np.ndarray) -> tuple[mitigation.Inverses, Response]:
-        """Measured once a run for each set of words, with rows of the first batch as probes."""
-        shape, qubits = (self._n_copies, self._n_words), self._circuits[0].transpiled.layout
-        alike = Response(np.ones(shape), np.zeros(shape), np.ones(self._n_copies, dtype=bool))
-        if not self._layouts:
-            return self._chain_inverses(), alike
-        if not self._pipeline.config.packing.calibration_shots:
-            return dict.fromkeys(qubits, np.eye(2)), alike
-        name = fingerprint([self._layouts, [basis.words for basis in self._bases]])
-        kept = self._executor.remember(f"agreement/{name}", lambda: self._calibrate(table, qubits))
-        response = Response(*(np.array(kept[field]) for field in Response._fields))
-        return mitigation.inverses_of(qubits, np.array(kept["flips"])), response
+    def pubs(self, work: Sequence[Rows]) -> list[Pub]:
+        return [pub for circuit in self.circuits for rows in work for pub in circuit.pubs(rows)]
 
-    def _calibrate(self, table: np.ndarray, qubits: list[int]) -> dict[str, Any]:
-        executions = self._pipeline.config.packing.calibration_shots
-        n_probes = max(1, _PROBE_ROWS // len(self._circuits))
-        shots = max(1, executions // (2 * _READOUT_ROWS + n_probes * len(self._circuits)))
-        rows = np.linspace(0, len(table) - 1, n_probes).astype(int)
-        works = [_Work(np.repeat(table[rows, None], self._n_copies, axis=1), shots)]
-        pubs = mitigation.readout_pubs(self._executor.backend, qubits, shots) * _READOUT_ROWS
-        results, readouts = self._run(works, pubs)
-
-        flips = mitigation.flip_rates(readouts, len(qubits))
-        contrasts = (1 - flips.sum(axis=0)).reshape(self._n_copies, -1).min(axis=1)
-        best = np.arange(len(qubits)).reshape(self._n_copies, -1)[contrasts.argmax()]
-        mitigation.require_contrast(self._executor.backend, np.take(qubits, best), flips[:, best])
-        (probes,) = self._values(works, results, mitigation.inverses_of(qubits, flips))
-        variance = sum(circuit.weight**2 for circuit in self._circuits) / len(self._bases) / shots
-        response = fit_response(probes, variance, contrasts)
-        return {name: v.tolist() for name, v in (response._asdict() | {"flips": flips}).items()}
+    def values(
+        self, work: Sequence[Rows], results: Iterator[Counts], inverses: Inverses
+    ) -> list[np.ndarray]:
+        """The (rows, copies, words) of each of `work`. It takes the results of `pubs(work)`."""
+        found = [np.zeros((len(rows.table), self.n_copies, self.n_words)) for rows in work]
+        for circuit in self.circuits:
+            for values in found:
+                means = circuit.means(results, len(values), inverses).reshape(*values.shape[:2], -1)
+                values[..., circuit.columns] += circuit.weight * means
+        return found

@@ -1,6 +1,6 @@
 """What is sent to a backend, what comes back, and who carries it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -9,7 +9,7 @@ from qiskit.primitives import BitArray
 from qiskit.providers import BackendV2
 
 REGISTER = "bits"  # the one classical register of every circuit
-_MAX_BITS_TO_TALLY = 8
+_MAX_BITS_TO_TALLY = 6
 
 
 class Pub(NamedTuple):
@@ -29,6 +29,24 @@ class Pub(NamedTuple):
 def as_sent(pub: Pub) -> list[Pub]:
     """IBM's newer clients drop the rows of a circuit with no parameters, so each gets a Pub."""
     return [pub] if pub.values.size else [pub._replace(values=pub.values[:1])] * len(pub.values)
+
+
+class Selection(NamedTuple):
+    """Some parts of a Pub, within outcomes that hold some of its bits."""
+
+    numbers: np.ndarray  # (chosen,) among all `n_parts`
+    places: np.ndarray  # (chosen, bits of the widest part), filled up with `n_bits`
+    n_parts: int
+    n_bits: int
+
+    @classmethod
+    def of(
+        cls, parts: Sequence[tuple[int, ...]], numbers: Sequence[int], bits: Sequence[int]
+    ) -> "Selection":
+        places = np.full((len(numbers), max(map(len, parts))), len(bits))
+        for own, number in zip(places, numbers, strict=True):
+            own[: len(parts[number])] = list(map(bits.index, parts[number]))
+        return cls(np.array(numbers), places, len(parts), len(bits))
 
 
 class Counts(NamedTuple):
@@ -67,34 +85,47 @@ class Counts(NamedTuple):
         return cls(nothing, np.zeros((0, n_bytes), dtype=np.uint8), nothing)
 
     @classmethod
-    def joined(cls, parts: Sequence["Counts"], first_rows: Sequence[int]) -> "Counts":
-        """Pieces of one Pub, each with the row at which it starts. Equal rows pool their shots."""
-        moved = [p._replace(rows=p.rows + k) for p, k in zip(parts, first_rows, strict=True)]
+    def joined(cls, parts: Sequence["Counts"], first_rows: Sequence[int] = ()) -> "Counts":
+        """Pieces of one Pub, whose rows start at `first_rows` or 0. Equal rows pool their shots."""
+        starts = first_rows or [0] * len(parts)
+        moved = [p._replace(rows=p.rows + k) for p, k in zip(parts, starts, strict=True)]
         return cls(*map(np.concatenate, zip(*moved, strict=True)))
 
     def bits(self, n_bits: int) -> np.ndarray:
         """The (entries, n_bits) outcomes, with classical bit k in column k."""
         return np.unpackbits(self.outcomes[:, ::-1], axis=1, count=n_bits, bitorder="little")
 
-    def of_parts(self, n_bits: int, parts: Mapping[int, Sequence[int]], pub: Pub) -> "Counts":
-        """What these outcomes say of some parts of a Pub, given by their numbers and own bits."""
-        bits, width, found = self.bits(n_bits), max(map(len, pub.parts)), []
-        for number, part in parts.items():
-            own = np.zeros((len(bits), width), dtype=np.uint8)
-            own[:, : len(part)] = bits[:, part]
-            outcomes = np.packbits(own, axis=1, bitorder="little")[:, ::-1]
-            counts = Counts(self.rows, outcomes, self.tallies)
-            if width <= _MAX_BITS_TO_TALLY:
-                places, size = (self.rows << width) + outcomes[:, 0], len(pub.values) << width
-                table = np.bincount(places, self.tallies, size).astype(np.int64)
-                counts = Counts.of_table(table.reshape(-1, 2**width), width)
-            found.append(counts._replace(rows=counts.rows * len(pub.parts) + number))
-        return Counts.joined(found, [0] * len(found))
+    def of(self, selection: Selection) -> "Counts":
+        """What these outcomes say of some parts. Part p of row r gets the row r·n_parts + p."""
+        numbers, places, n_parts, n_bits = selection
+        n_chosen, width = places.shape
+        if n_bits <= _MAX_BITS_TO_TALLY >= width:
+            n_rows, outcomes = self.rows.max(initial=0) + 1, np.arange(2**n_bits)
+            table = np.bincount(
+                (self.rows << n_bits) + self.outcomes[:, 0], self.tallies, n_rows << n_bits
+            )
+            own = (outcomes[:, None, None] >> places & 1) @ 2 ** np.arange(width)
+            is_own = (own[..., None] == np.arange(2**width)).reshape(2**n_bits, -1)
+            tallies = (table.reshape(n_rows, -1) @ is_own).astype(np.int64)
+            found = Counts.of_table(tallies.reshape(n_rows * n_chosen, -1), width)
+            rows, chosen = np.divmod(found.rows, n_chosen)
+            return found._replace(rows=rows * n_parts + numbers[chosen])
+        bits, each = np.pad(self.bits(n_bits), ((0, 0), (0, 1))), []
+        for number, own in zip(numbers, places, strict=True):
+            outcomes = np.packbits(bits[:, own], axis=1, bitorder="little")[:, ::-1]
+            part = Counts(self.rows, outcomes, self.tallies)
+            if width <= _MAX_BITS_TO_TALLY:  # few outcomes, so each is listed once
+                each.append(
+                    part.of(Selection(number[None], np.arange(width)[None], n_parts, width))
+                )
+            else:
+                each.append(part._replace(rows=self.rows * n_parts + number))
+        return Counts.joined(each)
 
     def as_asked(self, pub: Pub) -> "Counts":
         """The outcomes of all the bits of a Pub, cut into its parts if it has any."""
-        parts = dict(enumerate(pub.parts))
-        return self.of_parts(pub.circuit.num_clbits, parts, pub) if parts else self
+        everything = range(len(pub.parts)), range(pub.circuit.num_clbits)
+        return self.of(Selection.of(pub.parts, *everything)) if pub.parts else self
 
     def mean(self, values: np.ndarray, n_rows: int) -> np.ndarray:
         """Each row's mean over its shots of a value for each entry, or 0 if it has no shots."""

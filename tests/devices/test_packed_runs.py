@@ -8,15 +8,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import chi2_contingency
 
-from pl_qtsne.circuits.batch import Batch
+from pl_qtsne.circuits.batch import Batch, Structure
 from pl_qtsne.circuits.gates import Gate
+from pl_qtsne.circuits.overlap_tests import overlap_circuit
+from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.devices.venue import Venue
 from pl_qtsne.errors import BudgetError
-from pl_qtsne.hardware import packing
+from pl_qtsne.hardware import seating
 from pl_qtsne.hardware.backends import local_backend
 from pl_qtsne.hardware.config import load_config
 from pl_qtsne.hardware.local import LocalExecutor
-from pl_qtsne.hardware.noise import StoredNoise
+from pl_qtsne.hardware.simulation.noise import StoredNoise
 
 
 def on(name, budget=None, **settings):
@@ -100,7 +102,7 @@ def test_any_gates_and_words_can_be_packed(random_structures, exact_words, data)
 
 def test_calibrated_copies_agree_with_one_chain(chain_batch, monkeypatch):
     """On rows that the calibration has not seen, each read by one copy with no shot noise."""
-    monkeypatch.setattr(packing, "_LEAST_PIECE", 10**9)
+    monkeypatch.setattr(seating, "_LEAST_PIECE", 10**9)
     batch = chain_batch(4, 500, 10**7, n_layers=4, bundles=np.arange(500))
     chain = on("fake_fez")[1].run(replace(batch, bundles=None))
     raw = on("fake_fez", packing={"calibration_shots": 0})[1].run(batch) - chain
@@ -144,6 +146,27 @@ def test_copies_simulated_apart_agree_with_aer_on_both_together(chain_batch, cal
     # The control: with equal angles, one copy's noise does not pass for the other's.
     alike = pub._replace(values=np.tile(np.split(pub.values, 2, axis=1)[0], 2))
     assert agree(ours(alike)[::-1], aer(alike)) == [False, False]
+
+
+@pytest.mark.parametrize(("method", "atol"), [("inversion", 0.04), ("bell", 0.06), ("swap", 0.15)])
+def test_fidelity_tests_are_packed_into_one_job(method, atol, random_vectors):
+    vectors = random_vectors(40, 2)
+    first, second = (
+        Preparation.of_amplitudes(v).as_gates() for v in (vectors, vectors[np.r_[:10, :30]])
+    )
+    circuit, verdict = overlap_circuit(method, first, second, 2)
+    structure, shots = Structure(circuit.n_wires, circuit.gates), np.full(40, 20_000)
+    batch = Batch(structure, np.zeros(0), circuit.angles, None, shots, np.arange(40))
+    venue, runner = on("fake_fez", packing={"max_copies": 5})
+    found = runner.mean_verdicts(
+        [(batch.take(rows), verdict) for rows in (slice(25), slice(25, 40))]
+    )
+    exact = np.abs((vectors.conj() * vectors[np.r_[:10, :30]]).sum(axis=1)) ** 2
+    np.testing.assert_allclose(np.concatenate(found), exact, atol=atol)
+    rest = venue.run.usage.plus(venue.run.calibration, -1)
+    assert (rest.jobs, rest.shots) == (1, shots.sum() // 5)
+    if method == "inversion":  # the barrier keeps a state from cancelling against its inverse
+        assert rest.two_qubit_gates == 5 * sum(len(gate.wires) > 1 for gate in circuit.gates)
 
 
 def test_a_circuit_with_no_angles_can_be_packed(chain_batch):

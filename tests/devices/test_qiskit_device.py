@@ -14,6 +14,7 @@ from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 from pl_qtsne.errors import CircuitError, InputError
 from pl_qtsne.hardware.backends import local_backend
 from pl_qtsne.hardware.local import LocalExecutor
+from pl_qtsne.hardware.simulation.samplers import BackendSampler
 from pl_qtsne.hardware.transpiling import Transpiler
 
 MANY = 10**7  # shots, for errors below 0.002
@@ -22,7 +23,7 @@ MANY = 10**7  # shots, for errors below 0.002
 @pytest.fixture(autouse=True)
 def no_shot_by_shot_simulation(monkeypatch):
     """All gates must reach the shortcut. Aer would take minutes over so many shots."""
-    monkeypatch.delattr(LocalExecutor, "_row_by_row")
+    monkeypatch.delattr(BackendSampler, "draw")
 
 
 class Recorder(LocalExecutor):

@@ -15,12 +15,12 @@ from scipy.stats import chi2_contingency
 
 from pl_qtsne.circuits.gates import Gate
 from pl_qtsne.errors import TooLargeError
-from pl_qtsne.hardware import islands
 from pl_qtsne.hardware.backends import local_backend
 from pl_qtsne.hardware.config import Config, load_config
 from pl_qtsne.hardware.local import LocalExecutor
-from pl_qtsne.hardware.noise import Noise, noise_of
 from pl_qtsne.hardware.pipeline import Pipeline, Request
+from pl_qtsne.hardware.simulation import islands
+from pl_qtsne.hardware.simulation.noise import Noise, noise_of
 from pl_qtsne.hardware.translation import Template, couplings_of
 from pl_qtsne.hardware.transpiling import Transpiler
 from pl_qtsne.hardware.work import REGISTER, Counts, Pub

@@ -13,7 +13,7 @@ from pl_qtsne.hardware.agreement import fit_response
 from pl_qtsne.hardware.backends import local_backend
 from pl_qtsne.hardware.chip import Chip, calibration_of
 from pl_qtsne.hardware.layout import best_chain
-from pl_qtsne.hardware.packing import EMPTY, base_shots, seat
+from pl_qtsne.hardware.seating import EMPTY, base_shots, seat
 from pl_qtsne.hardware.tiling import tiling
 
 BUNDLES = st.lists(st.tuples(st.sampled_from([1, 2, 4]), st.integers(1, 6)), min_size=1)

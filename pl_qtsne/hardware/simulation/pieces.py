@@ -1,24 +1,22 @@
 """Cutting a circuit into pieces that can be simulated apart: its copies, or its light cones."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
 from qiskit import ClassicalRegister, QuantumCircuit
 
-from pl_qtsne.hardware.transpiling import bits_read, steps_of
-from pl_qtsne.hardware.work import REGISTER
-
-_Step = tuple[Any, tuple[int, ...]]
+from pl_qtsne.hardware.transpiling import Step, bits_read, steps_of
+from pl_qtsne.hardware.work import REGISTER, Selection
 
 
 class Piece(NamedTuple):
     """The gates that some parts of a Pub depend on, and the measurements of only those parts."""
 
     circuit: QuantumCircuit
-    columns: np.ndarray  # of its parameters in the Pub's bindings
-    parts: dict[int, tuple[int, ...]]  # its own bits for each part, by the part's number
+    columns: np.ndarray | slice  # of its parameters in the Pub's bindings
+    selection: Selection | None  # of its own bits. None for a Pub without parts
 
 
 def pieces_of(
@@ -29,6 +27,8 @@ def pieces_of(
     A group of over `widest` qubits gives a piece for each part's light cone, if that is less work.
     Each part then has its exact distribution, but its shots are independent of the others'.
     """
+    if not parts:
+        return [Piece(circuit, slice(None), None)]
     steps = [pair for pair in steps_of(circuit) if pair[0].name != "measure"]
     read, graph = bits_read(circuit), nx.Graph()
     qubits_of = [[read[bit] for bit in part] for part in parts]
@@ -36,14 +36,14 @@ def pieces_of(
         nx.add_path(graph, qubits)
     columns = {parameter: k for k, parameter in enumerate(circuit.parameters)}
 
-    def piece(numbers: list[int], own: list[_Step]) -> Piece:
+    def piece(numbers: list[int], own: list[Step]) -> Piece:
         bits = sorted({bit for number in numbers for bit in parts[number]})
         cut = QuantumCircuit(*circuit.qregs, ClassicalRegister(len(bits), REGISTER))
         for step, _ in own:
             cut._append(step)  # Qiskit's documented way to skip the checks of `append`
         cut.measure([read[bit] for bit in bits], cut.clbits)
         places = np.array([columns[parameter] for parameter in cut.parameters], dtype=int)
-        return Piece(cut, places, {k: tuple(map(bits.index, parts[k])) for k in numbers})
+        return Piece(cut, places, Selection.of(parts, numbers, bits))
 
     pieces = []
     for members in nx.connected_components(graph):
@@ -57,7 +57,7 @@ def pieces_of(
     return pieces
 
 
-def _cone(steps: list[_Step], read: Iterable[int]) -> tuple[int, list[_Step]]:
+def _cone(steps: list[Step], read: Iterable[int]) -> tuple[int, list[Step]]:
     """How many qubits and which gates can reach a readout. With noise, no gate commutes."""
     reached, inside = set(read), []
     for pair in reversed(steps):
