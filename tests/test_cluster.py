@@ -12,6 +12,8 @@ from pl_qtsne import States, fidelity_matrix, parallel
 from pl_qtsne.devices.connection import Connection
 from pl_qtsne.devices.venue import Venue
 from pl_qtsne.errors import InputError
+from pl_qtsne.hardware.config import load_config
+from pl_qtsne.hardware.simulation import islands
 from pl_qtsne.measure.distances import neighbours_of
 from pl_qtsne.reproduce.seriation_experiments import DATA_SETS, compare_orders, spectra
 
@@ -56,6 +58,27 @@ def test_sampled_swap_tests_equal_the_serial_ones(executor):
     assert executor.n_tasks == 3
 
 
+def noisy_words(batch, executor):
+    venue = Venue(load_config("fake_fez").changed(packing={"max_copies": 3}), executor=executor)
+    runner = venue.runner(batch.structure.n_wires, np.random.default_rng(0))
+    return np.array([runner.run(batch), runner.run(batch)])
+
+
+@pytest.mark.parametrize("bundles", [None, np.arange(900)])
+def test_noisy_rows_equal_the_serial_ones(executor, chain_batch, bundles):
+    batch = chain_batch(6, 900, 64, 3, bundles=bundles)
+    there = noisy_words(batch, executor)
+    np.testing.assert_array_equal(there, noisy_words(batch, None))
+    assert executor.n_tasks >= 4 and not np.array_equal(*there)
+
+
+def test_rows_that_only_aer_can_run_equal_the_serial_ones(executor, chain_batch, monkeypatch):
+    monkeypatch.setattr(islands, "MAX_NOISY_QUBITS", 1)
+    batch = chain_batch(2, 3, 64)
+    np.testing.assert_array_equal(noisy_words(batch, executor), noisy_words(batch, None))
+    assert executor.n_tasks == 6
+
+
 @slow
 def test_trials_equal_the_serial_ones(cluster):
     trees = DATA_SETS[1]
@@ -66,9 +89,11 @@ def test_trials_equal_the_serial_ones(cluster):
 
 
 @slow
-def test_a_killed_worker_loses_nothing(cluster, random_vectors, tmp_path):
-    states, submit = States.from_vectors(random_vectors(2400, 3)), cluster.submit
-    grave = tmp_path / "killed"
+@pytest.mark.parametrize("is_noisy", [False, True])
+def test_a_killed_worker_loses_nothing(is_noisy, cluster, random_vectors, chain_batch, tmp_path):
+    work = partial(fidelity_matrix, States.from_vectors(random_vectors(2400, 3)))
+    work = partial(noisy_words, chain_batch(8, 300, 64)) if is_noisy else work
+    submit, grave = cluster.submit, tmp_path / "killed"
 
     def dying_once(function):
         if not grave.exists():
@@ -77,9 +102,9 @@ def test_a_killed_worker_loses_nothing(cluster, random_vectors, tmp_path):
         return function()
 
     cluster.submit = lambda f: submit(partial(dying_once, f) if cluster.n_tasks == 5 else f)
-    found = fidelity_matrix(states, executor=cluster)
+    found = work(executor=cluster)
     assert int(grave.read_text()) != os.getpid()
-    np.testing.assert_array_equal(found, fidelity_matrix(states))
+    np.testing.assert_array_equal(found, work(executor=None))
 
 
 @slow

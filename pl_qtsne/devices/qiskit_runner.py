@@ -20,6 +20,8 @@ from pl_qtsne.hardware.translation import Template, couplings_of
 from pl_qtsne.hardware.words import Basis, WordReader
 from pl_qtsne.hardware.work import Executor
 
+_ROWS_PER_CIRCUIT = 8
+
 
 def qiskit_runner(
     source: str | os.PathLike[str] | Config | QiskitDevice,
@@ -78,7 +80,7 @@ class QiskitRunner(Runner):
 
     def mean_verdicts(self, tests: Sequence[tuple[Batch, Verdict]]) -> list[np.ndarray]:
         pipeline, requests = self.device.pipeline, [_request(*test) for test in tests]
-        if not all(batch.bundles is not None and len(batch) for batch, _ in tests):
+        if not _worth_packing([batch for batch, _ in tests]):
             return [
                 reading.mean([(group, np.array(verdict.values)) for group in verdict.groups])
                 for reading, (_, verdict) in zip(pipeline.read(requests), tests, strict=True)
@@ -101,6 +103,13 @@ class QiskitRunner(Runner):
 
 def _needs_shots() -> InputError:
     return InputError("shots must be a number on a Qiskit backend, but it is None.")
+
+
+def _worth_packing(batches: list[Batch]) -> bool:
+    """States with unlike gates give a circuit for each pair, which is slow to copy over a chip."""
+    if not all(batch.bundles is not None and len(batch) for batch in batches):
+        return False
+    return sum(map(len, batches)) > _ROWS_PER_CIRCUIT * max(0, len(batches) - 1)
 
 
 def _request(batch: Batch, verdict: Verdict) -> Request:

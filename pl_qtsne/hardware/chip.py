@@ -47,6 +47,17 @@ class Chip:
             (gate, tuple(row[:-1])): row[-1] for gate, rows in calibration.items() for row in rows
         }
 
+    def __hash__(self) -> int:
+        return hash((self.name, self.dead_error, *self.errors.items()))
+
+    def __eq__(self, other: object) -> bool:
+        """By the calibration, so that a plan and its run share the search for a layout."""
+        return isinstance(other, Chip) and (self.name, self.dead_error, self.errors) == (
+            other.name,
+            other.dead_error,
+            other.errors,
+        )
+
     @cached_property
     def graph(self) -> nx.Graph:
         """All qubits, with their `readout` and `pulse` errors, and couplers, with their `error`."""

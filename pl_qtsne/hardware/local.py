@@ -19,7 +19,7 @@ from pl_qtsne.hardware.work import Counts, Pub, Selection
 from pl_qtsne.parallel import spread_seeded
 
 _KEPT_CIRCUITS = 256
-_LEAST_TO_SPREAD = 2 * WORK_PER_TASK  # less is done here before a worker has heard of it
+_LEAST_TO_SPREAD = WORK_PER_TASK // 4  # a smaller task is done before a worker has heard of it
 
 
 class _Task(NamedTuple):
@@ -70,8 +70,8 @@ class LocalExecutor:
             for pub, own in zip(pubs, shares, strict=True)
             for piece, sampler, rows in own
         )
-        work = sum(s.work * (rows.stop - rows.start) for own in shares for _, s, rows in own)
-        pool = self._pool if work >= _LEAST_TO_SPREAD else None
+        work = [s.work * (rows.stop - rows.start) for own in shares for _, s, rows in own]
+        pool = self._pool if len(work) > 1 and np.mean(work) >= _LEAST_TO_SPREAD else None
         results = spread_seeded(_Task.counts, tasks, self.rng, pool)
         return [Counts.joined(list(islice(results, len(own)))) for own in shares]
 

@@ -83,7 +83,5 @@ class PackedRows:
 
 def read_together(executor: Executor, batches: Sequence[PackedRows]) -> list[np.ndarray]:
     """The words of each batch, from one call."""
-    results = iter(
-        executor.run([pub for batch in batches for pub in batch.pubs]) if batches else []
-    )
+    results = iter(executor.run([pub for batch in batches for pub in batch.pubs]))
     return [batch.words(results) for batch in batches]

@@ -1,6 +1,7 @@
 """Many chains on one chip, with an idle qubit between any two."""
 
 import math
+from functools import lru_cache
 
 import networkx as nx
 import numpy as np
@@ -13,10 +14,11 @@ from pl_qtsne.hardware.layout import Chain, chain_loss, chains_in
 _WIRES_IN_CONE = 4  # about how many wires' errors reach one readout of a shallow model
 _LEAST_SIGNAL = 0.6  # of a chain, as a share of the first one's
 _CANDIDATES = 1000
-_SEARCH = {"mip_rel_gap": 0.02, "node_limit": 1}  # no limit by the clock, so that it repeats
+_SEARCH = {"mip_rel_gap": 0.08, "node_limit": 1}  # no limit by the clock, so that it repeats
 
 
-def tiling(chip: Chip, first: list[int], most: int) -> list[list[int]]:
+@lru_cache(maxsize=32)
+def tiling(chip: Chip, first: tuple[int, ...], most: int) -> tuple[tuple[int, ...], ...]:
     """`first`, and the other chains of its length that give most signal for a shot, best first.
 
     Shot noise falls with Σ signal² over the chains, so that is what an integer programme maximises.
@@ -26,7 +28,7 @@ def tiling(chip: Chip, first: list[int], most: int) -> list[list[int]]:
     share = min(1, _WIRES_IN_CONE / n_wires)
     worst = chain_loss(chip, first) - math.log(_LEAST_SIGNAL) / share
     found: list[Chain] = []
-    latest = [tuple(first)]
+    latest = [first]
     # Long chains are too many to list at once, so what is left of the chip is searched again.
     while latest and most > 1:
         free.remove_nodes_from(q for qubits in latest for q in _with_neighbours(chip, qubits))
@@ -34,7 +36,7 @@ def tiling(chip: Chip, first: list[int], most: int) -> list[list[int]]:
         chains = [chain for chain in chains if chain.loss <= worst][:_CANDIDATES]
         chosen = _apart(chip.graph, chains, share) if chains else []
         found, latest = found + chosen, [chain.qubits for chain in chosen]
-    return [first, *(list(chain.qubits) for chain in sorted(found))][:most]
+    return (first, *(chain.qubits for chain in sorted(found)))[:most]
 
 
 def _with_neighbours(chip: Chip, qubits: tuple[int, ...]) -> set[int]:

@@ -65,7 +65,10 @@ class Transpiler:
         first = self._chain(n_wires)
         if not self.chip.errors or self._options.layout != "best":
             return (tuple(first),)
-        choose = partial(tiling, self.chip, first, self._max_copies)
+
+        def choose() -> list[list[int]]:
+            return list(map(list, tiling(self.chip, tuple(first), self._max_copies)))
+
         return tuple(map(tuple, self._executor.remember(f"copies/{n_wires}", choose)))
 
     def __call__(

@@ -193,7 +193,7 @@ def test_wires_go_on_the_chain_or_on_the_users_qubits():
         executor = Recorder("fake_fez")
         tape = qp.tape.QuantumScript([qp.H("b")], [qp.counts(wires="b")], shots=5)
         qp.execute([tape], device(wires=["a", "b"], executor=executor, **keywords))
-        (((circuit, _, _),),) = executor.calls  # raw counts need no calibration
+        (((circuit, *_),),) = executor.calls  # raw counts need no calibration
         return {circuit.find_bit(qubit).index for step in circuit.data for qubit in step.qubits}
 
     assert qubits_read(backend="fake_fez") == set(device(backend="fake_fez").layout(1))

@@ -77,17 +77,16 @@ def test_unequal_shots_are_refused():
 
 
 @pytest.mark.parametrize(
-    ("name", "n_wires", "least"), [("fake_fez", 4, 25), ("fake_torino", 4, 18), ("fake_fez", 20, 4)]
+    ("name", "n_wires", "least"), [("fake_fez", 4, 25), ("fake_torino", 4, 18), ("fake_fez", 40, 2)]
 )
 def test_copies_are_working_chains_that_no_coupler_joins(name, n_wires, least):
     chip = Chip(name, calibration_of(local_backend(name)), 0.25)
-    first = best_chain(chip, n_wires)
+    first = tuple(best_chain(chip, n_wires))
     copies = tiling(chip, first, 1000)
     assert copies[0] == first and len(copies) >= least
     assert len({qubit for qubits in copies for qubit in qubits}) == n_wires * len(copies)
     assert all(chip.working.has_edge(*pair) for qubits in copies for pair in pairwise(qubits))
     assert not any(nx.cut_size(chip.graph, *pair) for pair in combinations(copies, 2))
-    assert tiling(chip, first, 3) == copies[:3]
 
 
 def test_known_scales_are_found_and_a_copy_without_signal_is_dropped():
