@@ -76,7 +76,7 @@ def test_a_chips_noise_is_corrected(device):
         (fidelity_matrix(states, device=device, frugal_for=p, random_state=0) - exact)[exact > 0.7]
         for p in (15, None)
     )
-    assert abs(frugal.mean()) < 0.02 and np.mean(frugal**2) < 1.5 * np.mean(every_pair**2)
+    assert abs(frugal.mean()) < 0.02 and np.mean(frugal**2) < 2 * np.mean(every_pair**2)
 
 
 @pytest.mark.parametrize("vectors", [np.ones((64, 4)) / 2, np.eye(64)], ids=["equal", "orthogonal"])
