@@ -26,6 +26,7 @@ T = TypeVar("T")
 
 # Measured data can change the wire order, and a new calibration the length of a circuit.
 _MARGIN_ON_QISKIT, _MARGIN = 1.02, 1 + 1e-9
+_PLACEMENTS = "errors", "layout/", "copies/"  # the keys of what a `Transpiler` remembers
 
 
 class Venue:
@@ -56,6 +57,7 @@ class Venue:
             self.budget, run_dir = self.budget or own.budget, run_dir or own.run_dir
         is_same = ledger is not None and ledger.folder == as_folder(run_dir)
         self.ledger = ledger if ledger is not None and is_same else Ledger(run_dir)
+        self._placements: dict[str, Any] = {}  # those of a run that is being planned again
         self.run = Run(allowance=math.inf if self.budget is None else self.budget)
 
     @property
@@ -83,6 +85,7 @@ class Venue:
         if self.is_paid and self.choice.is_qiskit:
             twin.__dict__["_service"] = self._service  # so that it is contacted only once
         twin.is_dry, twin.run = True, Run()
+        twin.run.memory = dict(self._placements)
         return twin
 
     def count(self, work: Callable[[Self], object]) -> Plan:
@@ -113,7 +116,8 @@ class Venue:
         self._require_budget()
         planned = None
         if self.budget is not None:
-            planned = self.count(work) if plan is None else plan()
+            with self._placed_as_before(kind, identity):
+                planned = self.count(work) if plan is None else plan()
         with self._running(kind, partial(self._named, identity)) as run:
             if planned is not None:
                 is_ibm = self.is_paid and self.choice.is_qiskit
@@ -192,6 +196,16 @@ class Venue:
             backend, device.config, self._current_run, None if self.is_dry else inner
         )
         return qiskit_runner(device, rng, counting)
+
+    @contextmanager
+    def _placed_as_before(self, kind: str, identity: Identity) -> Iterator[None]:
+        """A resumed run keeps its copies, so its plan must too, whatever the chip is like now."""
+        notes = self.notes_of(kind, identity) if self.is_paid and self.choice.is_qiskit else None
+        self._placements = {k: v for k, v in (notes or {}).items() if k.startswith(_PLACEMENTS)}
+        try:
+            yield
+        finally:
+            self._placements = {}
 
     @contextmanager
     def _running(self, kind: str, identity: Identity) -> Iterator[Run]:

@@ -35,7 +35,8 @@ def steps(batch):
 @pytest.fixture
 def carry_out(qpu, steps, tmp_path):
     def run(folder, budget=100):
-        venue = Venue(qpu(), budget=budget, run_dir=tmp_path / folder, verbose=False)
+        config = qpu(mitigation={"calibration_shots": 8192})
+        venue = Venue(config, budget=budget, run_dir=tmp_path / folder, verbose=False)
         return venue, venue.carry_out("circuits", lambda: "packed", steps)
 
     return run
@@ -60,11 +61,13 @@ def test_the_plan_the_bill_and_the_journal(ibm, carry_out, steps, batch, exact_w
 def test_a_killed_run_ends_the_same_on_the_same_copies(n_runs, new_service, carry_out, stand_in):
     calm = new_service()
     expected = carry_out("calm")[1]
+    budget = 1.03 * calm.billed
     for k, at in enumerate(np.linspace(0.3, 0.95, n_runs) * calm.n_moments):
         ibm = new_service()
         ibm.dies_at = at
         with pytest.raises(stand_in.Killed):
             carry_out(f"run{k}")
-        ibm.dies_at, ibm.poor_qubits = math.inf, [1]  # a new run would now get one copy
-        np.testing.assert_array_equal(carry_out(f"run{k}")[1], expected)
+        # A new run would now get one copy, and cost more.
+        ibm.dies_at, ibm.poor_qubits = math.inf, [0, 3, 4]
+        np.testing.assert_array_equal(carry_out(f"run{k}", budget)[1], expected)
         assert len(ibm.jobs) == 3 and not ibm.paid_twice()

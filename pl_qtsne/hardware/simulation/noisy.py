@@ -86,17 +86,18 @@ class NoisyProgram:
         bits = np.arange(2**n_qubits)[:, None] >> np.arange(n_qubits) & 1
         z_words, tiles = bits @ (3 * 4 ** np.arange(n_qubits)), lanes.to_tiles(angles.T, WIDTH)
         out, pairs = (
-            lanes.empty((len(tiles), n_outcomes)),
+            np.empty((angles.shape[1], n_outcomes)),
             (self._starts, self._columns, self._factors),
         )
 
         def sweep(first: int, last: int) -> None:
             sizes = 4**n_qubits, _MAP * n_qubits, 16
-            scratch, own = tuple(lanes.empty((size,)) for size in sizes), slice(first, last)
-            _evolve(self._code, self._maps, pairs, z_words, tiles[own], scratch, out[own])
+            scratch = tuple(lanes.empty((size,)) for size in sizes)
+            angles, rows = tiles[first:last], out[WIDTH * first : WIDTH * last]
+            _evolve(self._code, self._maps, pairs, z_words, angles, scratch, rows)
 
         run_in_threads(sweep, len(tiles), self.work)
-        return lanes.from_tiles(out, angles.shape[1]) @ _words_to_outcomes(n_outcomes)
+        return out @ _words_to_outcomes(n_outcomes)
 
 
 @lru_cache(maxsize=4096)
@@ -116,7 +117,7 @@ def _evolve(
 ) -> None:
     """For each tile of angles, the first of the final words that hold only I and Z."""
     state, waiting, old = scratch
-    for tile in range(len(out)):
+    for tile in range(len(angles)):
         for index in range(len(state)):
             store(state, index, 0.0)
         for index in z_words:
@@ -135,7 +136,7 @@ def _evolve(
             else:
                 _apply_pair(state, 1 << 2 * qubit, 1 << 2 * extra, pairs, which, old)
         for k in range(out.shape[1]):
-            store(out[tile], k, load(state, z_words[k]))
+            lanes.store_rows(out, WIDTH * tile, k, load(state, z_words[k]))
 
 
 @inlined
