@@ -1,6 +1,7 @@
 """`qtsne.qiskit` beside the stock devices, and what layout and mitigation do for a map.
 
-Run `python benchmarks/hardware.py [speed] [iris] [fidelity]`. With no argument it runs all three.
+Run `python benchmarks/hardware.py [speed] [iris] [fidelity] [packing] [simulation]`, or with no
+argument for all.
 """
 
 import statistics
@@ -8,6 +9,7 @@ import sys
 import tempfile
 import time
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +23,12 @@ from timing import print_header, print_row
 
 from pl_qtsne import QuantumTSNE, States, overlap_matrix
 from pl_qtsne.circuits import paper_layer, ry_encoding
+from pl_qtsne.circuits.batch import Batch, Structure
+from pl_qtsne.circuits.gates import Gate
+from pl_qtsne.devices.runner import Runner
+from pl_qtsne.devices.venue import Venue
 from pl_qtsne.hardware.backends import local_backend
+from pl_qtsne.hardware.config import load_config
 from pl_qtsne.nn import KLLoss, PerplexityAffinity
 
 SHOTS, WIRES, SEEDS = 1024, range(4), range(5)
@@ -133,7 +140,72 @@ def fidelity() -> None:
         print_row([label, *(f"{np.sqrt(np.mean((f - exact)[pairs] ** 2)):.3f}" for f in found)])
 
 
+def random_batch(n_wires: int, n_layers: int, n_rows: int, shots: int) -> Batch:
+    """The paper's layers with other angles in each row, and X read on every wire."""
+    gates, slots = [], iter(range(4 * n_wires * n_layers))
+    for first in (0, 1) * n_layers:
+        gates += [Gate(name, (w,), next(slots)) for w in range(n_wires) for name in ("RY", "RZ")]
+        gates += [Gate("CZ", (w, w + 1)) for w in range(first, n_wires - 1, 2)]
+    structure = Structure(n_wires, tuple(gates), tuple(((w, "X"),) for w in range(n_wires)))
+    angles = np.random.default_rng(0).normal(0.5, 0.7, (n_rows, 4 * n_wires * n_layers))
+    return Batch(structure, np.zeros(0), angles, None, np.full(n_rows, shots))
+
+
+def runner_on(name: str, seed: int = 0, **packing: int) -> tuple[Venue, Runner]:
+    venue = Venue(load_config(name).changed(packing=packing))
+    return venue, venue.runner(1, np.random.default_rng(seed))
+
+
+def packing() -> None:
+    widths = 2, 4, 6, 8, 12
+    print_header("Copies", *(f"{width} qubits" for width in widths))
+    for name in ("fake_torino", "fake_fez"):
+        copies = (runner_on(name)[1].copies(random_batch(n, 1, 1, 1).structure) for n in widths)
+        print_row([f"`{name}`", *map(str, copies)])
+
+    batch = random_batch(4, 4, 150, 10**8)
+    chain = runner_on("fake_fez")[1].run(batch)
+    print_header(
+        "`fake_fez`", "Shots a row", "QPU seconds", "Calibration", "RMS error", "Of which bias"
+    )
+    for label, shots, bundles, settings in [
+        ("control: one chain, the same shots", 1024, None, {}),
+        ("control: one chain, the same seconds", 38, None, {}),
+        ("packed, not calibrated", 1024, np.arange(150), {"calibration_shots": 0}),
+        ("packed (the default)", 1024, np.arange(150), {}),
+    ]:
+        rows, errors, biases = replace(batch, shots=np.full(150, shots), bundles=bundles), [], []
+        for seed in SEEDS:
+            venue, runner = runner_on("fake_fez", seed, **settings)
+            first = runner.run(rows) - chain
+            used, calibration = venue.run.usage.qpu_seconds, venue.run.calibration.qpu_seconds
+            gaps = np.array([first, *(runner.run(rows) - chain for _ in range(9))])
+            errors.append(np.mean(gaps**2))
+            biases.append(errors[-1] - gaps.var(axis=0, ddof=1).mean())
+        roots = (f"{np.sqrt(max(0, np.mean(squares))):.3f}" for squares in (errors, biases))
+        print_row([label, f"{shots:,}", f"{used - calibration:.1f}", f"{calibration:.1f}", *roots])
+
+
+def simulation() -> None:
+    print_header("`fake_fez`", "Jobs", "Executions", "QPU seconds", "CPU seconds")
+    packed = replace(random_batch(4, 4, 4600, 64), bundles=np.arange(4600) // 2)
+    runner_on("fake_fez", max_copies=1)[1].run(packed.take(slice(2)))  # compiles the kernel
+    for label, batch, n_jobs in [
+        ("4 qubits, 4 layers, packed", packed, 100),
+        ("100 qubits, 1 layer, 500 rows", random_batch(100, 1, 500, SHOTS), 1),
+    ]:
+        start = time.process_time()
+        venue, runner = runner_on("fake_fez")
+        for _ in range(n_jobs):
+            runner.run(batch)
+        used, seconds = venue.run.usage, time.process_time() - start
+        print_row(
+            [label, f"{used.jobs}", f"{used.shots:,}", f"{used.qpu_seconds:.0f}", f"{seconds:.1f}"]
+        )
+
+
 if __name__ == "__main__":
     parts = {"speed": speed, "iris": iris, "fidelity": fidelity}
+    parts |= {"packing": packing, "simulation": simulation}
     for part in sys.argv[1:] or parts:
         parts[part]()

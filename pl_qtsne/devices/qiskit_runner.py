@@ -55,10 +55,6 @@ class QiskitRunner(Runner):
     def corrects_self_overlap(self) -> bool:
         return self.device.config.mitigation.self_overlap
 
-    def layout(self, n_wires: int) -> list[int]:
-        """The physical qubit of each wire."""
-        return self.device.layout(n_wires)
-
     def layouts(self, structure: Structure) -> list[list[int]]:
         return list(map(list, self.device.pipeline.transpiler.copies(structure.n_wires)))
 

@@ -13,7 +13,8 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from pl_qtsne.circuits.batch import Batch
-from pl_qtsne.devices.metering import JOB_SECONDS, CountingRunner, DryRunner, Meter, PaidRunner
+from pl_qtsne.devices.metering import JOB_SECONDS, CountingRunner, DryRunner, Meter
+from pl_qtsne.devices.paid_runner import PaidRunner
 from pl_qtsne.devices.runner import Runner
 from pl_qtsne.devices.selection import choose, plain_runner
 from pl_qtsne.errors import InputError, MapWarning, require_positive

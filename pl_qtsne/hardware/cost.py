@@ -123,7 +123,7 @@ class Workload:
 
     def job(self, first: int, last: int) -> list[Pub]:
         return [
-            Pub(self.pubs[k].circuit, self.pubs[k].values[rows], shots)
+            self.pubs[k]._replace(values=self.pubs[k].values[rows], shots=shots)
             for k, rows, shots in self.pieces(first, last)
         ]
 
@@ -150,7 +150,7 @@ class Workload:
     def signature(self) -> list[float]:
         """A few numbers that tell these Pubs from others, and survive rounding and transpiling."""
         numbers: list[float] = []
-        for circuit, values, shots, _ in self.pubs:
+        for circuit, values, shots, *_ in self.pubs:
             weights = np.sin(np.arange(1, len(values) + 1) * math.e)
             numbers += [len(values), shots, circuit.num_clbits, float(weights @ values.sum(axis=1))]
         return numbers

@@ -16,7 +16,7 @@ from pl_qtsne.hardware.journal import Record
 from pl_qtsne.hardware.run import ROUNDING, PaidRun, out_of_budget
 from pl_qtsne.hardware.sessions import Mode
 from pl_qtsne.hardware.usage import Usage
-from pl_qtsne.hardware.work import REGISTER, Counts, Pub
+from pl_qtsne.hardware.work import REGISTER, Counts, Pub, most_copies
 
 _SLACK_FACTOR, _SLACK_SECONDS = 2, 10  # of a job's time limit over its estimate
 _LONGEST_POLL, _REPORT_SECONDS, _LONGEST_BILLING = 20.0, 600, 600
@@ -94,7 +94,7 @@ class Courier:
         billed = patiently(remote.usage)  # None or 0 until the service has worked it out
         if status == "DONE":
             counts = [Counts.of_bits(part.data[REGISTER]) for part in patiently(remote.result)]
-            self._run.store(job.key, _as_arrays(counts))
+            self._run.store(job.key, _as_arrays(counts), most_copies(job.pubs))
             self._put(
                 job, record["attempt"], state="done", billed=billed or None, ended=time.time()
             )

@@ -156,7 +156,9 @@ class PaidRun(Run):
         jobs = self.records("job")
         return sum(job["usage"]["qpu_seconds"] for job in jobs if job["state"] in ("sent", "done"))
 
-    def next_call(self, signature: list[float], cuts: list[int]) -> tuple[str, list[int]]:
+    def next_call(
+        self, signature: list[float], cuts: list[int], copies: int = 1
+    ) -> tuple[str, list[int]]:
         """The key of the next call, and where it is cut into jobs: as before, if it is not new.
 
         The key says where in the run the call stands, so equal circuits get fresh shots. The
@@ -165,7 +167,7 @@ class PaidRun(Run):
         key = f"{self._stage}.{self._n_calls}"
         self._n_calls += 1
         known = self.journal.table("call").get(f"{self.id}/{key}") or self.journal.put(
-            "call", f"{self.id}/{key}", run=self.id, signature=signature, cuts=cuts, copies=1
+            "call", f"{self.id}/{key}", run=self.id, signature=signature, cuts=cuts, copies=copies
         )
         before = known["signature"]
         if len(before) != len(signature) or not np.allclose(before, signature, 1e-9, 1e-6):
@@ -181,10 +183,10 @@ class PaidRun(Run):
         path = self._result_path(key)
         return read_archive(path, RESULT_KIND, RESULT_VERSION)[2] if path.exists() else None
 
-    def store(self, key: str, arrays: dict[str, np.ndarray]) -> None:
+    def store(self, key: str, arrays: dict[str, np.ndarray], copies: int = 1) -> None:
         path = self._result_path(key)
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_archive(path, RESULT_KIND, RESULT_VERSION, {"key": key, "copies": 1}, arrays)
+        write_archive(path, RESULT_KIND, RESULT_VERSION, {"key": key, "copies": copies}, arrays)
 
     def state(self) -> Record:
         return {}

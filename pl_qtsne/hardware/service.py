@@ -19,7 +19,7 @@ from pl_qtsne.hardware.jobs import Courier, Failure, Job
 from pl_qtsne.hardware.ledger import Ledger, RunDir, no_budget, require_affordable
 from pl_qtsne.hardware.run import PaidRun
 from pl_qtsne.hardware.usage import Plan
-from pl_qtsne.hardware.work import Counts, Pub
+from pl_qtsne.hardware.work import Counts, Pub, most_copies
 
 _MAX_FAILURES = 4  # in one call, after which the cause is unlikely to pass
 Span = tuple[int, int]
@@ -117,7 +117,7 @@ def _gates(pub: Pub) -> list[Any]:
 
 def _carried(work: Workload, run: PaidRun, courier: Courier) -> list[Counts]:
     """Send as many jobs ahead as the budget has room for, then collect them in turn."""
-    call, cuts = run.next_call(work.signature(), work.cuts())
+    call, cuts = run.next_call(work.signature(), work.cuts(), most_copies(work.pubs))
     waiting: deque[Span] = deque(pairwise(cuts))
     sent: deque[Span] = deque()
     results: dict[Span, list[Counts]] = {}

@@ -1,8 +1,7 @@
 """From a template to a circuit of a backend's own gates, on the run's layout."""
 
 import hashlib
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ from pl_qtsne.errors import NoSignalError, TooLargeError
 from pl_qtsne.hardware.chip import Chip, calibration_of, loss
 from pl_qtsne.hardware.config import Config
 from pl_qtsne.hardware.layout import best_chain, checked_layout, largest_region
+from pl_qtsne.hardware.steps import bits_read, signal, steps_of
 from pl_qtsne.hardware.tiling import tiling
 from pl_qtsne.hardware.translation import Template, to_qiskit
 from pl_qtsne.hardware.work import Executor, Pub
@@ -23,7 +23,6 @@ _SIMPLE_GATES = ("rx", "ry", "rz", "sx", "x", "h", "cx", "cz", "ecr")
 _GENERAL_GATES = ("u", "u1", "u2", "u3")
 _ROOM_FOR_SAVINGS = 3  # a transpiler is not expected to cut a circuit's errors by more than this
 
-Step = tuple[Any, tuple[int, ...]]  # an instruction, and the numbers of its qubits
 Layouts = tuple[tuple[int, ...], ...]  # the qubits of each copy of a circuit
 
 
@@ -204,36 +203,6 @@ def _basis_of(backend: Any) -> list[str]:
     if "rz" not in backend.target or (noisy & set(_GENERAL_GATES) and "sx" not in noisy):
         wanted = {"u3", "cx", "cz", *noisy}
     return sorted(name for name in wanted if name in backend.target)
-
-
-def steps_of(circuit: QuantumCircuit) -> Iterator[Step]:
-    """Each instruction but the barriers."""
-    number: Callable[[Any], int] = {q: k for k, q in enumerate(circuit.qubits)}.__getitem__
-    for step in circuit.data:
-        if step.name != "barrier":
-            yield step, tuple(map(number, step.qubits))
-
-
-def bits_read(circuit: QuantumCircuit) -> list[int]:
-    """The qubit that is measured into each classical bit."""
-    steps = (pair for pair in steps_of(circuit) if pair[0].name == "measure")
-    read = {circuit.find_bit(step.clbits[0]).index: qubits[0] for step, qubits in steps}
-    return [read[bit] for bit in range(circuit.num_clbits)]
-
-
-def signal(
-    losses: Sequence[tuple[tuple[int, ...], float]], read: Sequence[int], needs_all_bits: bool
-) -> float:
-    """Π(1 − error) over the gates that can reach the best of the bits, or any of them."""
-    shares = []
-    for reached in [set(read)] if needs_all_bits else [{qubit} for qubit in read]:
-        total = 0.0
-        for qubits, value in reversed(losses):
-            if not reached.isdisjoint(qubits):
-                reached.update(qubits)
-                total += value
-        shares.append(math.exp(-total))
-    return max(shares)
 
 
 def _described(circuit: QuantumCircuit, layout: list[int], template: Template) -> Transpiled:

@@ -46,7 +46,8 @@ class _Circuit(NamedTuple):
     columns: slice  # of its words among all
 
     def pubs(self, rows: Rows) -> list[Pub]:
-        return as_sent(self.transpiled.pub(*rows)._replace(parts=self.parts))
+        pub = self.transpiled.pub(*rows)
+        return as_sent(pub._replace(parts=self.parts, copies=rows.table.shape[1]))
 
     def means(self, results: Iterator[Counts], n_rows: int, inverses: Inverses) -> np.ndarray:
         """Each part's mean in each row, from the next results, with readout error undone."""

@@ -24,6 +24,11 @@ class Pub(NamedTuple):
     values: np.ndarray  # (rows, parameters), in the order of `circuit.parameters`
     shots: int  # of each row
     parts: tuple[tuple[int, ...], ...] = ()
+    copies: int = 1  # of a smaller circuit, side by side
+
+
+def most_copies(pubs: Sequence[Pub]) -> int:
+    return max((pub.copies for pub in pubs), default=1)
 
 
 def as_sent(pub: Pub) -> list[Pub]:

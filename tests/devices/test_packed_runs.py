@@ -55,7 +55,7 @@ def test_a_batch_is_one_job_whose_cost_the_dry_run_knows(chain_batch, exact_word
     plan = venue.count(lambda dry: dry.runner(4, None).run(zeros))
     assert (plan.total, plan.calibration) == (used, calibration)
     assert venue.run.memory["copies/4"] == runner.layouts(batch.structure)
-    assert runner.layouts(batch.structure)[0] == runner.layout(4)
+    assert runner.layouts(batch.structure)[0] == runner.device.layout(4)
 
     runner.run(batch)
     assert venue.run.usage.jobs == 3

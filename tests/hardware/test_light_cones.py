@@ -9,7 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from qiskit import QuantumCircuit
 from qiskit.primitives import BitArray
+from sklearn.datasets import make_blobs
 
+from pl_qtsne import QuantumTSNE
 from pl_qtsne.circuits.light_cone import without_idle_wires
 from pl_qtsne.devices.venue import Venue
 from pl_qtsne.errors import TooLargeError
@@ -35,7 +37,17 @@ def test_one_layer_runs_on_many_qubits(name, width, least_share, chain_batch, ex
         np.testing.assert_allclose(values[:, wire], share * exact, atol=0.025)
     if name != "aer":
         chip = runner.device.pipeline.transpiler.chip
-        assert all(chip.working.has_edge(*pair) for pair in pairwise(runner.layout(100)))
+        assert all(chip.working.has_edge(*pair) for pair in pairwise(runner.device.layout(100)))
+
+
+@pytest.mark.slow
+def test_a_fitted_model_of_100_qubits_draws_its_map_on_a_chip():
+    rows = make_blobs(60, 100, centers=3, random_state=0)[0]
+    settings = {"n_layers": 1, "seriation": None, "max_iter": 10, "perplexity": 10}
+    model = QuantumTSNE(n_qubits=100, random_state=0, verbose=False, **settings).fit(rows)
+    exact = model.transform(rows)
+    measured = model.set_params(device="fake_fez", shots=20_000).transform(rows)
+    assert 0 < np.linalg.norm(measured - exact) < 0.1 * np.linalg.norm(exact - exact.mean(axis=0))
 
 
 def test_cones_have_the_noise_of_the_whole_circuit(chain_batch, exact_words, monkeypatch):

@@ -15,8 +15,9 @@ from pl_qtsne.errors import NoSignalError
 from pl_qtsne.hardware.backends import local_backend
 from pl_qtsne.hardware.config import Config
 from pl_qtsne.hardware.local import LocalExecutor
+from pl_qtsne.hardware.steps import steps_of
 from pl_qtsne.hardware.translation import Template, couplings_of, to_qiskit
-from pl_qtsne.hardware.transpiling import Transpiler, steps_of
+from pl_qtsne.hardware.transpiling import Transpiler
 
 
 def template(n_wires, gates, **keywords):

@@ -225,7 +225,7 @@ class StandIn:
     def _finish(self, job):
         seconds = 2 + self.slowness * sum(
             len(values) * shots * (250e-6 + circuit.estimate_duration(self._fake.target))
-            for circuit, values, shots, _ in job.pubs
+            for circuit, values, shots, *_ in job.pubs
         )
         fate = "user error" if job.executions > self.executions_per_job else job.fate
         fate = "too long" if seconds > job.request["cost"] else fate
@@ -248,7 +248,7 @@ class StandIn:
     def _result(self, job):
         _, call, executions = job.work
         at, simulator, arrays = int(executions.split("-")[0]), LocalExecutor(self._fake, None), []
-        for circuit, values, shots, _ in job.pubs:
+        for circuit, values, shots, *_ in job.pubs:
             rows = []
             for row in values:
                 simulator.rng = np.random.default_rng([zlib.crc32(call.encode()), at])

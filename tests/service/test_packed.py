@@ -51,6 +51,7 @@ def test_the_plan_the_bill_and_the_journal(ibm, carry_out, steps, batch, exact_w
     assert used.qpu_seconds == pytest.approx(ibm.billed) == plan.qpu_seconds
     kept = {row["key"]: row["value"] for row in Journal(tmp_path / "run").table("memory").values()}
     assert kept["copies/2"] == [[3, 4], [0, 1]]
+    assert [call["copies"] for call in Journal(tmp_path / "run").table("call").values()] == [2] * 3
 
     with pytest.raises(BudgetError, match="nothing was sent"):
         carry_out("poor", budget=plan.qpu_seconds - 0.1)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from pl_qtsne.hardware.transpiling import Step
+from pl_qtsne.hardware.steps import Step
 
 
 class Angles(NamedTuple):

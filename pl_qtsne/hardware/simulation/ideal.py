@@ -11,7 +11,7 @@ from numba import njit
 from pl_qtsne.cpu.threads import run_in_threads
 from pl_qtsne.hardware.readings import on_each_bit
 from pl_qtsne.hardware.simulation.noise import Noise
-from pl_qtsne.hardware.transpiling import Step
+from pl_qtsne.hardware.steps import Step
 
 LANES = 8
 GATHER, APPLY, PAIR = range(3)

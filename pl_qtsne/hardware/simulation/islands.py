@@ -10,7 +10,7 @@ from pl_qtsne.hardware.simulation.angles import Angles, linear_angles
 from pl_qtsne.hardware.simulation.ideal import IdealProgram
 from pl_qtsne.hardware.simulation.noise import Noise
 from pl_qtsne.hardware.simulation.noisy import AXES, NoisyProgram
-from pl_qtsne.hardware.transpiling import bits_read, steps_of
+from pl_qtsne.hardware.steps import bits_read, steps_of
 
 MAX_NOISY_QUBITS = 10  # eight rows of 4^10 numbers are 64 MiB
 MAX_IDEAL_QUBITS = 16

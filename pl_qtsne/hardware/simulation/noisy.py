@@ -17,7 +17,7 @@ from pl_qtsne.cpu import lanes
 from pl_qtsne.cpu.lanes import WIDTH, cos_sin, inlined, kernel, load, store
 from pl_qtsne.cpu.threads import run_in_threads
 from pl_qtsne.hardware.simulation.noise import Noise
-from pl_qtsne.hardware.transpiling import Step
+from pl_qtsne.hardware.steps import Step
 
 AXES = ("rx", "ry", "rz")
 _FIXED, _TURN, _APPLY, _PAIR = range(4)

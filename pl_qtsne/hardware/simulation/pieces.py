@@ -7,7 +7,7 @@ import networkx as nx
 import numpy as np
 from qiskit import ClassicalRegister, QuantumCircuit
 
-from pl_qtsne.hardware.transpiling import Step, bits_read, steps_of
+from pl_qtsne.hardware.steps import Step, bits_read, steps_of
 from pl_qtsne.hardware.work import REGISTER, Selection
 
 

@@ -17,7 +17,7 @@ from pl_qtsne.circuits.batch import row_chunks
 from pl_qtsne.cpu.memory import require_memory
 from pl_qtsne.hardware.simulation.islands import Island, islands_of
 from pl_qtsne.hardware.simulation.noise import Noise, StoredNoise, noise_of
-from pl_qtsne.hardware.transpiling import bits_read, steps_of
+from pl_qtsne.hardware.steps import bits_read, steps_of
 from pl_qtsne.hardware.work import Counts
 
 _MAX_BITS_AS_TABLE = 12
