@@ -37,7 +37,7 @@ TARGETING = {
     "qubits 0 to 3, no mitigation": {"transpilation": TRIVIAL, "mitigation": RAW},
     "qubits 0 to 3, readout mitigation": {"transpilation": TRIVIAL},
     "best chain, no mitigation": {"mitigation": RAW},
-    "best chain, readout mitigation (the default)": {},
+    "best chain, readout mitigation": {},
     "the same with `zne_scales = [1, 3]`": {"mitigation": {"zne_scales": [1, 3]}},
 }
 
@@ -100,8 +100,9 @@ def iris() -> None:
     exact = [model.transform(rows) for model in models]
     exact = [y - y.mean(axis=0) for y in exact]
 
-    def scores(device: Any) -> list[str]:
-        maps = [m.set_params(device=device, shots=SHOTS).transform(rows) for m in models]
+    def scores(device: Any, strategy: str = "textbook") -> list[str]:
+        settings = {"device": device, "shots": SHOTS, "strategy": strategy}
+        maps = [model.set_params(**settings).transform(rows) for model in models]
         kls = [float(KLLoss()(torch.tensor(y), affinities)) for y in maps]
         nearest = KNeighborsClassifier(5)
         hits = [cross_val_score(nearest, y, species, cv=5).mean() for y in maps]
@@ -118,6 +119,7 @@ def iris() -> None:
         for label, settings in TARGETING.items():
             device = qp.device("qtsne.qiskit", hardware_config=name, **settings)
             print_row([f"`{name}`", label, *scores(device)])
+        print_row([f"`{name}`", "packed (the default)", *scores(name, "auto")])
 
 
 def fidelity() -> None:

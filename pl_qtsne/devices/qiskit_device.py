@@ -121,6 +121,10 @@ class QiskitDevice(Device):
         width = len(self.wires) if n_wires is None and self.wires else n_wires
         return self.pipeline.transpiler.layout(require_count("n_wires", width))
 
+    def layouts(self, n_wires: int) -> list[list[int]]:
+        """The chain of each copy of a packed circuit. The first is the best."""
+        return list(map(list, self.pipeline.transpiler.copies(require_count("n_wires", n_wires))))
+
     def simulator(self, rng: np.random.Generator, pool: Pool | None = None) -> Executor:
         """A local backend's executor, with shots from `rng` and with workers from `pool`."""
         backend = self.given_backend or local_backend(self.config.backend)

@@ -56,7 +56,7 @@ class QiskitRunner(Runner):
         return self.device.config.mitigation.self_overlap
 
     def layouts(self, structure: Structure) -> list[list[int]]:
-        return list(map(list, self.device.pipeline.transpiler.copies(structure.n_wires)))
+        return self.device.layouts(structure.n_wires)
 
     def run(self, batch: Batch) -> np.ndarray:
         values = np.empty((len(batch), len(batch.structure.words)))
