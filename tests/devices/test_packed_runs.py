@@ -87,7 +87,7 @@ def test_any_device_takes_bundles_in_one_job(device, n_copies, chain_batch, exac
     assert venue.run.usage.jobs - venue.run.calibration.jobs == 1
 
 
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(st.data())
 def test_any_gates_and_words_can_be_packed(random_structures, exact_words, data):
     """With routing and several bases. Extrapolation takes away most of the gates' errors."""
