@@ -12,9 +12,8 @@ from pl_qtsne.circuits.library import x_readouts
 from pl_qtsne.circuits.readouts import Readouts
 from pl_qtsne.devices.connection import Connection
 from pl_qtsne.errors import InputError, require_count
-from pl_qtsne.measure.exact_overlaps import exact_fidelities
+from pl_qtsne.measure.comparison import Comparison
 from pl_qtsne.measure.expectations import expectation_values, local_expectation_values
-from pl_qtsne.measure.fidelity import chosen_method, fidelities, overlaps
 from pl_qtsne.states.arrays import MixedStates
 from pl_qtsne.states.base import States
 from pl_qtsne.states.shadows import Estimates, Shadows
@@ -58,13 +57,14 @@ def geometry_of(
         return Geometry(estimates.means * np.sqrt(signal_shares(estimates)), False)
     if metric == "observables":
         return Geometry(_observed(states, observables, connection), False)
+    comparison = Comparison(states, method, connection, frugal_for)
     if metric == "hilbert_schmidt":
-        values = overlaps(states, method, connection, frugal_for)
+        values = comparison.overlaps()
         half_impurities = (1 - values.diagonal()) / 2  # so that 1 − values is Tr(ρ − σ)² / 2
         values += half_impurities
         values += half_impurities[:, None]
     else:
-        values = fidelities(states, method, connection, frugal_for)
+        values = comparison.fidelities()
     distances = _distances(values, metric)
     np.fill_diagonal(distances, 0)
     return Geometry(distances, True)
@@ -77,21 +77,20 @@ def neighbours_of(
     method: str,
     connection: Connection,
     k: int,
-    frugal_for: float | None = None,
 ) -> Neighbours:
     """Each state's k nearest others, by the distances of `geometry_of`.
 
     No N × N array is formed, unless the fidelities come from a test of each pair.
     """
     k = require_count("The number of neighbours", k, highest=len(states) - 1)
-    if metric not in OF_FIDELITIES or chosen_method(states, method, connection) != "exact":
-        geometry = geometry_of(states, metric, observables, method, connection, frugal_for)
-        indices, squares = _nearest(geometry, k)
+    comparison = Comparison(states, method, connection, None)
+    if metric not in OF_FIDELITIES or not comparison.is_exact:
+        indices, squares = _nearest(geometry_of(states, metric, observables, method, connection), k)
     elif metric == "hilbert_schmidt" and isinstance(states, MixedStates):
         indices, squares = _nearest(Geometry(states.coordinates, False), k)
         squares /= 2
     else:
-        indices, values = exact_fidelities(states).largest(k, connection.venue.executor)
+        indices, values = comparison.largest_fidelities(k)
         squares = _distances(values, metric) ** 2
     order = np.lexsort((indices, squares))
     return Neighbours(*(np.take_along_axis(a, order, axis=1) for a in (indices, squares)))

@@ -41,7 +41,7 @@ def frugal_overlaps(tests: PairTests, shots: int, perplexity: float, venue: Venu
     kept = tests.kept_signal(max(int(_SELF_SHARE * shots), min(shots, _LEAST_SELF_SHOTS)))
     measure = partial(_tally, tests, kept)
     tally = measure(_blind_pairs(n_states, passes[0].n_pairs), passes[0].shots)
-    if venue.is_dry:
+    if venue.is_dry:  # any pairs cost the same
         for n_pairs, own_shots in passes[1:]:
             measure(_blind_pairs(n_states, n_pairs), own_shots)
         return np.eye(n_states)

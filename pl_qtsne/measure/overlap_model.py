@@ -1,9 +1,9 @@
 """A smooth model of all overlaps, fitted to few shots on some of the pairs.
 
 Each state is a point x_i with a height c_i of its own, and F_ij = exp(−|x_i − x_j|² − c_i² − c_j²).
-That is exact for coherent states, and holds to second order for any states that are near each
-other. A state's place is fixed by the shots of all its pairs together, so each overlap comes out
-with less noise than its own shots have.
+With no heights, that is exact for coherent states, and holds to second order for any states that
+are near each other. A height takes up what sets a state apart from all others. A state's place is
+fixed by the shots of all its pairs, so an overlap has less noise than its own shots have.
 """
 
 from typing import NamedTuple

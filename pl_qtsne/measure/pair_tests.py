@@ -11,10 +11,10 @@ from pl_qtsne.circuits.batch import row_chunks
 from pl_qtsne.circuits.overlap_tests import Verdict, n_wires_of_test, overlap_circuit
 from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.devices.connection import Connection
-from pl_qtsne.errors import NoSignalError
+from pl_qtsne.errors import InputError, NoSignalError
 from pl_qtsne.states.base import States
 
-SELF_REPEATS = 4  # a state's own error reaches its whole row, so it gets more shots
+_SELF_REPEATS = 4  # a state's own error reaches its whole row, so it gets more shots
 _LEAST_KEPT = 0.05  # dividing by less would leave only shot noise
 _NUMBERS_PER_GATE = 16
 _NUMBERS_PER_GROUP = 2**20
@@ -37,6 +37,7 @@ class PairTests:
     """
 
     def __init__(self, states: States, method: str, connection: Connection) -> None:
+        require_testable(states, method)
         self.n_states, self.parts = len(states), states.preparations()
         self._n_qubits, self._method = states.n_qubits, method
         self.are_mixed = self.parts[0].n_wires > states.n_qubits
@@ -74,16 +75,16 @@ class PairTests:
         """For each state, the share of its overlap with itself that the device shows."""
         own = np.zeros(self.n_states)
         if self.is_corrected:
-            repeated = (p.take(np.arange(len(p.rows)).repeat(SELF_REPEATS)) for p in self.parts)
+            repeated = (p.take(np.arange(len(p.rows)).repeat(_SELF_REPEATS)) for p in self.parts)
             for rows, _, values in self._measured((self._test(p, p) for p in repeated), shots):
-                np.add.at(own, rows, values / SELF_REPEATS)
+                np.add.at(own, rows, values / _SELF_REPEATS)
         if not own.any():
             return np.ones_like(own)
         floor = self.verdict.of_noise
         kept = (own - floor) / (1 - floor)
         # Few shots scatter the shares, and dividing by them would spread that over the matrix.
         variance = max(1 - own.mean(), 0) * (own.mean() - self.verdict.low) / (1 - floor) ** 2
-        chance = max(variance, 0) / (SELF_REPEATS * (shots or np.inf))
+        chance = max(variance, 0) / (_SELF_REPEATS * (shots or np.inf))
         kept = kept.mean() + (kept - kept.mean()) * max(0, 1 - chance / max(kept.var(), 1e-300))
         if kept.min() < _LEAST_KEPT:
             raise NoSignalError(
@@ -118,6 +119,11 @@ class PairTests:
             batches = [(t.circuit.batch(shots=shots), t.verdict) for t in group]
             for test, values in zip(group, self._runner.mean_verdicts(batches), strict=True):
                 yield test.first, test.second, values
+
+
+def require_testable(states: States, method: str) -> None:
+    if method == "inversion" and states.preparations()[0].n_wires > states.n_qubits:
+        raise InputError("No circuit undoes a mixed state. Use the 'swap' or the 'bell' test.")
 
 
 def _groups(tests: Iterable[_Test]) -> Iterator[list[_Test]]:

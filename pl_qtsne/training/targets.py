@@ -14,6 +14,7 @@ from pl_qtsne.circuits.library import ry_encoding
 from pl_qtsne.cpu.memory import require_memory
 from pl_qtsne.devices.connection import Connection
 from pl_qtsne.errors import InputError, require_choice, require_count
+from pl_qtsne.measure.comparison import ALL_METHODS
 from pl_qtsne.measure.distances import (
     METRICS,
     OF_FIDELITIES,
@@ -22,7 +23,6 @@ from pl_qtsne.measure.distances import (
     geometry_of,
     neighbours_of,
 )
-from pl_qtsne.measure.fidelity import ALL_METHODS
 from pl_qtsne.nn.affinity import PerplexityAffinity, require_dense_size
 from pl_qtsne.states.base import States
 from pl_qtsne.states.circuits import MAX_QUBITS, CircuitStates

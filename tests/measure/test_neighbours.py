@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from pl_qtsne import States
+from pl_qtsne import QuantumTSNE, States
 from pl_qtsne.devices.connection import Connection
 from pl_qtsne.errors import InputError
 from pl_qtsne.measure.distances import METRICS, geometry_of, neighbours_of
@@ -70,3 +70,10 @@ def test_many_states_need_no_matrix_of_all_pairs(random_vectors):
     assert peak < 8 * 5000**2 / 4
     expected = np.sort(1 - np.abs(vectors[-50:].conj() @ vectors.T) ** 2)[:, 1:6]
     np.testing.assert_allclose(found.squares[-50:], expected, atol=1e-12)
+
+
+def test_a_plan_computes_no_tile(mocker, random_vectors):
+    tiles, model = mocker.spy(TiledMatrix, "_tiles"), QuantumTSNE(max_iter=1, n_layers=1)
+    for n_states in (30, 2100):
+        assert model.plan(States.from_vectors(random_vectors(n_states, 2))).circuits > n_states
+    assert not tiles.called
