@@ -59,8 +59,8 @@ class QiskitRunner(Runner):
         return self.device.layouts(structure.n_wires)
 
     def run(self, batch: Batch) -> np.ndarray:
-        values = np.empty((len(batch), len(batch.structure.words)))
-        if values.size:
+        values = np.ones((len(batch), len(batch.structure.words)))  # which the empty word keeps
+        if len(batch) and any(batch.structure.words):
             structure, table, shots = _as_gates(batch)
             bases, order = _bases(structure)
             pipeline = self.device.pipeline
@@ -134,5 +134,6 @@ def _bases(structure: Structure) -> tuple[list[Basis], list[int]]:
     for setting, gates in circuits_to_sample(structure):
         template = Template(structure.n_wires, gates, tuple(setting.wires), couplings)
         words = (tuple(wire for wire, _ in structure.words[k]) for k in setting.members)
-        bases.append(Basis(template, tuple(words)))
-    return bases, [k for setting, _ in circuits_to_sample(structure) for k in setting.members]
+        bases.append(Basis(template, tuple(filter(None, words))))
+    members = (k for setting, _ in circuits_to_sample(structure) for k in setting.members)
+    return bases, [k for k in members if structure.words[k]]

@@ -176,3 +176,11 @@ def test_a_circuit_with_no_angles_can_be_packed(chain_batch):
     )
     batch = Batch(structure, np.zeros(0), np.zeros((5, 0)), None, np.full(5, 2000), np.arange(5))
     np.testing.assert_allclose(on("fake_manila")[1].run(batch), [[-1, 1]] * 5, atol=0.06)
+
+
+@pytest.mark.parametrize("bundles", [None, np.arange(3)])
+def test_the_empty_word_is_one(bundles, chain_batch, exact_words):
+    batch, (_, runner) = chain_batch(2, 3, 20_000, bundles=bundles), on("fake_manila")
+    words = (batch.structure.words[0], (), batch.structure.words[1])
+    found = runner.run(replace(batch, structure=batch.structure._replace(words=words)))
+    np.testing.assert_allclose(found, np.insert(exact_words(batch), 1, 1, axis=1), atol=0.05)
