@@ -17,6 +17,7 @@ import numpy as np
 from llvmlite import binding, ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.polynomial import Chebyshev, Polynomial
 
 WIDTH = 8
 REGISTER_WIDTH = 8 if binding.get_host_cpu_features().get("avx512f") else 4
@@ -123,6 +124,34 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, _: Any, args: Any) -> None:
         item = _convert(context, builder, args[2], value, _item_type(array))
         builder.store(item, _address(context, builder, array, *args[:2]), align=8)
+
+    return types.void(array, types.intp, value), build
+
+
+def _register_at(context: Any, builder: Any, array_type: Any, array: Any, address: Any) -> Any:
+    item = _item_type(array_type)
+    data = context.make_array(array_type)(context, builder, array).data
+    unit = ir.IntType(64 * item.width // REGISTER_WIDTH)
+    place = builder.gep(builder.bitcast(data, unit.as_pointer()), [address])
+    return builder.bitcast(place, context.get_value_type(item).as_pointer())
+
+
+@intrinsic
+def load_at(_: Any, array: Any, address: Any) -> Any:
+    """Item `address` / REGISTER_WIDTH. Unlike an index, an address needs no instruction to scale."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.load(_register_at(context, builder, array, *args), align=8)
+
+    return _item_type(array)(array, types.intp), build
+
+
+@intrinsic
+def store_at(_: Any, array: Any, address: Any, value: Any) -> Any:
+    """The inverse of `load_at`."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> None:
+        builder.store(args[2], _register_at(context, builder, array, *args[:2]), align=8)
 
     return types.void(array, types.intp, value), build
 
@@ -267,19 +296,32 @@ _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
 _define_operator(operator.truediv, "fdiv")
 
-# Taylor coefficients, highest power first, enough for double precision on the reduced ranges.
-_SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(11)))
-_COSINE = tuple((-1) ** k / math.factorial(2 * k) for k in reversed(range(11)))
-_LOGARITHM = tuple(2 / (2 * k + 1) for k in reversed(range(11)))
+
+def _economised(taylor: Callable[[int], float], reach: float, count: int) -> tuple[float, ...]:
+    """`count` coefficients, highest power first, that are as good as the series on [0, reach]."""
+    series = Polynomial([taylor(k) for k in range(16)])
+    tail = Polynomial([0.0] * count + list(series.coef[count:]))
+    folded = tail.convert([0, reach], Chebyshev).truncate(count).convert(kind=Polynomial)
+    return tuple((series.truncate(count) + folded).coef[::-1].tolist())
+
+
+_SINE = _economised(lambda k: (-1) ** k / math.factorial(2 * k + 1), math.pi**2 / 4, 9)
+_COSINE = _economised(lambda k: (-1) ** k / math.factorial(2 * k), math.pi**2 / 4, 9)
+_LOGARITHM = _economised(lambda k: 2 / (2 * k + 1), 0.0295, 7)
 _PI_REMAINDER = math.sin(math.pi)  # π less its nearest double
 
 
 @inlined
 def _polynomial(coefficients: Any, x: Any) -> Any:
-    value = x * coefficients[0] + coefficients[1]
-    for k in range(2, len(coefficients)):
-        value = value * x + coefficients[k]
-    return value
+    """Of an odd number of coefficients. Two chains of operations wait half as long as one."""
+    square = x * x
+    even, odd = (
+        square * coefficients[0] + coefficients[2],
+        square * coefficients[1] + coefficients[3],
+    )
+    for k in range(4, len(coefficients) - 1, 2):
+        even, odd = even * square + coefficients[k], odd * square + coefficients[k + 1]
+    return even * square + (odd * x + coefficients[-1])
 
 
 @inlined

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pl_qtsne.circuits.batch import Structure
+from pl_qtsne.cpu.lanes import REGISTER_WIDTH
 from pl_qtsne.devices.simulator.masks import (
     IMAGINARY,
     TIMES_MINUS_I,
@@ -21,7 +22,7 @@ from pl_qtsne.devices.simulator.schedule import WINDOW_BITS, Pass, Window, sched
 
 PAIR, DIAGONAL, READING, MATRIX = range(4)  # the kinds of pass
 ITEMS_PER_STEP = 3  # in the table: a rotation's cosine, its tangent or sine, and its derivative
-ENTRY_SHIFT = 48  # a diagonal pass keeps its place in its table above these bits of an index
+IMAGINARY_PART = REGISTER_WIDTH  # the address of item 1, as `load_at` counts
 _CACHE_SET_BITS = WINDOW_BITS - 2
 
 
@@ -29,11 +30,12 @@ def _record(names: str, **others: type) -> np.dtype:
     return np.dtype([*((name, np.int64) for name in names.split()), *others.items()])
 
 
-# A loop over a span XORs its index with one of the span's masks at each turn, as a Gray code does.
-# `masks` is the position of the first. A pass has an inner loop in which no sign changes, and an
-# outer one. A window has its own span, and then its cosets.
-_WINDOW = _record("first last masks n_inner n_outer")
-_PASS = _record("first last masks n_inner n_outer kind place highest_slot")
+# A loop of `turns` visits a span by XORing its address with one of the span's masks at each turn, as
+# a Gray code does. From position `masks` come `n_inner` masks for that, and `n_outer` for a loop
+# round it. That is over a window's cosets, or over the two halves of a pass whose signs differ. A
+# diagonal pass has the masks that move through its entries there.
+_WINDOW = _record("first last masks turns n_inner n_outer")
+_PASS = _record("first last masks turns n_inner n_outer kind place highest_slot")
 _STEP = _record("flips signs negative first last column", offset=np.float64)
 _TERM = _record("slot", rate=np.float64)
 
@@ -90,7 +92,8 @@ class _Packer:
         # Mask k of the basis becomes bit k of an address, so a growing state stays contiguous. A
         # high one also sets a low bit, or all of a window would compete for the same cache sets.
         self.addresses = {
-            1 << k: 1 << k | (2 << (k - 1) % _CACHE_SET_BITS if k > _CACHE_SET_BITS else 0)
+            1 << k: REGISTER_WIDTH
+            * (1 << k | (k > _CACHE_SET_BITS) * 2 << (k - 1) % _CACHE_SET_BITS)
             for k in range(len(touched))
         }
         self.windows: list[tuple[int, ...]] = []
@@ -122,15 +125,17 @@ class _Packer:
         elif isinstance(lead, Reading):
             kind = READING
             self.steps.append(self.step(lead.flip, column=self.columns[lead.column]))
-            inner, outer = split_by_parity(amplitudes, self.moved(lead.flip).signs)
+            word = self.moved(lead.flip)
+            others = Span([IMAGINARY_PART, word.flips]).extend(inside)
+            inner, outer = split_by_parity(others, word.signs)
         elif lead.is_diagonal:
             kind, place = DIAGONAL, self.n_items
             self.n_items += ITEMS_PER_STEP << len(steps)
             signs = [flip.signs for flip in self.add_rotations(steps)]
-            inner = [
-                mask | sum(parity(mask & s) << k for k, s in enumerate(signs)) << ENTRY_SHIFT
-                for mask in amplitudes
-            ]
+            entries = (
+                sum(parity(mask & s) << k for k, s in enumerate(signs)) for mask in amplitudes
+            )
+            inner, outer = amplitudes, [REGISTER_WIDTH * entry for entry in entries]
         else:
             kind = PAIR
             a, b = self.add_rotations([*steps, Rotation(TIMES_MINUS_I)][:2])
@@ -154,9 +159,9 @@ class _Packer:
     def step(self, flip: Flip, column: int = 0) -> tuple[Any, ...]:
         return (*self.moved(flip), 0, 0, column, 0.0)
 
-    def loops(self, inner: list[int], outer: list[int]) -> tuple[int, int, int]:
+    def loops(self, inner: list[int], outer: list[int]) -> tuple[int, ...]:
         self.masks += inner + outer
-        return len(self.masks) - len(inner + outer), len(inner), len(outer)
+        return len(self.masks) - len(inner + outer), 1 << len(inner), len(inner), len(outer)
 
     def address(self, mask: int) -> int:
         return reduce(
@@ -167,7 +172,7 @@ class _Packer:
         """The same flip as it acts on addresses."""
         signs = 0
         for mask, (bit, address) in zip(self.touched.basis, self.addresses.items(), strict=True):
-            signs |= bit * (parity(mask & flip.signs) ^ parity(address & signs))
+            signs |= REGISTER_WIDTH * bit * (parity(mask & flip.signs) ^ parity(address & signs))
         return Flip(self.address(flip.flips), signs, flip.negative)
 
     def finish(self, entry: list[Flip], exit: list[Flip]) -> tuple[Code, int]:
@@ -179,7 +184,9 @@ class _Packer:
             passes,
             np.array(self.steps, _STEP),
             np.array(self.terms, _TERM),
-            np.array([*self.masks, 0], np.int64),  # a loop's last turn reads one past its own
+            np.array(
+                self.masks + [0] * 128, np.int64
+            ),  # a loop's last turn reads 64 past its first
             np.concatenate(self.entries),
             *walks,
         )

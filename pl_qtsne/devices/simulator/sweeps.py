@@ -15,16 +15,25 @@ from pl_qtsne.cpu.lanes import (
     inlined,
     kernel,
     load,
+    load_at,
     load_rows,
     spread,
     store,
+    store_at,
     store_rows,
     total,
     width_of,
 )
 from pl_qtsne.devices.simulator import passes
-from pl_qtsne.devices.simulator.passes import COSINE, SINE, SUM, add_to, carries
-from pl_qtsne.devices.simulator.program import DIAGONAL, ITEMS_PER_STEP, PAIR, READING, Code
+from pl_qtsne.devices.simulator.passes import COSINE, SINE, SUM, add_to, trailing_zeros
+from pl_qtsne.devices.simulator.program import (
+    DIAGONAL,
+    IMAGINARY_PART,
+    ITEMS_PER_STEP,
+    PAIR,
+    READING,
+    Code,
+)
 
 # A tangent of 1e20 costs no precision, since the result is as large. It only must not overflow, so
 # the state is brought back to size when the square of its scale falls below a limit.
@@ -65,61 +74,58 @@ def _tabulate(
 @inlined
 def _multiply_out(loop: Any, table: np.ndarray) -> None:
     """The entries of a diagonal pass: each rotation doubles them, with its angle and minus that."""
-    store(table, loop.place + COSINE, 1.0)
-    store(table, loop.place + SINE, 0.0)
-    store(table, loop.place + SUM, 0.0)
+    cosines, sines, sums = passes.entries_of(loop, table)
+    store(cosines, 0, 1.0)
+    store(sines, 0, 0.0)
+    store(sums, 0, 0.0)
     for k in range(loop.last - loop.first):
         item = ITEMS_PER_STEP * (loop.first + k)
         cosine, sine = load(table, item + COSINE), load(table, item + SINE)
-        for entry in range(1 << k):
-            low = loop.place + ITEMS_PER_STEP * entry
-            high, c, s = (
-                low + (ITEMS_PER_STEP << k),
-                load(table, low + COSINE),
-                load(table, low + SINE),
-            )
-            store(table, low + COSINE, c * cosine - s * sine)
-            store(table, low + SINE, s * cosine + c * sine)
-            store(table, high + COSINE, c * cosine + s * sine)
-            store(table, high + SINE, s * cosine - c * sine)
-            store(table, high + SUM, 0.0)
+        for low in range(1 << k):
+            high, c, s = low + (1 << k), load(cosines, low), load(sines, low)
+            store(cosines, low, c * cosine - s * sine)
+            store(sines, low, s * cosine + c * sine)
+            store(cosines, high, c * cosine + s * sine)
+            store(sines, high, s * cosine - c * sine)
+            store(sums, high, 0.0)
 
 
 @inlined
 def _fold(loop: Any, table: np.ndarray, weight: Any) -> None:
     """From the derivatives by the entries to those by the rotations. The former are cleared."""
+    sums = passes.entries_of(loop, table)[2]
     for k in range(loop.last - loop.first - 1, -1, -1):
         slope = spread(0.0, table)
-        for entry in range(1 << k):
-            low = loop.place + ITEMS_PER_STEP * entry + SUM
-            high = low + (ITEMS_PER_STEP << k)
-            plus, minus = load(table, low), load(table, high)
+        for low in range(1 << k):
+            plus, minus = load(sums, low), load(sums, low + (1 << k))
             slope = slope + (plus - minus)
-            store(table, low, plus + minus)
-            store(table, high, 0.0)
+            store(sums, low, plus + minus)
+            store(sums, low + (1 << k), 0.0)
         store(table, ITEMS_PER_STEP * (loop.first + k) + SUM, slope * weight)
-    store(table, loop.place + SUM, 0.0)
+    store(sums, 0, 0.0)
 
 
 @inlined
-def _fill(walk: np.ndarray, rows: np.ndarray, row: int, state: np.ndarray) -> None:
+def _fill(walk: np.ndarray, rows: np.ndarray, row: int, state: np.ndarray, scale: Any) -> None:
     """Set a tile's amplitudes to those of the rows, or else to zero."""
-    index, sign = 0, 1.0
+    at, sign, factor = 0, 1.0, 1.0 / scale
     for count in range(rows.shape[1] >> 1):
-        store(state, index, load_rows(rows, row, 2 * count, state) * sign)
-        store(state, index + 1, load_rows(rows, row, 2 * count + 1, state) * sign)
-        index, sign = passes.next_amplitude(walk, count, index, sign)
+        for part in range(2):
+            number = load_rows(rows, row, 2 * count + part, state)
+            store_at(state, at + part * IMAGINARY_PART, number * (factor * sign))
+        at, sign = passes.next_amplitude(walk, count, at, sign)
     for item in range(rows.shape[1], len(state)):
         store(state, item, 0.0)
 
 
 @inlined
 def _drain(walk: np.ndarray, rows: np.ndarray, row: int, state: np.ndarray, scale: Any) -> None:
-    index, sign = 0, 1.0
+    at, sign = 0, 1.0
     for count in range(rows.shape[1] >> 1):
-        store_rows(rows, row, 2 * count, load(state, index) * scale * sign)
-        store_rows(rows, row, 2 * count + 1, load(state, index + 1) * scale * sign)
-        index, sign = passes.next_amplitude(walk, count, index, sign)
+        for part in range(2):
+            number = load_at(state, at + part * IMAGINARY_PART)
+            store_rows(rows, row, 2 * count + part, number * (scale * sign))
+        at, sign = passes.next_amplitude(walk, count, at, sign)
 
 
 @inlined
@@ -147,10 +153,10 @@ def forward(
     for row in range(0, len(varying), width_of(table)):
         state = states[row // width_of(table) % len(states)]
         _tabulate(code, shared, varying, row, table)
-        _fill(code.entry, starts, row, state)
+        scale = spread(1.0, table)
+        _fill(code.entry, starts, row, state, scale)
         if not starts.shape[1]:
             store(state, 0, 1.0)
-        scale = spread(1.0, table)
         for w in range(len(windows)):
             window, coset, before = windows[w], 0, scale
             cosets = masks[window.masks + window.n_inner :]
@@ -158,23 +164,28 @@ def forward(
                 scale = before
                 for position in range(window.first, window.last):
                     loop = loops[position]
+                    strides = masks[loop.masks :]
                     if loop.kind == PAIR:
-                        passes.turn_pair(loop, steps, masks, table, coset, state)
+                        for half in range(1 + loop.n_outer):
+                            start = coset ^ half * strides[loop.n_inner]
+                            passes.turn_pair(loop, steps, strides, table, start, state)
                         scale = scale * _cosines(loop, table)
                         if any_below(scale * scale, _SMALLEST_SQUARE):
-                            passes.rescale(window, masks, coset, state, scale)
+                            passes.rescale(window, masks[window.masks :], coset, state, scale)
                             scale = spread(1.0, table)
                     elif loop.kind == DIAGONAL:
-                        passes.turn_diagonal(loop, steps, masks, table, coset, state)
+                        passes.turn_diagonal(loop, steps, strides, table, coset, state)
                     elif loop.kind == READING:
-                        value = passes.read_word(loop, steps, masks, coset, state) * scale * scale
-                        item = ITEMS_PER_STEP * loop.first + SUM
-                        add_to(table, item, value)
+                        word, item = steps[loop.first], ITEMS_PER_STEP * loop.first + SUM
+                        for half in range(1 + loop.n_outer):
+                            start = coset ^ half * strides[loop.n_inner]
+                            value = passes.read_word(loop, word, strides, start, state)
+                            add_to(table, item, value * scale * scale)
                         if count + 1 >> window.n_outer:
-                            store_rows(values, row, steps[loop.first].column, load(table, item))
+                            store_rows(values, row, word.column, load(table, item))
                     else:
-                        passes.multiply(loop, steps, masks, code.entries, table, state, False)
-                coset ^= cosets[carries(count)]
+                        passes.multiply(loop, steps, strides, code.entries, table, state, 1.0)
+                coset ^= cosets[trailing_zeros(count + 1)]
         store(state, len(state) - 1, scale)
         _drain(code.exit, ends, row, state, scale)
 
@@ -202,10 +213,8 @@ def backward(
         tile = row // width_of(table)
         state = states[tile]
         _tabulate(code, shared, varying, row, table)
-        _fill(code.exit, by_ends, row, adjoint)
         scale = load(state, len(state) - 1)
-        for item in range(by_ends.shape[1]):
-            store(adjoint, item, load(adjoint, item) / scale)
+        _fill(code.exit, by_ends, row, adjoint, scale)
         for w in range(len(windows) - 1, -1, -1):
             window, coset, after = windows[w], 0, scale
             cosets = masks[window.masks + window.n_inner :]
@@ -213,24 +222,32 @@ def backward(
                 scale = after
                 for position in range(window.last - 1, window.first - 1, -1):
                     loop = loops[position]
+                    strides = masks[loop.masks :]
                     if loop.kind == PAIR:
-                        passes.undo_pair(loop, steps, masks, table, coset, state, adjoint, scale)
+                        for half in range(1 + loop.n_outer):
+                            start = coset ^ half * strides[loop.n_inner]
+                            passes.undo_pair(
+                                loop, steps, strides, table, start, state, adjoint, scale
+                            )
                         scale = scale * _cosines(loop, table)
                         if any_below(scale * scale, _SMALLEST_SQUARE):
                             for vector in (state, adjoint):
-                                passes.rescale(window, masks, coset, vector, scale)
+                                passes.rescale(window, masks[window.masks :], coset, vector, scale)
                             scale = spread(1.0, table)
                     elif loop.kind == DIAGONAL:
-                        passes.undo_diagonal(loop, steps, masks, table, coset, state, adjoint)
+                        passes.undo_diagonal(loop, steps, strides, table, coset, state, adjoint)
                         if count + 1 >> window.n_outer:
                             _fold(loop, table, scale * scale)
                     elif loop.kind == READING:
-                        weight = load_rows(by_values, row, steps[loop.first].column, table) * 2.0
-                        passes.add_word(loop, steps, masks, coset, state, adjoint, weight)
+                        word = steps[loop.first]
+                        weight = load_rows(by_values, row, word.column, table)
+                        for half in range(1 + loop.n_outer):
+                            start = coset ^ half * strides[loop.n_inner]
+                            passes.add_word(loop, word, strides, start, state, adjoint, weight)
                     else:
                         for vector in (state, adjoint):
-                            passes.multiply(loop, steps, masks, code.entries, table, vector, True)
-                coset ^= cosets[carries(count)]
+                            passes.multiply(loop, steps, strides, code.entries, table, vector, -1.0)
+                coset ^= cosets[trailing_zeros(count + 1)]
         _drain(code.entry, by_starts, row, adjoint, scale)
         _credit(code, table, row, by_shared[tile], by_varying)
 
