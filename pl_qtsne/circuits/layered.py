@@ -134,7 +134,7 @@ class LayeredCircuit(AnsatzCircuit):
                 varying,
                 np.concatenate([shared_moves, moves]),
             )
-            for rows, uploads, varying, moves in _sequences(groups, len(inputs), self.n_uploads)
+            for rows, uploads, varying, moves in _sequences(groups, inputs.shape[0], self.n_uploads)
         ]
 
     @torch.no_grad()

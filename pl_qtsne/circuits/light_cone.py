@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pl_qtsne.circuits.batch import Structure
 from pl_qtsne.circuits.gates import Gate, commuting_paulis
-from pl_qtsne.circuits.readouts import Setting, settings_for
+from pl_qtsne.circuits.readouts import Setting, Word, settings_for
 
 
 class LightCones(NamedTuple):
@@ -65,6 +65,24 @@ def cones_by_word(structure: Structure) -> WordCones:
         return by_word
 
     return WordCones(*map(transposed, light_cones(structure)))
+
+
+def separate_parts(structure: Structure) -> list[list[Word]]:
+    """Each word, cut into the parts whose light cones share no wire."""
+    letters = tuple(dict.fromkeys((letter,) for word in structure.words for letter in word))
+    wires_of = dict(
+        zip(letters, cones_by_word(structure._replace(words=letters)).wires, strict=True)
+    )
+    factors = []
+    for word in structure.words:
+        parts: dict[int, Word] = {}
+        for letter in word:
+            wires, part = wires_of[letter,], [letter]
+            for met in [other for other in parts if other & wires]:
+                wires, part = wires | met, [*parts.pop(met), *part]
+            parts[wires] = tuple(sorted(part))
+        factors.append(list(parts.values()))
+    return factors
 
 
 @lru_cache(maxsize=256)

@@ -52,15 +52,18 @@ class _VectorModel(models.PrimitiveModel):
 
 def empty(shape: tuple[int, ...], width: int = WIDTH) -> np.ndarray:
     """An array of vectors that starts on a cache line."""
-    size = math.prod(shape) * width
-    raw = np.empty(size + WIDTH)
-    start = -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % 64 // 8
-    return raw[start : start + size].reshape(*shape, width)
+    raw = np.empty(math.prod(shape) * width + WIDTH)
+    return np.ndarray((*shape, width), float, raw, _bytes_to_a_line(raw))
 
 
 def registers(shape: tuple[int, ...], width: int) -> np.ndarray:
     """`empty`, with the width in the array's type, so that a kernel is compiled for it."""
-    return empty(shape, width).view(_register_type(width)).reshape(shape)
+    raw = np.empty(math.prod(shape) * width + WIDTH)
+    return np.ndarray(shape, _register_type(width), raw, _bytes_to_a_line(raw))
+
+
+def _bytes_to_a_line(array: np.ndarray) -> int:
+    return -ctypes.addressof(ctypes.c_char.from_buffer(array.data)) % 64
 
 
 @cache
@@ -138,7 +141,7 @@ def _register_at(context: Any, builder: Any, array_type: Any, array: Any, addres
 
 @intrinsic
 def load_at(_: Any, array: Any, address: Any) -> Any:
-    """Item `address` / REGISTER_WIDTH. Unlike an index, an address needs no instruction to scale."""
+    """Item `address` / REGISTER_WIDTH. Unlike an index, that needs no instruction to scale."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
         return builder.load(_register_at(context, builder, array, *args), align=8)

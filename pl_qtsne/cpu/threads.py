@@ -27,7 +27,10 @@ def _pool(process_id: int) -> ThreadPoolExecutor:
 
 def run_in_threads(task: Callable[[int, int], object], n_items: int, work_per_item: int) -> None:
     """Call `task(start, stop)` on ranges that cover `range(n_items)`, side by side if that pays."""
-    n_threads = max(1, min(thread_limit(), n_items, n_items * work_per_item // _WORK_PER_THREAD))
+    n_threads = min(thread_limit(), n_items, n_items * work_per_item // _WORK_PER_THREAD)
+    if n_threads <= 1:
+        task(0, n_items)
+        return
     edges = [n_items * k // n_threads for k in range(n_threads + 1)]
     others = [_pool(os.getpid()).submit(task, *edges[k : k + 2]) for k in range(1, n_threads)]
     task(*edges[:2])

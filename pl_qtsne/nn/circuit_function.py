@@ -25,8 +25,8 @@ def expectations(batches: list[Angles], runner: _Runner, shots: int | None) -> t
 def _run(angles: Angles, runner: _Runner, shots: int | None) -> torch.Tensor:
     batch = Batch(
         angles.structure,
-        angles.shared.detach().numpy().copy(),  # may be a view of weights that change
-        angles.varying.detach().numpy(),
+        angles.shared.numpy(force=True).copy(),  # may be a view of weights that change
+        angles.varying.numpy(force=True),
         angles.amplitudes,
         shots=None if shots is None else np.full(len(angles.varying), shots),
     )

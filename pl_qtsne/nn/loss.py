@@ -28,19 +28,19 @@ class KLLoss(torch.nn.Module):
     def forward(self, y: Any, affinities: Any) -> torch.Tensor:
         """The divergence of the (N, d) map `y` from the (N, N) affinities."""
         points, targets = as_matrix("y", y), as_matrix("affinities", affinities)
-        if len(points) < 2 or targets.shape != (len(points), len(points)):
+        if (n_points := points.shape[0]) < 2 or targets.shape != (n_points, n_points):
             raise InputError(
                 "KLLoss takes (y, affinities) of shapes (N, d) and (N, N) with N of at least 2, "
                 f"but they are {tuple(points.shape)} and {tuple(targets.shape)}."
             )
-        loss = _Divergence.apply(points, targets.detach().contiguous().numpy())
+        loss = _Divergence.apply(points, np.ascontiguousarray(targets.numpy(force=True)))
         return loss.to(y) if torch.is_tensor(y) and y.is_floating_point() else loss
 
 
 class _Divergence(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, y: torch.Tensor, affinities: np.ndarray) -> Any:
-        loss, ctx.gradient = divergence(y.detach().numpy(), affinities)
+        loss, ctx.gradient = divergence(y.numpy(), affinities)
         return torch.from_numpy(np.array(loss))
 
     @staticmethod
@@ -85,7 +85,7 @@ def _weighted_logs(affinities: np.ndarray, spacings: np.ndarray, start: int, sto
 def _row_sums(
     point: np.ndarray, axes: Any, i: int, column: Any, scratch: Any, sums: Any, forces: Any
 ) -> None:
-    """Add the pairs of point i with all later ones, given p_ij in `scratch` and p_ji in `column`."""
+    """Add the pairs of i with all later points, given p_ij in `scratch` and p_ji in `column`."""
     row, spacings, others = scratch[0], scratch[1], scratch[2 + WIDTH :]
     start, stop = (i + 1) // WIDTH, forces.shape[2]
     own = row[stop:]  # the forces on point i, lane by lane

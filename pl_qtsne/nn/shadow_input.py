@@ -34,7 +34,7 @@ class ShadowInput:
         self, circuit: AnsatzCircuit, weights: torch.Tensor, words: tuple[Word, ...]
     ) -> None:
         """Refuse a circuit whose light cones are too wide for these shots."""
-        self._runner.cones_of(self._angles(circuit, weights, words)[0].structure)
+        self._runner.plan_for(self._angles(circuit, weights, words)[0].structure)
 
     def read(
         self, circuit: AnsatzCircuit, weights: torch.Tensor, words: tuple[Word, ...]

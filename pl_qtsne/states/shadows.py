@@ -4,7 +4,7 @@ A word's estimate is its mean over the shots whose bases match it. That has a lo
 the inverse-channel estimate, which takes every 3^weight-th shot to match.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
@@ -89,30 +89,32 @@ class Shadows(States):
         # Column 0 is the identity, so that row 0 of the products holds the words on one qubit.
         columns = [[0] * (2 - len(w)) + [4 * q + "IXYZ".index(p) for q, p in w] for w in words]
         left, right = np.array(columns).T
-
-        def products(factors: np.ndarray) -> np.ndarray:
-            flat = factors.reshape(*factors.shape[:2], -1)
-            return (flat.mT @ flat)[:, left, right]
-
-        totals = self._totals(range(self.n_qubits), products, len(words))
-        return self._means(*totals, np.array(list(map(len, words))))
+        sums, counts = self._room_for(len(words))
+        width = max(4 * self.n_qubits, 64)
+        for shots in row_chunks(self.n_shots, width):  # short enough to count in single precision
+            for rows in row_chunks(len(self), (shots.stop - shots.start + width) * width):
+                factors = _OUTCOMES.take(self.codes[rows, shots], axis=0)
+                flat = factors.reshape(*factors.shape[:2], -1)
+                for total, numbers in ((sums, flat), (counts, np.abs(flat))):
+                    total[rows] += (numbers.mT @ numbers)[:, left, right]
+        return self._means(sums, counts, np.array(list(map(len, words))))
 
     def all_estimates(self, wires: Sequence[int]) -> Estimates:
         """All 4^k words on k wires, counting in base 4 through I, X, Y, Z from the first wire."""
-
-        def products(factors: np.ndarray) -> np.ndarray:
-            halves = []
-            for half in np.array_split(np.arange(len(wires)), 2):
-                outer = np.ones((*factors.shape[:2], 1), dtype=np.float32)
-                for k in half:
-                    outer = (outer[..., None] * factors[:, :, k, None]).reshape(
-                        *outer.shape[:2], -1
-                    )
-                halves.append(outer)
-            return (halves[0].mT @ halves[1]).reshape(len(factors), -1)
-
+        totals, n_bins = self._room_for(4 ** len(wires)), 6 ** len(wires)
+        for rows in row_chunks(len(self), 16 * max(n_bins, self.n_shots)):
+            codes = self.codes[rows]
+            bins = np.arange(len(codes))[:, None]
+            for wire in wires:
+                bins = 6 * bins + codes[..., wire]
+            histogram = np.bincount(bins.ravel(), minlength=len(codes) * n_bins).astype(float)
+            for total, factors in zip(totals, (_OUTCOMES, np.abs(_OUTCOMES)), strict=True):
+                table = histogram
+                for _ in wires:  # each turn takes the last wire's axis to the front
+                    table = factors.T @ table.reshape(-1, 6).T
+                total[rows] = table.reshape(-1, len(codes)).T
         weights = np.count_nonzero(np.indices((4,) * len(wires)), axis=0).ravel()
-        return self._means(*self._totals(wires, products, 4 ** len(wires)), weights)
+        return self._means(totals[0], totals[1], weights)
 
     def require_weight(self, weight: int, subject: str, advice: str = "") -> None:
         """Refuse words that fewer than one shot is expected to match."""
@@ -122,19 +124,6 @@ class Shadows(States):
                 f"that power, so it needs at least {3**weight:,} shots, and these have "
                 f"{self.n_shots:,}.{advice}"
             )
-
-    def _totals(
-        self, wires: Sequence[int], products: Callable[[np.ndarray], np.ndarray], n_words: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Sums over the shots of products of outcomes, and how many of the products are not 0."""
-        sums, counts = self._room_for(n_words)
-        width = max(4 * len(wires), 64)
-        for shots in row_chunks(self.n_shots, width):  # short enough to count in single precision
-            for rows in row_chunks(len(self), (shots.stop - shots.start + width) * width):
-                factors = _OUTCOMES.take(self.codes[rows, shots][..., wires], axis=0)
-                sums[rows] += products(factors)
-                counts[rows] += products(np.abs(factors))
-        return sums, counts
 
     def _room_for(self, n_words: int) -> np.ndarray:
         require_memory(

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from pl_qtsne import States
+from pl_qtsne.circuits.library import local_layer, pair_layer
 from pl_qtsne.circuits.readouts import local_words, word_operator
 from pl_qtsne.errors import InputError
 from pl_qtsne.nn import StateEmbedding
@@ -38,10 +39,13 @@ def test_estimates_follow_pennylanes_conventions():
     np.testing.assert_array_equal(shadows.local_estimates(), shadows.estimates(words))
 
 
-def test_a_circuit_on_shadows_has_the_values_and_the_gradient_that_it_has_on_the_states():
+@pytest.mark.parametrize("ansatz", [None, pair_layer, local_layer])
+def test_a_circuit_on_shadows_has_the_values_and_the_gradient_that_it_has_on_the_states(ansatz):
     shadows, vectors = complete_shadows(np.random.default_rng(0).integers(6, size=(3, 4)))
     observables = [qp.X(0), qp.Y(1) @ qp.Z(3), qp.Z(2) + 0.5 * qp.X(1)]
-    layer = StateEmbedding(4, n_layers=1, observables=observables, wire_order=[2, 0, 3, 1]).eval()
+    observables += [qp.X(0) @ qp.Y(1), qp.X(0) @ qp.Z(1), qp.Z(0) @ qp.X(2) @ qp.Y(3)]
+    settings = {"ansatz": ansatz, "observables": observables, "wire_order": [2, 0, 3, 1]}
+    layer = StateEmbedding(4, n_layers=1, **settings).eval()
     maps = [layer(states) for states in (shadows, vectors)]
     torch.testing.assert_close(*maps)
     torch.testing.assert_close(

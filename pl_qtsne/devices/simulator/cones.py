@@ -7,8 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from pl_qtsne.circuits.batch import Structure
-from pl_qtsne.circuits.light_cone import cones_by_word, without_idle_gates, without_idle_wires
-from pl_qtsne.circuits.readouts import Word
+from pl_qtsne.circuits.light_cone import (
+    cones_by_word,
+    separate_parts,
+    without_idle_gates,
+    without_idle_wires,
+)
 from pl_qtsne.devices.simulator.program import Program
 
 _COST_OF_A_CONE = 2000  # the call of a kernel, as gates on one amplitude of a typical batch
@@ -52,7 +56,7 @@ def cones_of(structure: Structure, from_zero: bool) -> Cones:
     if not (from_zero and n_words):
         seen = without_idle_gates(structure) if n_words else structure
         return Cones([Program(seen, from_zero, list(range(n_words)))], n_words)
-    factors = _factors(structure)
+    factors = separate_parts(structure)
     column = {part: k for k, part in enumerate(dict.fromkeys(p for ps in factors for p in ps))}
     parts = tuple(column)
     programs = [
@@ -67,24 +71,6 @@ def cones_of(structure: Structure, from_zero: bool) -> Cones:
         return Cones(programs, n_words)
     products = Products([[column[part] for part in word] for word in factors], len(parts))
     return Cones(programs, len(parts), products)
-
-
-def _factors(structure: Structure) -> list[list[Word]]:
-    """Each word, cut into the parts whose light cones share no wire."""
-    letters = tuple(dict.fromkeys((letter,) for word in structure.words for letter in word))
-    wires_of = dict(
-        zip(letters, cones_by_word(structure._replace(words=letters)).wires, strict=True)
-    )
-    factors = []
-    for word in structure.words:
-        parts: dict[int, Word] = {}
-        for letter in word:
-            wires, part = wires_of[letter,], (letter,)
-            for met in [other for other in parts if other & wires]:
-                wires, part = wires | met, (*parts.pop(met), *part)  # type: ignore[assignment]
-            parts[wires] = tuple(sorted(part))
-        factors.append(list(parts.values()))
-    return factors
 
 
 def _groups(structure: Structure) -> list[list[int]]:

@@ -30,8 +30,8 @@ def _record(names: str, **others: type) -> np.dtype:
     return np.dtype([*((name, np.int64) for name in names.split()), *others.items()])
 
 
-# A loop of `turns` visits a span by XORing its address with one of the span's masks at each turn, as
-# a Gray code does. From position `masks` come `n_inner` masks for that, and `n_outer` for a loop
+# A loop of `turns` visits a span by XORing its address with one of the span's masks at each turn,
+# as a Gray code does. From position `masks` come `n_inner` masks for that, and `n_outer` for a loop
 # round it. That is over a window's cosets, or over the two halves of a pass whose signs differ. A
 # diagonal pass has the masks that move through its entries there.
 _WINDOW = _record("first last masks turns n_inner n_outer")
