@@ -69,7 +69,7 @@ class Venue:
         if self.is_dry:
             rng = np.random.default_rng(0)  # a dry run leaves the user's stream as it is
         else:
-            self._require_budget()
+            self.require_budget()
         if self.choice.is_qiskit:
             runner = self._qiskit_runner(rng)
             return DryRunner(runner, self.run, None, self.is_paid) if self.is_dry else runner
@@ -114,7 +114,7 @@ class Venue:
             identity: Gives the data and the settings that define the work.
             plan: By default, that of a dry run of `work`.
         """
-        self._require_budget()
+        self.require_budget()
         planned = None
         if self.budget is not None:
             with self._placed_as_before(kind, identity):
@@ -177,7 +177,7 @@ class Venue:
     def _named(self, identity: Identity) -> list[Any]:
         return [self.choice.identity(), identity()]
 
-    def _require_budget(self) -> None:
+    def require_budget(self) -> None:
         if self.is_paid and self.budget is None:
             raise self.choice.refusal()
 

@@ -14,7 +14,7 @@ from pl_qtsne.nn.readers import SampledSlopes, SimulatedSlopes
 from pl_qtsne.nn.shadow_input import ShadowInput
 from pl_qtsne.training.checkpoints import Checkpoints
 from pl_qtsne.training.loop import Trainer
-from pl_qtsne.training.mixing import regularised_mixing
+from pl_qtsne.training.mixing import PLAIN, USUAL, regularised_mixing
 from pl_qtsne.training.objective import NearPairs, Objective
 from pl_qtsne.training.recipe import Recipe
 from pl_qtsne.training.trajectory import Trajectory
@@ -38,7 +38,8 @@ def train_by(
         rehearsal = module.on(NAME).train()
         rehearsal.train_shots = module.train_shots or module.shots
     inputs = module.inputs if isinstance(module, QuantumEmbedding) else None
-    with regularised_mixing(inputs, x) if inputs else nullcontext():
+    mixing = PLAIN if recipe.strategy == "textbook" else USUAL
+    with regularised_mixing(inputs, x, mixing) if inputs else nullcontext():
         if recipe.strategy == "scratch":
             _start_for_few_steps(module)
         with _reading(module, recipe, objective):

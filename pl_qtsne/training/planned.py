@@ -55,11 +55,15 @@ class Fit(NamedTuple):
 
     def carry_out(self, venue: Venue) -> tuple[Any, Usage]:
         """What `train` returns, and what it used, in earlier tries too."""
+        venue.require_budget()
         plan_of = cache(partial(self._plan, venue))
         recipe = self._recipe(venue, plan_of)
 
         def train(_: Venue) -> Any:
-            venue.run.note("recipe", recipe._asdict())
+            if recipe.strategy != "textbook":
+                venue.run.note("recipe", recipe._asdict())
+            elif self.settings.get("strategy") != "auto":
+                venue.run.note("plain_by_choice", True)
             seed = self.settings["random_state"]
             changes = {"device": venue, "random_state": venue.run.seed if seed is None else seed}
             return self.train(self._shaped(recipe.strategy) | changes, recipe)
@@ -147,11 +151,13 @@ def read_out(module: CircuitMap, points: np.ndarray | States, packs: bool = Fals
     """
     x = points if isinstance(points, States) else torch.from_numpy(points)
     place, plain = module.connection.venue, partial(_identity_of_readout, module, points)
+    by_choice = not packs
     packs = packs and place.choice.is_qiskit and not _has_plain_run(place, "transform", plain)
 
     @torch.no_grad()
     def read(venue: Venue) -> np.ndarray:
-        venue.run.note("packs", packs)
+        if by_choice:
+            venue.run.note("plain_by_choice", True)
         layer = module.on(venue, module.shots) if venue.is_dry else module
         layer.connection.packs = packs
         return layer(x).numpy()
@@ -160,9 +166,9 @@ def read_out(module: CircuitMap, points: np.ndarray | States, packs: bool = Fals
 
 
 def _has_plain_run(venue: Venue, kind: str, identity: Callable[[], Any]) -> bool:
-    """Whether the folder holds this work as version 0.2 began it: unpacked, and without notes."""
+    """Whether the folder holds this work as version 0.2 began it, which had no other strategy."""
     notes = venue.notes_of(kind, identity)
-    return notes is not None and not notes.keys() & {"recipe", "packs"}
+    return notes is not None and "plain_by_choice" not in notes
 
 
 def _identity_of_readout(module: CircuitMap, points: np.ndarray | States) -> list[Any]:
