@@ -4,6 +4,7 @@ import copy
 import inspect
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
@@ -27,13 +28,15 @@ HEADS = ("auto", "linear", "network")
 MAX_QUBITS = 1000
 DEFAULT_LAYERS = 6
 _WEIGHT_SPREAD = 0.3
+_REACH = 3  # of a correlator, in wires
 
 
 class CircuitMap(torch.nn.Module):
     """y = head(<O_1>, …, <O_m>) after a trained circuit, for inputs of `n_features` sites.
 
     A site is a column or a qubit. `wire_order[k]` is the site on wire k, and `observables` are
-    given by site. The other keywords are those of `QuantumTSNE`.
+    given by site. Without them a trained head reads X on each wire, and with `correlators` also XX
+    on near pairs. The other keywords are those of `QuantumTSNE`.
     """
 
     circuit: AnsatzCircuit
@@ -48,6 +51,7 @@ class CircuitMap(torch.nn.Module):
         wire_order: Sequence[int] | np.ndarray | None = None,
         scale: float | str | None = None,
         head: str = "auto",
+        correlators: bool = False,
         n_points: int | None = None,
         device: Any = "qtsne.qubit",
         shots: int | None = None,
@@ -66,6 +70,7 @@ class CircuitMap(torch.nn.Module):
         self._has_network = require_choice("head", head, HEADS) == "network"
         if self._has_network and self.scale is not None:
             raise InputError("A scale fixes the head, so it cannot go with head='network'.")
+        self.reads_correlators = correlators and observables is None and self.scale is None
         self.readouts, self.n_qubits = self._choose_readouts(observables, n_qubits)
         self._follows_sites = observables is not None
         CircuitMap.reorder(self, self.wire_order if wire_order is None else wire_order)
@@ -169,7 +174,10 @@ class CircuitMap(torch.nn.Module):
 
     def _all_readouts(self, n_wires: int) -> list[Word]:
         """What a trained head reads by default."""
-        return [((wire, "X"),) for wire in range(n_wires)]
+        reach = _REACH if self.reads_correlators else 0
+        pairs = ((a, b) for a, b in combinations(range(n_wires), 2) if b - a <= reach)
+        singles = (((wire, "X"),) for wire in range(n_wires))
+        return [*singles, *(((a, "X"), (b, "X")) for a, b in pairs)]
 
     def _checked_width(self) -> int:
         """The wires that a device must have, whatever the input."""

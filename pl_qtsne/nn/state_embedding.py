@@ -1,7 +1,6 @@
 """The parametric map of quantum states: a circuit, and a head."""
 
 from collections.abc import Sequence
-from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,6 +60,8 @@ class StateEmbedding(CircuitMap):
         # One layer is for few shots, where a linear head magnifies their noise less.
         if head == "auto" and keywords.get("scale") is None and n_layers != 1:
             head = "network"
+        if head == "network":
+            keywords["correlators"] = True
         super().__init__(n_features, n_components, head=head, **keywords)
         if self.n_qubits < n_features:
             raise InputError(
@@ -156,9 +157,3 @@ class StateEmbedding(CircuitMap):
 
     def _checked_width(self) -> int:
         return 1  # shadows need none, and mixed states need more than `n_qubits`
-
-    def _all_readouts(self, n_wires: int) -> list[Word]:
-        """X on each wire, and for a network the correlators of near wires, from the same shots."""
-        reach = 3 if self._has_network else 0
-        pairs = ((a, b) for a, b in combinations(range(n_wires), 2) if b - a <= reach)
-        return [*super()._all_readouts(n_wires), *(((a, "X"), (b, "X")) for a, b in pairs)]

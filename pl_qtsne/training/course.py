@@ -14,13 +14,13 @@ from pl_qtsne.nn.readers import SampledSlopes, SimulatedSlopes
 from pl_qtsne.nn.shadow_input import ShadowInput
 from pl_qtsne.training.checkpoints import Checkpoints
 from pl_qtsne.training.loop import Trainer
-from pl_qtsne.training.mixing import PLAIN, USUAL, regularised_mixing
+from pl_qtsne.training.mixing import Mixing, regularised_mixing
 from pl_qtsne.training.objective import NearPairs, Objective
 from pl_qtsne.training.recipe import Recipe
 from pl_qtsne.training.trajectory import Trajectory
 
 _SHIFT_SHARE = 1 / 24  # of a row's shots, for each shift: about three in all for each plain one
-_FEW_SHOTS, _MEMORY = 0.25, 0.5  # a share of the final shots, below which values are averaged
+_FEW_SHOTS = 1 / 8  # the share of the final shots at which half of a value is the last step's
 
 
 def train_by(
@@ -38,7 +38,7 @@ def train_by(
         rehearsal = module.on(NAME).train()
         rehearsal.train_shots = module.train_shots or module.shots
     inputs = module.inputs if isinstance(module, QuantumEmbedding) else None
-    mixing = PLAIN if recipe.strategy == "textbook" else USUAL
+    mixing = Mixing() if recipe.strategy == "textbook" else Mixing.for_rows(objective.n_points)
     with regularised_mixing(inputs, x, mixing) if inputs else nullcontext():
         if recipe.strategy == "scratch":
             _start_for_few_steps(module)
@@ -51,7 +51,7 @@ def train_by(
                 pace=recipe.pace,
                 checkpoints=checkpoints,
                 rehearsal=rehearsal,
-                one_pass=recipe.saves_shots,
+                saves_shots=recipe.saves_shots,
             )
     if inputs:
         inputs.limit_to(x)
@@ -65,6 +65,8 @@ def _start_for_few_steps(module: CircuitMap) -> None:
         return
     module.weights.mul_(0.3)
     module.head.mul_(4)
+    if module.reads_correlators:
+        module.head[module.n_qubits :] = 0
     if isinstance(module, QuantumEmbedding) and module.circuit.n_uploads > 1:
         for weights in module.inputs.parameters():
             weights.mul_(0.5 if weights.requires_grad else 1)
@@ -82,7 +84,7 @@ def _reading(module: CircuitMap, recipe: Recipe, objective: Objective) -> Iterat
             recipe.shots * _SHIFT_SHARE,
             recipe.base_shots,
             objective.handing_on(),
-            _MEMORY if recipe.shots <= _FEW_SHOTS * module.shots else 0.0,
+            1 / (1 + recipe.shots / (_FEW_SHOTS * module.shots)),
         )
     try:
         yield

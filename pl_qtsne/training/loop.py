@@ -12,12 +12,13 @@ import torch
 from pl_qtsne.errors import CircuitError, InputError, require_count, require_positive
 from pl_qtsne.training.checkpoints import Checkpoints
 from pl_qtsne.training.objective import AllPairs, Evaluation, Objective
-from pl_qtsne.training.optimizers import looking_ahead, optimizer_named
+from pl_qtsne.training.optimizers import Adam, looking_ahead, optimizer_named
 from pl_qtsne.training.pace import Pace, Stage
 from pl_qtsne.training.progress import progress_bar
 
 _DEFAULT_STEPS = 600
 _DEFAULT_RATE = 0.08
+_MOMENTUM_OF_FEW_STEPS = 0.8
 
 
 class Step(NamedTuple):
@@ -61,14 +62,14 @@ class Trainer:
         pace: Pace | None = None,
         checkpoints: Checkpoints | None = None,
         rehearsal: torch.nn.Module | None = None,
-        one_pass: bool = False,
+        saves_shots: bool = False,
     ) -> np.ndarray:
         """Train `module` in place on the affinities `p`, and return the KL before each step.
 
         Args:
             pace: Replaces `max_iter`.
             rehearsal: The same weights on the simulator, for the steps that rehearse.
-            one_pass: Whether SAM climbs along the earlier steps' gradient, and saves a pass.
+            saves_shots: Whether steps are few and dear. SAM then makes one pass in each.
         """
         objective = AllPairs(p.numpy(force=True)) if torch.is_tensor(p) else p
         pace, factors = pace or Pace(self.n_steps), getattr(module, "rate_factors", {})
@@ -77,9 +78,11 @@ class Trainer:
             for name, weights in module.named_parameters()
             if weights.requires_grad
         ]
-        optimizer = (optimizer_named("adam") if one_pass else self._make_optimizer)(groups)
+        optimizer = (
+            Adam(groups, _MOMENTUM_OF_FEW_STEPS) if saves_shots else self._make_optimizer(groups)
+        )
         peaks = [group["lr"] for group in optimizer.param_groups]
-        displaced = looking_ahead if one_pass and self.optimizer == "sam" else nullcontext
+        displaced = looking_ahead if saves_shots and self.optimizer == "sam" else nullcontext
 
         def evaluate(stage: Stage) -> Evaluation:
             for group in groups:

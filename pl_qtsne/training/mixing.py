@@ -18,19 +18,19 @@ from pl_qtsne.cpu.linear import linear
 from pl_qtsne.nn.inputs import InputLayer
 
 _UNIT = 0.5  # radians that a coefficient of 1 gives the first direction, as a standard deviation
-_LEAST_SIZE = 0.1  # of the first direction's; weaker ones are mostly noise, and are not evened up
 
 
 class Mixing(NamedTuple):
-    """How a mix is trained."""
+    """How a mix is trained. The defaults are those of strategy="textbook"."""
 
-    n_directions: int
-    evening: float  # from 0 to 1: how far the weaker directions are brought up to the first
-    decay: float
-    spread: float  # the standard deviation, in radians, of an input at the start
+    n_directions: int = 32
+    decay: float = 4e-3
+    spread: float = 0.5  # the standard deviation, in radians, of an input at the start
 
-
-PLAIN, USUAL = Mixing(32, 0.0, 4e-3, 0.5), Mixing(48, 0.5, 1e-3, 0.2)
+    @classmethod
+    def for_rows(cls, n_rows: int) -> "Mixing":
+        """A small start unfolds without tangles, and more rows need less of a prior."""
+        return cls(48, 6 / n_rows, 0.05)
 
 
 @contextmanager
@@ -42,9 +42,8 @@ def regularised_mixing(layer: InputLayer, x: torch.Tensor, mixing: Mixing) -> It
     centred, count = (x - x.mean(dim=0)).numpy(), min(mixing.n_directions, *x.shape)
     with threadpool_limits(1):  # or a seed's map would depend on the thread count
         _, sizes, directions = randomized_svd(centred, count, random_state=0)
-        gains = ((1 + _LEAST_SIZE) / (sizes / sizes[0] + _LEAST_SIZE)) ** mixing.evening
-        basis = directions.T * (gains * _UNIT * np.sqrt(len(x)) / sizes[0])
-        start = directions @ layer.weight.detach().flatten(1).numpy() / gains[:, None]
+        basis = directions.T * (_UNIT * np.sqrt(len(x)) / sizes[0])
+        start = directions @ layer.weight.detach().flatten(1).numpy()
         start *= mixing.spread / max((centred @ basis @ start).std(), 0.01)
     parametrize.register_parametrization(layer, "weight", _Span(basis, start, layer.weight.shape))
     free = next(layer.parameters())

@@ -35,7 +35,7 @@ class AllPairs:
     """A dense P, as the paper has it."""
 
     def __init__(self, matrix: np.ndarray) -> None:
-        self.matrix = matrix
+        self.matrix, self.n_points = matrix, len(matrix)
 
     def kl(self, y: np.ndarray) -> float:
         return divergence(y, self.matrix)[0]

@@ -23,20 +23,20 @@ class Adam:
     of its steps leaves threads spinning on the cores that the simulator needs.
     """
 
-    def __init__(self, groups: Groups) -> None:
-        self.param_groups = groups
+    def __init__(self, groups: Groups, momentum: float = _BETAS[0]) -> None:
+        self.param_groups, self._betas = groups, (momentum, _BETAS[1])
         self.moments = {p: np.zeros((2, *p.shape)) for group in groups for p in group["params"]}
         self.n_steps = 0
 
     def step(self, closure: Callable[[], object]) -> None:
         """Move along the gradients that the parameters hold. Only SAM calls `closure`."""
         self.n_steps += 1
-        mean_bias, square_bias = (1 - beta**self.n_steps for beta in _BETAS)
+        mean_bias, square_bias = (1 - beta**self.n_steps for beta in self._betas)
         for group in self.param_groups:
             for parameter in (p for p in group["params"] if p.grad is not None):
                 (mean, square), slope = self.moments[parameter], parameter.grad.numpy()
-                mean += (1 - _BETAS[0]) * (slope - mean)
-                square += (1 - _BETAS[1]) * (slope**2 - square)
+                mean += (1 - self._betas[0]) * (slope - mean)
+                square += (1 - self._betas[1]) * (slope**2 - square)
                 change = mean / mean_bias / (np.sqrt(square / square_bias) + 1e-8)
                 parameter.detach().numpy()[...] -= group["lr"] * change
 

@@ -30,9 +30,9 @@ _WORK_OF_A_QUICK_FIT, _WORK_OF_A_LONG_FIT = 1e9, 1.2e11
 _MAX_WHOLE_BATCH, _BATCH_ROWS = 3000, (256, 2048)
 _VISITS, _MOST_BATCHES = 100, 4000  # of each point
 
-_TUNING_STEPS, _SCRATCH_STEPS = 10, 100
-_SHARE_OF_SHOTS = 0.1  # that a row gets in a step from scratch, for each copy on the chip
-_BASE_SHOTS = {"native": 4, "qiskit": 32, "other": 64}  # a row costs the last two more time
+_TUNING_STEPS, _SCRATCH_STEPS = 10, 200
+_SHARE_OF_SHOTS = 0.05  # that a row gets in a step from scratch, for each copy on the chip
+_BASE_SHOTS = {"native": 4, "qiskit": 16, "other": 64}  # a row costs the last two more time
 
 
 class Recipe(NamedTuple):
@@ -68,6 +68,8 @@ def shaped(settings: Settings, strategy: str, points: np.ndarray | States) -> Se
         width = chosen["n_qubits"] = _MIXED_WIRES  # depth does more for a mix than width does
     elif is_table:
         width = min(width, _MAX_OWN_WIRES)
+    if strategy == "scratch":
+        chosen["correlators"] = True  # they come from the same shots, and the head trains for free
     if settings["n_layers"] == "auto" and isinstance(width, int | np.integer):
         for_shots = strategy != EXACT or settings["train_shots"] is not None
         layers = _layers(int(width), is_table)

@@ -39,7 +39,9 @@ def test_devices_lists_configs_and_plugins():
 def test_plan_takes_embeds_options_and_writes_nothing(rows):
     output = run(f"plan {SMALL} --device fake_manila --out out --budget 1")
     plan = QuantumTSNE(n_layers=1, max_iter=2, shots=32, device="fake_manila").plan(rows)
-    assert re.search(rf"Circuits +{plan.circuits:,}\n +Shots +{plan.shots:,}\n +Jobs +{plan.jobs}\n", output)
+    assert re.search(
+        rf"Circuits +{plan.circuits:,}\n +Shots +{plan.shots:,}\n +Jobs +{plan.jobs}\n", output
+    )
     assert "exceeds the budget of 1 " in output and not Path("out").exists()
     assert re.search(r"Circuits +1,650\n +Shots +0\n", run("plan iris --steps 10"))
 
