@@ -30,6 +30,7 @@ from pl_qtsne.training.loop import Callback
 from pl_qtsne.training.planned import Fit, read_out, venue_of
 from pl_qtsne.training.recipe import STRATEGIES
 from pl_qtsne.training.trajectory import Landscape
+from pl_qtsne.training.trust import Trust, trust_in
 
 
 class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -199,6 +200,14 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         """
         data = checked_data(self, X, distances, self._fitted())
         return landscape_of(self._map, data, self.get_params(deep=False), resolution)
+
+    def trustworthiness(self, X: Any, *, distances: Any = None) -> Trust | None:
+        """How far the map's five nearest neighbours are neighbours in the training data X.
+
+        No shot is spent. It is None for ten points or fewer, and for states too wide to simulate.
+        """
+        data = checked_data(self, X, distances, self._fitted())
+        return trust_in(self._map, data, self.get_params(deep=False))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, whole or not at all."""

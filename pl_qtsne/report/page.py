@@ -71,7 +71,7 @@ def write_report(
         has_errors=errors is not None,
         most_error_bars=marks.MAX_ERROR_BARS,
         has_data=X is not None,
-        trust=None if X is None else _trust(model, X, distances),
+        trust=None if X is None else model.trustworthiness(X, distances=distances),
         loss=_address(loss),
         circuit=_circuit(model),
         information=_information(model),
@@ -99,14 +99,6 @@ def _template() -> jinja2.Template:
 
 def _address(figure: Figure) -> str:
     return f"data:image/png;base64,{base64.b64encode(rendered(figure, format='png')).decode()}"
-
-
-def _trust(model: "QuantumTSNE", X: Any, distances: Any) -> Any:
-    from pl_qtsne.training.checked_input import checked_data
-    from pl_qtsne.training.trust import trust_in
-
-    data = checked_data(model, X, distances, model._map)
-    return trust_in(model._map, data, model.get_params(deep=False))
 
 
 def _circuit(model: "QuantumTSNE") -> dict[str, Any]:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from pl_qtsne.circuits.batch import Structure
-from pl_qtsne.circuits.light_cone import light_cones
+from pl_qtsne.circuits.light_cone import cones_by_word
 from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.nn.state_embedding import StateEmbedding
 from pl_qtsne.states.base import States
@@ -153,8 +153,7 @@ def _work(structure: Structure) -> float:
 
 
 def _cone_widths(structure: Structure) -> list[int]:
-    of_wires = light_cones(structure).of_wires
-    return [sum(words >> k & 1 for words in of_wires) for k in range(len(structure.words))] or [0]
+    return [wires.bit_count() for wires in cones_by_word(structure).wires] or [0]
 
 
 @torch.no_grad()

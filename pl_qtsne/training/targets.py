@@ -83,7 +83,7 @@ class Target:
         affinity = PerplexityAffinity(self.perplexity)
         perplexity = affinity.perplexity_for(len(data))
         if distances is None and metric != "euclidean" and not isinstance(data, States):
-            data = self._feature_map(data)
+            data = self.feature_map(data)
         options = (metric, self.metric_observables, self.fidelity_method, connection)
         is_measured = isinstance(data, States) and not connection.simulates_exactly
         is_dense = strategy == "textbook" or distances is not None or is_measured
@@ -112,7 +112,7 @@ class Target:
         pairs = (whole.matrix[heads, tails], (heads, tails))
         return NearPairs(sparse.coo_array(pairs, shape=whole.matrix.shape), whole)
 
-    def _feature_map(self, rows: np.ndarray) -> States:
+    def feature_map(self, rows: np.ndarray) -> States:
         """|ψ_i⟩ = U_in(x_i)|0⟩ of Eq. 12, with a qubit for each column."""
         width = require_count("A feature map's number of columns", rows.shape[1], 1, MAX_QUBITS)
         function = ry_encoding if self.encoding is None else self.encoding

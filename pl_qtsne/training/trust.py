@@ -44,7 +44,7 @@ def trust_in(fitted: FittedMap, data: Data, settings: dict[str, Any]) -> Trust |
     products = size**2 if isinstance(points, MixedStates) else size
     sample = _sample(len(points), min(_MOST_JUDGED, int((_MOST_PRODUCTS / products) ** 0.5)))
     chosen = points[sample]
-    states = chosen if isinstance(chosen, States) else target._feature_map(chosen)
+    states = chosen if isinstance(chosen, States) else target.feature_map(chosen)
     geometry = geometry_of(states, metric, target.metric_observables, "auto", Connection())
     return trustworthiness(geometry, fitted.embedding[sample])
 
