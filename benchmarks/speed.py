@@ -1,81 +1,215 @@
-"""One loss and gradient, through our torch layers and through a plain QNode, beside the peers."""
+"""One loss and gradient beside the peers, the share of the processor's peak, and the first run.
 
-from collections.abc import Callable
-from typing import Any
+`python benchmarks/speed.py [--quick] [--peers PYTHON] [PART ...]`, on Linux. The parts `step`,
+`peak` and `first` run by default, and `wide` and `states` when they are named.
+"""
 
+import argparse
+import json
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numba
 import numpy as np
-import pennylane as qp
 import torch
+from speed_contestants import LAYERS, Workload, layers
 from timing import duration, median_seconds, print_header, print_row
 
-from pl_qtsne.circuits import paper_layer, ry_encoding
-from pl_qtsne.nn import KLLoss, QuantumEmbedding
+from pl_qtsne import QuantumTSNE, States
+from pl_qtsne.circuits.batch import Batch
+from pl_qtsne.cpu import lanes
+from pl_qtsne.devices.simulator.cones import cones_of
+from pl_qtsne.devices.simulator.program import DIAGONAL, PAIR, READING
+from pl_qtsne.devices.simulator.simulation import Simulation
+from pl_qtsne.nn import QuantumEmbedding
 
-LAYERS = 4
-# Name, qubits, points, ansatz and whether the data is uploaded before every layer.
-WORKLOADS = [
-    ("paper", 4, 150, paper_layer, False),
-    ("paper", 8, 1000, paper_layer, False),
-    ("paper", 12, 40, paper_layer, False),
-    ("paper, re-uploading", 5, 37, paper_layer, True),
-    ("StronglyEntanglingLayers, re-uploading", 7, 300, qp.StronglyEntanglingLayers, True),
-]
-PEERS = {"default.qubit": "backprop", "lightning.qubit": "adjoint"}
+SIZES = {4: 150, 8: 1000, 12: 500, 16: 64}
+NAMES = {
+    "paper": "the paper's",
+    "re-uploading": "re-uploading",
+    "states": "state inputs",
+    "entangling": "`StronglyEntanglingLayers`",
+    "SAM": "SAM's two passes",
+    "transform": "`transform`",
+}
+PEERS = {
+    "tensorcircuit": "TensorCircuit-NG",
+    "qulacs": "Qulacs",
+    "lightning.qubit": "`lightning.qubit`",
+    "default.qubit": "`default.qubit`",
+}
+# A slow peer is timed on fewer rows, where its time is proportional to them. By qubits:
+FEWER_ROWS = {
+    "tensorcircuit": {12: 100, 16: 8},
+    "qulacs": {8: 100, 12: 12, 16: 3},
+    "lightning.qubit": {4: 12, 8: 10, 12: 6, 16: 3},
+    "default.qubit": {12: 16, 16: 3},
+}
+FLOPS = {PAIR: 16 + 48, DIAGONAL: 6 + 16, READING: 4 + 8}  # in one turn of a loop, there and back
 
 
-def plain_kl(y: torch.Tensor, p: torch.Tensor) -> torch.Tensor:
-    """Eq. 3 in plain torch, less its constant term, so that the peers do no needless work."""
-    squares = (y * y).sum(dim=1)
-    spacing = 1 + squares[:, None] + squares - 2 * y @ y.T
-    return (p * spacing.log()).sum() + ((1 / spacing).sum() - len(y)).log()
+def step(options):
+    works = [Workload("paper", *size) for size in SIZES.items()]
+    wider = (4, 8, 12) if options.thorough else (4, 8)
+    works += [Workload(kind, n, SIZES[n]) for kind in list(NAMES)[1:] for n in wider]
+    works = [work for work in works if work.n_qubits == 4 or not options.quick]
+    columns = {name: timed(name, works, options) for name in ("layers", "qtsne.qubit", *PEERS)}
+    heads = "Circuit", "Qubits × points", "our layers", "QNode on `qtsne.qubit`", *PEERS.values()
+    print_header(*heads, "fastest peer ÷ our layers")
+    for work in works:
+        cells = [column.get(work, (np.inf, "not run")) for column in columns.values()]
+        ratio = min(seconds for seconds, _ in cells[2:]) / cells[0][0]
+        size = f"{work.n_qubits} × {work.n_points:,}"
+        print_row([NAMES[work.kind], size, *(text for _, text in cells), f"{ratio:.1f}×"])
 
 
-def compare(name: str, n_qubits: int, n_points: int, ansatz: Any, reupload: bool) -> None:
-    rng = np.random.default_rng(0)
-    x = torch.tensor(rng.uniform(-1, 1, (n_points, n_qubits)))
-    upper = np.triu(rng.random((n_points, n_points)), 1)
-    p = torch.tensor((upper + upper.T) / (2 * upper.sum()))
-    observables = [qp.X(n_qubits // 2 - 1), qp.X(n_qubits // 2)]
-    layer = QuantumEmbedding(
-        n_qubits,
-        n_qubits=n_qubits,
-        n_layers=LAYERS,
-        ansatz=ansatz,
-        observables=observables,
-        reupload=reupload,
-        train_inputs=False,
-        scale=1.0,
-        random_state=0,
+def timed(name, works, options):
+    """Each workload's best time and its cell, once its result is known to agree with ours."""
+    python, jobs = sys.executable, {}
+    if name in ("qulacs", "tensorcircuit"):
+        python, modules = options.peers, "qulacs" if name == "qulacs" else "jax, tensorcircuit"
+        probe = [python, "-c", f"import threadpoolctl, {modules}"]
+        if subprocess.run(probe, capture_output=True).returncode:
+            print(f"Skipped {PEERS[name]}: {python} cannot import threadpoolctl and {modules}.")
+            return {}
+    for work in works:
+        fewer = work._replace(n_points=FEWER_ROWS.get(name, {}).get(work.n_qubits, work.n_points))
+        if name != "tensorcircuit":
+            jobs[work] = fewer, []
+        elif work.n_qubits < 16 or options.thorough:
+            is_headline = work.kind in ("paper", "SAM") and work.n_qubits <= 8 and not options.quick
+            jobs[work] = fewer, [is_headline or options.thorough]
+    script, budget = (
+        Path(__file__).with_name("speed_contestants.py"),
+        0.05 if options.quick else 0.25,
     )
-    loss = KLLoss()
+    command = [python, script, name, str(budget), json.dumps(list(jobs.values()))]
+    lines = subprocess.run(
+        command, stdout=subprocess.PIPE, text=True, check=True
+    ).stdout.splitlines()
+    cells = {}
+    for (work, (run, unrolled)), line in zip(jobs.items(), lines[-len(jobs) :], strict=True):
+        if found := json.loads(line):
+            ours = layers(run)()
+            # lightning.qubit hands torch its results in single precision.
+            tolerance = (1e-4 if name == "lightning.qubit" else 1e-8) * np.abs(ours).max()
+            np.testing.assert_allclose(found["result"], ours, 0, tolerance, err_msg=f"{name} {run}")
+            threads, seconds = min(found["times"].items(), key=lambda pair: pair[1])
+            seconds *= work.n_points / run.n_points
+            marks = "*" * (run != work) + "†" * (unrolled == [False])
+            cells[work] = seconds, f"{duration(seconds)} ({threads}){marks}"
+    return cells
 
-    def circuit() -> list[Any]:
-        for k, weights in enumerate(layer.weights):
-            if reupload or k == 0:
-                ry_encoding(x, wires=range(n_qubits))
-            ansatz(weights, wires=range(n_qubits))
-        return [qp.expval(observable) for observable in observables]
 
-    def through_layers() -> torch.Tensor:
-        return torch.autograd.grad(loss(layer(x), p), layer.weights)[0]
+@numba.njit
+def multiply_and_add(numbers, count):
+    """Twelve chains, which is enough to hide the latency."""
+    x = lanes.load(numbers, 0)
+    a, b, c, d, e, f = x + 1.0, x + 2.0, x + 3.0, x + 4.0, x + 5.0, x + 6.0
+    g, h, i, j, k, m = x + 7.0, x + 8.0, x + 9.0, x + 10.0, x + 11.0, x + 12.0
+    for _ in range(count):
+        a, b, c, d, e, f = a * x + x, b * x + x, c * x + x, d * x + x, e * x + x, f * x + x
+        g, h, i, j, k, m = g * x + x, h * x + x, i * x + x, j * x + x, k * x + x, m * x + x
+    lanes.store(numbers, 1, a + b + c + d + e + f + g + h + i + j + k + m)
 
-    def through_qnode(device: str, method: str) -> Callable[[], torch.Tensor]:
-        qnode = qp.QNode(circuit, qp.device(device, wires=n_qubits), diff_method=method)
-        return lambda: torch.autograd.grad(plain_kl(torch.stack(qnode(), 1), p), layer.weights)[0]
 
-    tasks = [through_layers, through_qnode("qtsne.qubit", "adjoint")]
-    tasks += [through_qnode(*peer) for peer in PEERS.items()]
-    ours = through_layers()
-    for task in tasks[1:]:  # lightning.qubit hands torch its results in single precision
-        torch.testing.assert_close(task(), ours, rtol=0, atol=1e-5 * ours.abs().max().item())
-    times = [median_seconds(task) for task in tasks]
-    ratio = f"{min(times[2:]) / times[0]:.0f}×"
-    print_row([name, f"{n_qubits} × {n_points:,}", *map(duration, times), ratio])
+def peak(options):
+    """The simulator alone, on one core, beside a loop of nothing but fused multiply-adds."""
+    threads, numba.config.NUMBA_NUM_THREADS = numba.config.NUMBA_NUM_THREADS, 1
+    numbers, count = lanes.registers((2,), lanes.REGISTER_WIDTH), 10**6
+    numbers["lanes"] = 0.5
+    best = 24 * lanes.REGISTER_WIDTH * count
+    best /= median_seconds(lambda: multiply_and_add(numbers, count), 0.2)
+    print_header(
+        "Qubits × points", "Simulator alone", "GFLOP/s", f"of the {best / 1e9:.1f} at peak"
+    )
+    for n_qubits, n_points in list(SIZES.items())[: 2 if options.quick else None]:
+        layer = QuantumEmbedding(n_qubits, n_layers=LAYERS, n_qubits=n_qubits, random_state=0)
+        words = tuple(((wire, "X"),) for wire in Workload("paper", n_qubits, n_points).read)
+        x = torch.ones(n_points, LAYERS, n_qubits, dtype=torch.float64)
+        (angles,) = layer.circuit.angles(x, layer.weights.detach(), words)
+        batch = Batch(angles.structure, angles.shared.numpy(), angles.varying.numpy())
+        slopes = np.ones((n_points, 2))
+        seconds = median_seconds(lambda b=batch, s=slopes: Simulation(b, True).gradient(s), 0.3)
+        rate = n_points * flops_of(batch.structure) / seconds
+        size = f"{n_qubits} × {n_points:,}"
+        print_row([size, duration(seconds), f"{rate / 1e9:.1f}", f"{rate / best:.0%}"])
+    numba.config.NUMBA_NUM_THREADS = threads
+
+
+def flops_of(structure):
+    """The operations on one row's amplitudes. Sines, tables and padding do not count."""
+    flops = 0
+    for code, _ in (program.packed for program in cones_of(structure, True).programs):
+        for window in code.windows:
+            for loop in code.passes[window["first"] : window["last"]]:
+                halves = loop["n_outer"] * (loop["kind"] != DIAGONAL)
+                flops += FLOPS[loop["kind"]] * loop["turns"] << window["n_outer"] + halves
+    return flops
+
+
+def first(_):
+    code = "from pl_qtsne import QuantumTSNE as T, datasets; T().fit(datasets.load('iris')[0])"
+    print_header("A new process that imports the package and fits Iris", "Time")
+    with tempfile.TemporaryDirectory() as folder:
+        for name in ("the first, which compiles the kernels", "a later one"):
+            start, settings = time.perf_counter(), os.environ | {"NUMBA_CACHE_DIR": folder}
+            subprocess.run(
+                [sys.executable, "-c", code], env=settings, check=True, capture_output=True
+            )
+            print_row([name, duration(time.perf_counter() - start)])
+
+
+def print_fit(name, data, **settings):
+    start = time.perf_counter()
+    model = QuantumTSNE(random_state=0, verbose=False, **settings).fit(data)
+    seconds, kilobytes = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF)[2]
+    print_row([name, duration(seconds), f"{kilobytes / 1e6:.1f} GB", f"{model.kl_divergence_:.2f}"])
+
+
+def wide(_):
+    """Three clusters of rows, and of product states."""
+    rng = np.random.default_rng(0)
+    print_header("500 points on 100 qubits, one layer", "`fit`", "Peak memory", "KL")
+    arrows = rng.normal(size=(3, 100, 3))[rng.integers(0, 3, 500)] + rng.normal(
+        0, 0.3, (500, 100, 3)
+    )
+    print_fit("a feature on each wire", arrows[..., 0], n_qubits=100, n_layers=1)
+    arrows /= np.linalg.norm(arrows, axis=2, keepdims=True)
+    recipes = rng.integers(0, 3, (500, 1000, 100), dtype=np.uint8)
+    means = (arrow[np.arange(100), bases] for arrow, bases in zip(arrows, recipes, strict=True))
+    bits = np.array([rng.uniform(-1, 1, mean.shape) > mean for mean in means])
+    print_fit("shadows of 1,000 shots", States.from_shadows(bits, recipes))
+
+
+def states(_):
+    """Superpositions of eight random states, in ten clusters."""
+    rng = np.random.default_rng(0)
+    mixes = rng.normal(size=(10, 8))[rng.integers(0, 10, 10_000)] + rng.normal(0, 0.3, (10_000, 8))
+    vectors = mixes @ rng.normal(size=(8, 2 << 12)).view(complex)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    print_header("Default settings", "`fit`", "Peak memory", "KL")
+    print_fit("10,000 states of 12 qubits", States.from_vectors(vectors))
 
 
 if __name__ == "__main__":
-    ours = ["our layers", "QNode on `qtsne.qubit`"]
-    peers = [f"`{peer}`" for peer in PEERS]
-    print_header("Circuit", "Qubits × points", *ours, *peers, "faster peer ÷ our layers")
-    for workload in WORKLOADS:
-        compare(*workload)
+    parts = {part.__name__: part for part in (step, peak, first, wide, states)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "parts", nargs="*", default=["step", "peak", "first"], help=", ".join(parts)
+    )
+    parser.add_argument("--peers", default=sys.executable, help="a Python with the other libraries")
+    parser.add_argument("--quick", action="store_true", help="only the smallest size")
+    parser.add_argument(
+        "--thorough",
+        action="store_true",
+        help="12 qubits for all circuits, and JAX always unrolled",
+    )
+    arguments = parser.parse_args()
+    for name in arguments.parts:
+        parts[name](arguments)

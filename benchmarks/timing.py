@@ -5,15 +5,16 @@ import time
 from collections.abc import Callable, Iterable
 
 
-def median_seconds(task: Callable[[], object], budget: float = 2.0) -> float:
-    """The median time of `task` after one untimed call, over at least 3 calls."""
-    task()
+def median_seconds(task: Callable[[], object], budget: float = 2.0, is_warm: bool = False) -> float:
+    """The median time of `task` over at least 3 calls, after an untimed one unless it is warm."""
+    if not is_warm:
+        task()
     times: list[float] = []
     while len(times) < 3 or sum(times) < budget:
         start = time.perf_counter()
         task()
         times.append(time.perf_counter() - start)
-    time.sleep(0.3)  # lets another library's threads stop spinning before the next contestant
+    time.sleep(min(0.3, budget))  # lets another library's threads stop spinning before the next
     return statistics.median(times)
 
 

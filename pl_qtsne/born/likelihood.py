@@ -8,13 +8,12 @@ import math
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
 from pl_qtsne.born.algebra import add_conjugate, dot, get, overlap, put, scale, sqrt
 from pl_qtsne.born.norm import Norm
 from pl_qtsne.cpu import lanes
-from pl_qtsne.cpu.lanes import inlined, kernel, load, log, spread, store
+from pl_qtsne.cpu.lanes import compiled, inlined, kernel, load, log, spread, store
 
 _MAX_NODES = 2**12  # in a block of rows, whose vectors then stay in the cache
 _MIN_ROWS = 16  # in a block, since each block reads every core
@@ -80,7 +79,7 @@ def _blocks(rows: np.ndarray, weights: np.ndarray) -> list[_Trie]:
     return [_Trie._make([*_grow_trie(rows[b], weights[b]), weights[b]]) for b in blocks]
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _grow_trie(rows: Any, weights: Any) -> Any:
     n_rows, n_sites = rows.shape
     parents, letters = np.zeros(rows.size + 1, np.int32), np.zeros(rows.size + 1, np.int32)

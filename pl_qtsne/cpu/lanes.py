@@ -9,7 +9,7 @@ import ctypes
 import math
 import operator
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numba
@@ -23,19 +23,22 @@ WIDTH = 8
 REGISTER_WIDTH = 8 if binding.get_host_cpu_features().get("avx512f") else 4
 
 # Kernels allocate nothing, so numba need not count references to their arrays.
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 # Small functions that LLVM must inline, or every vector would pass through memory.
 inlined: Callable[[Callable[..., Any]], Any] = numba.njit(
     forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
 )
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def compiled(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function at its first call, and keep the result on disk if a folder allows it."""
     try:
-        return numba.njit(function, cache=True, nogil=True, **_OPTIONS)
+        return numba.njit(function, cache=True, nogil=True, **options)
     except RuntimeError:  # neither the package's folder nor the user's cache can be written
-        return numba.njit(function, nogil=True, **_OPTIONS)
+        return numba.njit(function, nogil=True, **options)
+
+
+kernel: Callable[[Callable[..., Any]], Any] = partial(compiled, **_OPTIONS)
 
 
 class _Vector(types.Type):

@@ -13,6 +13,9 @@ from pl_qtsne.devices.runner import Pullback, Runner
 from pl_qtsne.devices.simulator.simulation import Simulation
 from pl_qtsne.parallel import spread
 
+# A wider state does not fit in memory, so each word is drawn by itself, from its light cone.
+_MAX_WIRES_SAMPLED_JOINTLY = 28
+
 
 class NativeRunner(Runner):
     """Adjoint gradients for exact values, and one multinomial draw for a row's shots.
@@ -28,6 +31,12 @@ class NativeRunner(Runner):
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_executor": None}
+
+    def run(self, batch: Batch) -> np.ndarray:
+        if batch.shots is None or batch.structure.n_wires <= _MAX_WIRES_SAMPLED_JOINTLY:
+            return super().run(batch)
+        shots, chances = batch.shots[:, None], np.clip((1 + self._exact(batch)) / 2, 0, 1)
+        return 2 * self.rng.binomial(shots, chances) / shots - 1
 
     def has_own_gradient(self, batch: Batch) -> bool:
         return batch.shots is None

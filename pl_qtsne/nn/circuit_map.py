@@ -21,6 +21,7 @@ from pl_qtsne.errors import InputError, require_choice, require_count
 from pl_qtsne.hardware.ledger import RunDir
 from pl_qtsne.nn.circuit_function import expectations
 from pl_qtsne.nn.head import HiddenLayer, TrainedScale, require_scale
+from pl_qtsne.nn.host import HostModule
 from pl_qtsne.nn.shot_noise import ShotVariance
 from pl_qtsne.seeds import own_generator
 
@@ -31,7 +32,7 @@ _WEIGHT_SPREAD = 0.3
 _REACH = 3  # of a correlator, in wires
 
 
-class CircuitMap(torch.nn.Module):
+class CircuitMap(HostModule):
     """y = head(<O_1>, …, <O_m>) after a trained circuit, for inputs of `n_features` sites.
 
     A site is a column or a qubit. `wire_order[k]` is the site on wire k, and `observables` are
@@ -116,7 +117,7 @@ class CircuitMap(torch.nn.Module):
             y = y + (self.train_shots / variance).rsqrt() * noise
         else:
             y = self._through_head(self._measure(x, self.readouts.words))
-        return y.to(x) if torch.is_tensor(x) and x.is_floating_point() else y
+        return self._answer(y, x)
 
     def with_variance(self, x: Any) -> tuple[torch.Tensor, torch.Tensor]:
         """The map, and the variance that each of its coordinates has in a single shot."""

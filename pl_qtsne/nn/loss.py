@@ -11,6 +11,7 @@ from pl_qtsne.cpu import lanes
 from pl_qtsne.cpu.lanes import WIDTH, any_below, inlined, kernel, load, log, spread, store, total
 from pl_qtsne.cpu.threads import run_in_threads
 from pl_qtsne.errors import InputError
+from pl_qtsne.nn.host import HostModule
 from pl_qtsne.nn.tensors import as_matrix, require_finite
 
 _FAR_AWAY = 1e40  # where a point stands while it is not to count: the padding, and earlier rows
@@ -18,7 +19,7 @@ _FAR_AWAY = 1e40  # where a point stands while it is not to count: the padding, 
 _ROWS_PER_SHARE, _MAX_SHARES = 160, 16
 
 
-class KLLoss(torch.nn.Module):
+class KLLoss(HostModule):
     """KL(P ‖ Q) = Σ_{i≠j} p_ij log(p_ij / q_ij), with q_ij ∝ 1 / (1 + ‖y_i − y_j‖²).
 
     Call it as `loss(y, affinities)`. It makes no N × N array of its own, and differentiates by
@@ -34,7 +35,7 @@ class KLLoss(torch.nn.Module):
                 f"but they are {tuple(points.shape)} and {tuple(targets.shape)}."
             )
         loss = _Divergence.apply(points, np.ascontiguousarray(targets.numpy(force=True)))
-        return loss.to(y) if torch.is_tensor(y) and y.is_floating_point() else loss
+        return self._answer(loss, y)
 
 
 class _Divergence(torch.autograd.Function):

@@ -126,7 +126,7 @@ class StateEmbedding(CircuitMap):
         values, variances = prepared.read(self.circuit, self.weights, self.readouts.words)
         if self.training:
             values = prepared.redrawn(values, variances, self.train_shots, self.rng)
-        return self._through_head(values)
+        return self._answer(self._through_head(values), states)
 
     def with_variance(self, states: Any) -> tuple[torch.Tensor, torch.Tensor]:
         prepared = self.prepare(states)

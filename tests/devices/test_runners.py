@@ -177,3 +177,13 @@ def test_a_missing_extra_gives_its_command(monkeypatch):
 def test_too_many_qubits_are_refused_before_a_device_is_made(device):
     with pytest.raises(TooLargeError, match=r"45 qubits needs .* GiB"):
         Venue(device).runner(45, np.random.default_rng(0))
+
+
+def test_shots_of_a_wide_circuit_have_each_words_mean_and_variance():
+    gates = tuple(Gate("RY", (wire,), wire) for wire in range(100))
+    structure = Structure(100, gates, tuple(((wire, "X"),) for wire in range(100)))
+    angles = np.linspace(-1, 1, 100)
+    batch = Batch(structure, angles, np.zeros((4000, 0)), shots=np.full(4000, 50))
+    values = Venue("qtsne.qubit").runner(100, np.random.default_rng(0)).run(batch)
+    np.testing.assert_allclose(values.mean(axis=0), np.sin(angles), atol=0.01)
+    np.testing.assert_allclose(values.var(axis=0), np.cos(angles) ** 2 / 50, rtol=0.1)

@@ -102,3 +102,18 @@ def test_a_layer_leaves_global_generators_alone():
 def test_bad_settings_are_named(keywords, message):
     with pytest.raises(InputError, match=message):
         QuantumEmbedding(**{"n_features": 3} | keywords)(X)
+
+
+def test_a_shallow_model_of_a_hundred_qubits_equals_its_pieces():
+    """Wire 50 sees only wires 48 to 55, as wire 2 of a model of those wires alone does."""
+    x = torch.tensor(np.random.default_rng(0).uniform(-1, 1, (5, 100)))
+    wide = QuantumEmbedding(100, 1, n_qubits=100, n_layers=1, random_state=0)
+    narrow = QuantumEmbedding(8, 1, n_qubits=8, n_layers=1, device="default.qubit")
+    with torch.no_grad():
+        narrow.weights.copy_(wide.weights[:, :, 48:56])
+        for layer, wire in ((wide, 50), (narrow, 2)):
+            layer.head.zero_()[wire] = 1
+    maps = wide(x), narrow(x[:, 48:56])
+    torch.testing.assert_close(*maps)
+    torch.cat(maps).square().sum().backward()
+    torch.testing.assert_close(wide.weights.grad[:, :, 48:56], narrow.weights.grad)

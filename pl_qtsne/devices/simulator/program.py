@@ -23,7 +23,7 @@ from pl_qtsne.devices.simulator.schedule import WINDOW_BITS, Pass, Window, sched
 PAIR, DIAGONAL, READING, MATRIX = range(4)  # the kinds of pass
 ITEMS_PER_STEP = 3  # in the table: a rotation's cosine, its tangent or sine, and its derivative
 IMAGINARY_PART = REGISTER_WIDTH  # the address of item 1, as `load_at` counts
-_CACHE_SET_BITS = WINDOW_BITS - 2
+_CACHE_SET_BITS = WINDOW_BITS - 3  # the first cache repeats every 4 KiB
 
 
 def _record(names: str, **others: type) -> np.dtype:

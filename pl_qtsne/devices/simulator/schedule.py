@@ -16,7 +16,7 @@ from pl_qtsne.cpu.lanes import REGISTER_WIDTH
 from pl_qtsne.devices.simulator.masks import IMAGINARY, Flip, Span, bits_of
 from pl_qtsne.devices.simulator.rotations import Matrix, Reading, Rotation, Step
 
-WINDOW_BITS = (8192 // (8 * REGISTER_WIDTH)).bit_length() - 1  # 8 KiB, and as much for λ
+WINDOW_BITS = (2**14 // (8 * REGISTER_WIDTH)).bit_length() - 1  # 16 KiB, and as much for λ
 _DIAGONALS_AT_ONCE = 6  # their table has 2^6 entries
 _STEPS_AT_ONCE = 1024  # ordering takes the square of this
 

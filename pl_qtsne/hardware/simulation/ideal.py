@@ -4,10 +4,13 @@ Gates on one qubit are multiplied together, and touch the state only when a gate
 """
 
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numba import njit
 
+from pl_qtsne.cpu.lanes import compiled
 from pl_qtsne.cpu.threads import run_in_threads
 from pl_qtsne.hardware.readings import on_each_bit
 from pl_qtsne.hardware.simulation.noise import Noise
@@ -15,6 +18,7 @@ from pl_qtsne.hardware.steps import Step
 
 LANES = 8
 GATHER, APPLY, PAIR = range(3)
+_fast: Any = partial(compiled, fastmath=True)
 
 
 class IdealProgram:
@@ -64,7 +68,7 @@ class IdealProgram:
         return on_each_bit(self._readouts, squares.sum(axis=1))
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@_fast
 def _evolve(
     code: np.ndarray, singles: np.ndarray, pairs: np.ndarray, angles: np.ndarray, out: np.ndarray
 ) -> None:
@@ -122,7 +126,7 @@ def _set_gate(
             matrix[i, j, lane] = singles[k, 0, i, j] + turned
 
 
-@njit(cache=True, fastmath=True)
+@_fast
 def _multiply(matrix: np.ndarray, state: np.ndarray, stride: int) -> None:
     """Each lane's own matrix, on the bit of the index that counts `stride`."""
     for block in range(0, len(state), 2 * stride):
@@ -134,7 +138,7 @@ def _multiply(matrix: np.ndarray, state: np.ndarray, stride: int) -> None:
                 state[j, lane] = matrix[1, 0, lane] * a + matrix[1, 1, lane] * b
 
 
-@njit(cache=True, fastmath=True)
+@_fast
 def _multiply_pair(
     matrix: np.ndarray, state: np.ndarray, low: int, high: int, old: np.ndarray
 ) -> None:
