@@ -54,13 +54,13 @@ def recall(states, estimates):
     return f"{np.median(shares):.3f}"
 
 
-def measured(states, method, frugal_for, device="qtsne.qubit"):
+def measured(states, method, frugal_for, device="qtsne.qubit", packs=False, shots=SHOTS):
     """The recall, and one run's usage."""
     estimates = []
     for seed in SEEDS:
         venue = Venue(device)
-        connection = Connection(venue, SHOTS, rng=np.random.default_rng(seed))
-        connection.packs = frugal_for is not None
+        connection = Connection(venue, shots, rng=np.random.default_rng(seed))
+        connection.packs = packs
         estimates.append(geometry_of(states, "infidelity", None, method, connection, frugal_for)[0])
     return recall(states, estimates), venue.run.usage
 
@@ -101,8 +101,13 @@ def many():
 def chip():
     states = datasets.annealing().snapshots[3000]
     print_header("Inversion tests on `fake_fez`", "Recall", "Executions", "Jobs", "QPU seconds")
-    for name, frugal_for in (("all pairs", None), ("frugal", PERPLEXITY)):
-        found, usage = measured(states, "inversion", frugal_for, "fake_fez")
+    for name, frugal_for, packs, shots in (
+        ("all pairs, on the best chain", None, False, SHOTS),
+        ("frugal, on the best chain", PERPLEXITY, False, SHOTS),
+        ("frugal and packed", PERPLEXITY, True, SHOTS),
+        (f"frugal and packed, `shots={4 * SHOTS}`", PERPLEXITY, True, 4 * SHOTS),
+    ):
+        found, usage = measured(states, "inversion", frugal_for, "fake_fez", packs, shots)
         print_row([name, found, f"{usage.shots:,}", str(usage.jobs), f"{usage.qpu_seconds:,.0f}"])
 
 
