@@ -8,13 +8,14 @@ import numpy as np
 import pennylane as qp
 import pytest
 
-from pl_qtsne import States, fidelity_matrix, parallel
+from pl_qtsne import QuantumTSNE, States, fidelity_matrix, parallel
 from pl_qtsne.devices.connection import Connection
 from pl_qtsne.devices.venue import Venue
 from pl_qtsne.errors import InputError
 from pl_qtsne.hardware.config import load_config
 from pl_qtsne.hardware.simulation import islands
 from pl_qtsne.measure.distances import neighbours_of
+from pl_qtsne.reproduce import tsne
 from pl_qtsne.reproduce.seriation_experiments import DATA_SETS, compare_orders, spectra
 
 slow = pytest.mark.slow
@@ -77,6 +78,22 @@ def test_rows_that_only_aer_can_run_equal_the_serial_ones(executor, chain_batch,
     batch = chain_batch(2, 3, 64)
     np.testing.assert_array_equal(noisy_words(batch, executor), noisy_words(batch, None))
     assert executor.n_tasks == 6
+
+
+def test_a_fit_equals_the_serial_one(executor, random_vectors):
+    states = States.from_vectors(random_vectors(20, 2))
+    there, here = (QuantumTSNE(max_iter=3, random_state=0, executor=e) for e in (executor, None))
+    np.testing.assert_array_equal(there.fit_transform(states), here.fit_transform(states))
+    assert executor.n_tasks == 1
+
+
+@slow
+def test_a_panel_comes_back_with_a_model_that_works(cluster, random_vectors):
+    states = States.from_vectors(random_vectors(20, 3))
+    panel = tsne.Panel("", states, np.arange(20) % 2, "infidelity", 1.0, 1)
+    ((points, model, _),) = parallel.spread(partial(tsne.evaluate, seed=0), [panel], cluster)
+    np.testing.assert_allclose(model.transform(states), points, atol=1e-12)
+    model.loss_landscape(states, resolution=3)
 
 
 @slow
