@@ -10,10 +10,10 @@ import typer
 
 import pl_qtsne
 from pl_qtsne.cli.folder import CSV, LANDSCAPE, LAYOUT, MODEL, PICTURE, REPORT, Folder
-from pl_qtsne.errors import InputError
 from pl_qtsne.files.dataset import Dataset
 from pl_qtsne.files.embedding_csv import write_embedding
-from pl_qtsne.files.names import key_of, listed
+from pl_qtsne.files.names import listed
+from pl_qtsne.files.selection import require_columns
 from pl_qtsne.report import plot_landscape, plot_map, write_report
 from pl_qtsne.report.chip_plot import layout_figure
 from pl_qtsne.report.figures import file_figure, plain_text, save_figure
@@ -86,8 +86,10 @@ def load(path: Path, settings: dict[str, Any], seed: int | None) -> "QuantumTSNE
 def transform(name: str, data: Dataset, model: "QuantumTSNE", out: Folder) -> None:
     """Place rows or states on a model's map, in front of its training points."""
     features = data.features
-    if not isinstance(features, States) and hasattr(model.module_, "inputs"):
-        features = _as_the_models_columns(features, model)
+    is_table = isinstance(features, pd.DataFrame) and hasattr(model.module_, "inputs")
+    if is_table and not hasattr(model, "feature_names_in_"):
+        require_columns(features, model.n_features_in_)
+        features = features.to_numpy()
     title = f"{plain_text(name)}, with the training points in grey"
     _write_map(out, title, model.transform(features), data, backdrop=model.embedding_)
     typer.echo(out.written())
@@ -115,23 +117,6 @@ def _describe(model: "QuantumTSNE", features: Any) -> None:
 
 def _model(paper: bool, settings: dict[str, Any]) -> "QuantumTSNE":
     return (pl_qtsne.QuantumTSNE.paper if paper else pl_qtsne.QuantumTSNE)(**settings)
-
-
-def _as_the_models_columns(features: pd.DataFrame, model: "QuantumTSNE") -> Any:
-    expected = list(getattr(model, "feature_names_in_", []))
-    if features.shape[1] != model.n_features_in_:
-        raise InputError(
-            f"The model takes {model.n_features_in_} columns, but {features.shape[1]} were chosen. "
-            "Name them, in the model's order, with --columns."
-        )
-    own = {key_of(name): name for name in features}
-    if set(features) == set(expected):
-        features = features[expected]
-    elif len(own) == len(expected) and set(own) == set(map(key_of, expected)):
-        features = features[[own[key_of(name)] for name in expected]]
-    elif expected:
-        typer.echo(f"They stand, in that order, for the model's {listed(expected)}.")
-    return features.set_axis(expected, axis=1) if expected else features.to_numpy()
 
 
 def _write_map(out: Folder, title: str, points: np.ndarray, data: Dataset, **behind: Any) -> None:

@@ -41,7 +41,7 @@ def reason_to_leave_out(table: Table, column: int) -> str | None:
         return IDS
     if (values % 1).any():
         return None
-    if _ID_NAME.fullmatch(key) or _counts_rows(values):
+    if _ID_NAME.fullmatch(key) or _counts_rows(values, leads=name == "column_1"):
         return IDS
     cells = table.text[present, column][:_SAMPLE]
     if all(re.fullmatch(r"(19|20)\d\d(0[1-9]|1[012])[0-3]\d", cell) for cell in cells):
@@ -75,11 +75,16 @@ def _refuse_misspelt_numbers(name: str, words: np.ndarray) -> None:
         )
 
 
-def _counts_rows(values: np.ndarray) -> bool:
-    """Whether whole numbers count the rows, even after rows were dropped, shuffled or stacked."""
+def _counts_rows(values: np.ndarray, leads: bool) -> bool:
+    """Whether whole numbers count the rows, even after rows were dropped, shuffled or stacked.
+
+    A column that `leads` a table without a header may count a small share of the rows.
+    """
     if len(values) < _MANY_ROWS:
         return len(values) > 4 and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
-    if (np.diff(values) == 1).mean() > 0.95:
+    steps = np.diff(values)
+    rises = leads and (steps > 0).mean() > 0.95 and np.median(steps) <= 10
+    if rises or (steps == 1).mean() > 0.95:
         return True
     gaps = np.diff(np.sort(values))
     return bool(gaps.all() and (gaps == 1).mean() > 0.5)

@@ -20,17 +20,19 @@ def write_embedding(
     frame.loc[complete] = points
     if labels is not None:
         name = f"{labels.name}_label" if labels.name in frame else str(labels.name)
-        frame[_as_text(name)] = labels.map({label: _as_text(label) for label in set(labels)})
+        heading, *cells = _as_text(np.array([name, *labels], dtype=object))
+        frame[heading] = cells
     with atomic_write(path) as file:
         frame.to_csv(file, index=False, lineterminator="\n", quoting=_quoting(frame))
 
 
-def _as_text(cell: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
-    if len(cell) < 2 or not cell.startswith(("=", "+", "-", "@")):
-        return cell
-    is_number = any(np.isfinite(parse_numbers(np.array([cell]), mark)[0]) for mark in ".,")
-    return cell if is_number else f"'{cell}"
+def _as_text(cells: np.ndarray) -> np.ndarray:
+    """A leading apostrophe keeps a spreadsheet from running a cell as a formula."""
+    risky = np.flatnonzero([len(cell) > 1 and cell[0] in "=+-@" for cell in cells])
+    are_numbers = [np.isfinite(parse_numbers(cells[risky], mark)) for mark in ".,"]
+    formulas = risky[~np.logical_or(*are_numbers)]
+    cells[formulas] = "'" + cells[formulas]
+    return cells
 
 
 def _quoting(frame: pd.DataFrame) -> int:

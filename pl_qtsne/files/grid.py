@@ -77,18 +77,19 @@ class Grid:
         for row in range(first, min(first + _MOST_TITLES, len(self.cells))):
             if is_full[row] and self._merit(row, expected)[0]:
                 return row
+        if is_certain:
+            return first
         values = self.numbers[first, self.numeric]
         below = pd.DataFrame(self.numbers[first + 1 :, self.numeric])
-        # 0, 1, 2, … is the header that pandas gives an array, unless it could pass for a row of it.
-        names = self.cells[first, self.numeric]
-        counts = list(names[names != ""])
-        counts_columns = len(counts) > 1 and counts == list(map(str, range(len(counts))))
-        if is_certain or (counts_columns and self._is_no_row(counts, first, below)):
+        counts_columns = self._counts_columns(first) and not (below == values).all(axis=1).any()
+        # It is then the header that pandas gives an array, unless it could pass for a row of it.
+        has_fractions = len(values) > 2 and (below % 1 > 0).any(axis=None)
+        has_index = not self.filled[first, 0] and self.filled[first + 1 :, 0].all()
+        if counts_columns and (len(values) > 5 or has_fractions or has_index):
             return first
-        counts_columns = counts_columns and not (below == values).all(axis=1).any()
         if (
-            self.n_words[first]
-            or counts_columns
+            counts_columns
+            or self.n_words[first]
             or _looks_like_a_scale(values, below)
             or self._names_a_category(first)
         ):
@@ -103,10 +104,11 @@ class Grid:
         names = set(map(key_of, self.cells[row, self.used])) - {""}
         return len(names & expected), len(names), row
 
-    def _is_no_row(self, counts: list[str], row: int, below: pd.DataFrame) -> bool:
-        has_fractions = len(counts) > 2 and (below % 1 > 0).any(axis=None)
-        has_index = not self.filled[row, 0] and self.filled[row + 1 :, 0].all()
-        return bool(len(counts) > 5 or has_fractions or has_index)
+    def _counts_columns(self, row: int) -> bool:
+        """Whether the row's numbers are 0, 1, … or 1, 2, 3, …"""
+        cells = list(self.cells[row, ~np.isnan(self.numbers[row])])
+        start = int(cells[:1] == ["1"])
+        return len(cells) > 1 + start and cells == [str(start + k) for k in range(len(cells))]
 
     def _names_a_category(self, row: int) -> bool:
         """Whether the row has the only cell of its kind in a column of few classes."""

@@ -12,7 +12,7 @@ from pl_qtsne.files import array_files, qasm_files
 from pl_qtsne.files.bitstrings import bitstrings_in, read_counts
 from pl_qtsne.files.dataset import Dataset
 from pl_qtsne.files.labels import read_labels
-from pl_qtsne.files.selection import select
+from pl_qtsne.files.selection import select, under_names
 from pl_qtsne.files.tables import Table, read_table
 from pl_qtsne.states import States
 
@@ -61,27 +61,32 @@ def read_data(
     if holds is not None:
         require_choice("--holds", holds, ("table", "vectors", "matrices", "shadows"))
     paths, built_in = _resolve(source)
-    suffix = paths[0].suffix.lower()
+    path, suffix = paths[0], paths[0].suffix.lower()
+    are_circuits = all(each.suffix.lower() in qasm_files.SUFFIXES for each in paths)
+    if len(paths) > 1 and not are_circuits:
+        raise InputError("Only OpenQASM files can be given several at a time, one for each state.")
+    if suffix not in array_files.SUFFIXES and (array or holds not in (None, "table")):
+        raise InputError("--array and --holds are for .npy and .npz files.")
+    has_no_columns = are_circuits or suffix in (*array_files.SUFFIXES, ".json")
+    if (columns or exclude) and (has_no_columns or built_in in _BUILT_IN_STATES):
+        raise InputError("--columns and --exclude are for the columns of a table file.")
+
     if built_in in _BUILT_IN_STATES:
         data = _built_in_states(built_in)
-    elif all(path.suffix.lower() in qasm_files.SUFFIXES for path in paths):
-        data = _from_qasm(paths, label)
-    elif len(paths) > 1:
-        raise InputError("Only OpenQASM files can be given several at a time, one for each state.")
-    elif suffix in array_files.SUFFIXES:
-        data = _from_arrays(paths[0], array, holds, label)
-    elif array or holds not in (None, "table"):
-        raise InputError("--array and --holds are for .npy and .npz files.")
-    elif suffix == ".json":
-        data = read_counts(paths[0])
     elif built_in:
         table = Table.of(pd.concat(datasets.load(built_in), axis=1))
         own_label = datasets.LABELS[built_in]
-        return _from_table(table, label or own_label, columns, [*exclude, own_label], like)
+        data = _from_table(table, label or own_label, columns, [*exclude, own_label], like)
+    elif are_circuits:
+        data = _from_qasm(paths, label)
+    elif suffix in array_files.SUFFIXES:
+        data = _from_arrays(path, array, holds, label)
+    elif suffix == ".json":
+        data = read_counts(path)
     else:
         named = [label or "", *columns, *exclude]
         table = read_table(
-            paths[0],
+            path,
             expected_names=[p for name in named for p in (name, *name.split(",")) if p] + like,
             separator=separator,
             decimal=decimal,
@@ -89,11 +94,9 @@ def read_data(
             sheet=sheet,
             skip_rows=skip_rows,
         )
-        bits = None if holds or columns else bitstrings_in(table, paths[0], label, exclude)
-        return bits or _from_table(table, label, columns, exclude, like)
-    if columns or exclude:
-        raise InputError("--columns and --exclude are for the columns of a table file.")
-    return data
+        bits = None if holds or columns else bitstrings_in(table, path, label, exclude)
+        data = bits or _from_table(table, label, columns, exclude, like)
+    return under_names(data, like) if like and isinstance(data.features, pd.DataFrame) else data
 
 
 def _as_list(names: str | Sequence[str] | None) -> list[str]:
@@ -120,12 +123,8 @@ def _resolve(source: Source | Sequence[Source]) -> tuple[list[Path], str | None]
 def _from_table(
     table: Table, label: str | None, columns: list[str], exclude: list[str], like: list[str]
 ) -> Dataset:
-    if columns or not like:
-        return select(table, label, columns, exclude)
-    own = [table.names[table.column(name, _NAME_THEM)] for name in like]
-    data = select(table, label, own, exclude)
-    renamed = data.features.rename(columns=dict(zip(own, like, strict=True)))
-    return data._replace(features=renamed)
+    columns = columns or [table.names[table.column(name, _NAME_THEM)] for name in like]
+    return select(table, label, columns, exclude)
 
 
 def _built_in_states(name: str) -> Dataset:

@@ -1,4 +1,4 @@
-"""Choosing the features and the label from a table."""
+"""Choosing the features and the label from a table, by themselves or as a model names them."""
 
 from collections.abc import Sequence
 
@@ -8,10 +8,11 @@ import pandas as pd
 from pl_qtsne.errors import InputError
 from pl_qtsne.files.columns import reason_to_leave_out, require_numbers
 from pl_qtsne.files.dataset import Dataset
-from pl_qtsne.files.names import listed
+from pl_qtsne.files.names import key_of, listed
 from pl_qtsne.files.tables import Table
 
 _FEW_VALUES = 4
+_FIRST_ROWS = 100
 _MOST_ROWS = 0.9
 
 
@@ -39,15 +40,34 @@ def select(
         )
     if complete.mean() < _MOST_ROWS:
         notes.append(f"The emptiest column is {_emptiest(table, chosen)!r}: --exclude drops it.")
-    if not columns and (coarse := _coarse_columns(features)):
-        notes.append(
-            f"Columns with very few values can split the map: {listed(coarse)}. Pass them to "
-            "--exclude if they are not measurements."
-        )
+    if not columns:
+        notes += _doubts(features)
     if label_column is None:
         return Dataset.of(features, None, notes, complete)
     text = pd.Series(table.text[:, label_column], name=table.names[label_column])
     return Dataset.of(features, text, notes, complete, table.numbers[:, label_column])
+
+
+def under_names(data: Dataset, names: list[str]) -> Dataset:
+    """The features as a model's columns: by name if they have its names, and else in order."""
+    features, notes = data.features, data.notes
+    require_columns(features, len(names))
+    own = {key_of(name): name for name in features}
+    if set(features) == set(names):
+        features = features[names]
+    elif len(own) == len(names) and set(own) == set(map(key_of, names)):
+        features = features[[own[key_of(name)] for name in names]]
+    else:
+        notes = [*notes, f"They stand, in that order, for the model's {listed(names)}."]
+    return data._replace(features=features.set_axis(names, axis=1), notes=notes)
+
+
+def require_columns(features: pd.DataFrame, count: int) -> None:
+    if features.shape[1] != count:
+        raise InputError(
+            f"The model takes {count} columns, but {features.shape[1]} were chosen. Name them, in "
+            "the model's order, with --columns."
+        )
 
 
 def _complete_rows(table: Table, chosen: list[int]) -> tuple[pd.DataFrame, np.ndarray]:
@@ -76,11 +96,20 @@ def _emptiest(table: Table, chosen: list[int]) -> str:
     return table.names[chosen[table.missing[:, chosen].sum(axis=0).argmax()]]
 
 
-def _coarse_columns(features: pd.DataFrame) -> list[str]:
-    """Columns such as a year among measurements."""
+def _doubts(features: pd.DataFrame) -> list[str]:
+    """Notes on the few columns that stand out among measurements, such as a year or a tag."""
     n_rows, n_columns = features.shape
     if n_rows < _FEW_VALUES * n_columns:
         return []
-    suspects = features.loc[:, features.head(100).nunique() <= _FEW_VALUES]
-    coarse = list(suspects.columns[suspects.nunique().between(2, _FEW_VALUES)])
-    return coarse if 2 * len(coarse) < n_columns else []
+    top = features.head(_FIRST_ROWS)
+    n_values = features.loc[:, (top.nunique() <= _FEW_VALUES) | (top % 1 == 0).all()].nunique()
+    kinds = {
+        "with very few values can split the map": n_values.between(2, _FEW_VALUES),
+        "of whole numbers that never repeat may be ids": n_values == max(n_rows, _FIRST_ROWS),
+    }
+    return [
+        f"Columns {doubt}: {listed(list(n_values.index[flags]))}. Pass them to --exclude if they "
+        "are not measurements."
+        for doubt, flags in kinds.items()
+        if 0 < 2 * flags.sum() < n_columns
+    ]

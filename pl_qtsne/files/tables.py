@@ -108,7 +108,11 @@ def _names(given: list[str] | None, filled: np.ndarray) -> list[str]:
     names = [f"column_{k + 1}" for k in range(filled.shape[1])]
     if given is None:
         usual = np.flatnonzero(filled.mean(axis=0) > 0.1)
-        width, limit, remedy = usual.max(initial=0) + 1, "the others", ""
+        width, limit, remedy = (
+            usual.max(initial=0) + 1,
+            "the others",
+            "Add a header that names every column. ",
+        )
     else:
         width = max(k + 1 for k, name in enumerate(given) if name)
         limit = f"the header's {width} names"

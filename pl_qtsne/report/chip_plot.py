@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from pl_qtsne.hardware.chip import Chip
 
 FIGURE_SIZE = (9, 6.5)
-_CHOSEN, _DEAD = "#ff9d00", "#d62728"
+_CHOSEN, _COPY, _DEAD = "#ff9d00", "#b5e3b0", "#d62728"
 _MAX_NAMED_WIRES = 24
 
 
@@ -29,6 +29,7 @@ def plot_layout(
     labels: Sequence[Any] | None = None,
     *,
     qubits: Sequence[int] | None = None,
+    copies: Sequence[Sequence[int]] = (),
     ax: Any = None,
 ) -> Any:
     """Draw the chip, coloured by its errors, with the wires on their qubits. Returns the axes.
@@ -38,6 +39,7 @@ def plot_layout(
         n_wires: The circuit's width. By default the number of labels, or of the device's wires.
         labels: A name for each wire.
         qubits: The layout to draw, such as `model.layout_`. By default the device's own.
+        copies: The chains of a packed circuit, such as `device.layouts(n_wires)`, drawn paler.
     """
     from pl_qtsne.devices.qiskit_device import QiskitDevice  # Qiskit is slow to import
 
@@ -49,15 +51,19 @@ def plot_layout(
     chip = device.pipeline.transpiler.chip
     if not chip.errors:
         raise InputError(f"device must have a chip to draw, but {chip.name} has no couplers.")
-    if not layout or not set(layout) <= set(chip.graph):
+    if not layout or not set(layout).union(*copies) <= set(chip.graph):
         raise InputError(f"qubits must be qubits of {chip.name}, but they are {layout}.")
     if labels is not None and len(labels) != len(layout):
         raise InputError(f"labels must name {len(layout)} wires, but there are {len(labels)}.")
     ax = ax or new_axes(FIGURE_SIZE)
     places = _places(chip, device.executor.backend)
     _draw_chip(ax, chip, places)
-    _draw_layout(ax, chip, places, layout, labels)
-    ax.set_title(plain_text(f"{len(layout)} wires on {chip.name}"))
+    for chain in copies:
+        _draw_chain(ax, chip, places, chain, _COPY)
+    _draw_chain(ax, chip, places, layout, _CHOSEN)
+    _draw_legend(ax, layout, labels)
+    packed = f", in {len(copies)} copies" * (len(copies) > 1)
+    ax.set_title(f"{len(layout)} wires on {plain_text(chip.name)}{packed}")
     ax.set_aspect("equal", adjustable="datalim")
     ax.set_axis_off()
     return ax
@@ -72,7 +78,8 @@ def layout_figure(model: "QuantumTSNE") -> Figure | None:
     if device.executor.backend.coupling_map is None:
         return None
     figure, labels = file_figure(FIGURE_SIZE), wire_names(model, len(qubits))
-    plot_layout(device, labels=labels, qubits=qubits, ax=figure.add_subplot())
+    copies = device.layouts(len(qubits)) if connection.packs else []
+    plot_layout(device, labels=labels, qubits=qubits, copies=copies, ax=figure.add_subplot())
     return figure
 
 
@@ -108,12 +115,15 @@ def _draw_chip(ax: Any, chip: "Chip", places: dict[int, np.ndarray]) -> None:
         ax.text(*place, str(qubit), size=6, color=colour, ha="center", va="center", zorder=4)
 
 
-def _draw_layout(
-    ax: Any, chip: "Chip", places: dict[int, np.ndarray], layout: list[int], labels: Any
+def _draw_chain(
+    ax: Any, chip: "Chip", places: dict[int, np.ndarray], chain: Sequence[int], colour: str
 ) -> None:
-    links = [[places[a], places[b]] for a, b in pairwise(layout) if chip.working.has_edge(a, b)]
-    ax.add_collection(LineCollection(links, linewidths=10, colors=_CHOSEN, zorder=0.5))
-    ax.scatter(*np.transpose([places[qubit] for qubit in layout]), s=400, color=_CHOSEN, zorder=2)
+    links = [[places[a], places[b]] for a, b in pairwise(chain) if chip.working.has_edge(a, b)]
+    ax.add_collection(LineCollection(links, linewidths=10, colors=colour, zorder=0.5))
+    ax.scatter(*np.transpose([places[qubit] for qubit in chain]), s=400, color=colour, zorder=2)
+
+
+def _draw_legend(ax: Any, layout: list[int], labels: Any) -> None:
     names = [f"wire {k}" for k in range(len(layout))] if labels is None else labels
     entries = [f"{qubit}: {plain_text(name)}" for qubit, name in zip(layout, names, strict=True)]
     if len(entries) > _MAX_NAMED_WIRES:

@@ -33,16 +33,16 @@ def file_figure(size: tuple[float, float] = SIZE) -> Figure:
 def save_figure(figure: Figure, path: Path) -> None:
     """Write a PDF or an SVG file if the name says so, and a PNG file otherwise."""
     suffix = path.suffix[1:].lower()
-    content = rendered(figure, format=suffix if suffix in FORMATS else "png", bbox_inches="tight")
+    content = rendered(figure, suffix if suffix in FORMATS else "png")
     with atomic_write(path) as file:
         file.write(content)
 
 
-def rendered(figure: Figure, **options: Any) -> bytes:
+def rendered(figure: Figure, kind: str = "png") -> bytes:
     """The figure as a file's content. Letters that the font lacks get one warning, not one each."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        figure.savefig(file := io.BytesIO(), **options)
+        figure.savefig(file := io.BytesIO(), format=kind, bbox_inches="tight")
     lacking = "Some letters are drawn as boxes. Set matplotlib's font.family to a font with them."
     texts = (str(warning.message) for warning in caught if warning.category is UserWarning)
     for text in dict.fromkeys(lacking if text.startswith("Glyph") else text for text in texts):

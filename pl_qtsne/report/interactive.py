@@ -15,7 +15,6 @@ _LONGEST_IN_HOVER = 120
 _CONFIG = {
     "displaylogo": False,
     "showSendToCloud": False,
-    "scrollZoom": True,
     "responsive": True,
     "modeBarButtonsToRemove": ["select2d", "lasso2d"],
 }
@@ -76,12 +75,16 @@ def interactive_map(
     }
     if n_dimensions == 2:
         axes["yaxis"]["scaleanchor"] = "x"
+    if is_solid:  # to scale, and small enough to be seen whole
+        extent = np.ptp(points, axis=0).clip(1e-12)
+        sides = (1.2 * extent / extent.max()).clip(0.1)
+        axes = {"scene": axes | {"aspectratio": dict(zip("xyz", sides, strict=True))}}
     layout = {
         "template": "plotly_white",
         "margin": {"l": 50, "r": 10, "t": 30, "b": 45},
         "legend": {"title": {"text": title}, "itemsizing": "constant"},
         "hovermode": "closest",
-    } | ({"scene": axes | {"aspectmode": "data"}} if is_solid else axes)
+    } | axes
     return go.Figure(traces, layout).to_html(
         config=_CONFIG, full_html=False, div_id="map", default_height="620px"
     )

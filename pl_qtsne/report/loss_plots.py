@@ -19,7 +19,7 @@ def plot_loss(history: Any, *, ax: Any = None) -> Any:
     ax = ax or new_axes()
     ax.plot(history, ".-" if len(history) <= _FEW_STEPS else "-")
     ax.set(xlabel="training step", ylabel="KL divergence")
-    ax.set_ylim(bottom=0)
+    ax.set_ylim(0, 1.05 * max(history, default=0) or 1)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.grid(color="0.92")
     return ax

@@ -63,7 +63,7 @@ def write_report(
             )
     loss = file_figure((7.5, 3.2))
     plot_loss(model.history_, ax=loss.add_subplot())
-    layout, venue = layout_figure(model), model.module_.connection.venue
+    layout = layout_figure(model)
     page = _template().render(
         title=title,
         model=model,
@@ -74,10 +74,10 @@ def write_report(
         trust=None if X is None else model.trustworthiness(X, distances=distances),
         loss=_address(loss),
         circuit=_circuit(model),
+        is_reordered=(np.diff(model.wire_order_) != 1).any(),
         information=_information(model),
         layout=layout and _address(layout),
-        is_paid=venue.is_paid if venue.choice.is_qiskit or venue.is_paid else None,
-        device=_described(model.device),
+        is_paid=model.module_.connection.venue.is_paid,
         command=command,
         notes=notes,
         settings=_settings(model),
@@ -98,7 +98,7 @@ def _template() -> jinja2.Template:
 
 
 def _address(figure: Figure) -> str:
-    return f"data:image/png;base64,{base64.b64encode(rendered(figure, format='png')).decode()}"
+    return f"data:image/png;base64,{base64.b64encode(rendered(figure)).decode()}"
 
 
 def _circuit(model: "QuantumTSNE") -> dict[str, Any]:
@@ -110,6 +110,7 @@ def _circuit(model: "QuantumTSNE") -> dict[str, Any]:
         "picture": _address(figure),
         "gates": Counter(gate.name for gate in tape.operations).most_common(),
         "readouts": readouts[:_MOST_READOUTS],
+        "mixes": hasattr(model.module_, "inputs") and model.module_.inputs.mixes,
         "n_readouts": len(readouts),
     }
 

@@ -143,7 +143,7 @@ def test_an_earlier_result_is_replaced_only_when_asked():
         ("embed iris --out out --label kind", "no column is named 'kind'"),
         ("embed iris --out out --device defualt.qubit", "Did you mean 'default.qubit'"),
         ("embed iris --out out --device qiskit.remote", "nothing was sent"),
-        ("embed iris --out out --qubits 70", "fewer qubits"),
+        ("embed iris --out out --qubits 70 --layers 40", "fewer qubits"),
         ("embed flowers.csv --out out --separator ab", "one character"),
         ("transform none.npz iris --out out", "none.npz: No such file"),
         ("transform flowers.csv iris --out out", "is not a pl_qtsne model"),

@@ -109,6 +109,7 @@ def test_a_header_of_numbers_is_asked_about(read, header):
 
 def test_a_row_that_counts_from_zero_is_a_header_only_if_it_cannot_be_data(read):
     assert list(read("0,1,2\n" + "0.5,3,1\n0.7,2,2\n" * 3).features) == ["0", "1", "2"]
+    assert list(read("1,2,3\n" + "0.5,3,1\n0.7,2,4\n" * 3).features) == ["1", "2", "3"]
     with pytest.raises(InputError, match="--header or --no-header"):
         read("0,1,2\n" + "1,1,0\n2,0,2\n" * 3)
 
@@ -179,13 +180,20 @@ def test_a_table_past_a_limit_is_refused(read, monkeypatch, limit):
         np.random.default_rng(0).permutation(60),
         np.sort(np.random.default_rng(0).choice(80, 60, replace=False)),
         np.r_[1:36, 1:26],
+        np.arange(60) * 3,
     ],
-    ids=["offset", "shuffled", "filtered", "stacked"],
+    ids=["offset", "shuffled", "filtered", "stacked", "every third"],
 )
 def test_row_numbers_are_no_feature_even_without_a_name(read, numbers):
     weights = np.random.default_rng(1).integers(2000, 6000, 60)
     data = read("".join(f"{n},{w},{w / 8}\n" for n, w in zip(numbers, weights, strict=True)))
     assert data.features.to_numpy().tolist() == [[w, w / 8] for w in weights]
+
+
+def test_whole_numbers_that_never_repeat_are_pointed_out(read):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(120, 2))).assign(tag=rng.choice(10**6, 120, False))
+    assert "may be ids: 'tag'" in read(frame.to_csv(index=False)).notes[-1]
 
 
 def test_a_row_of_sums_is_skipped_without_a_name(read):

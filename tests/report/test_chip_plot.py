@@ -27,6 +27,16 @@ def test_a_given_layout_is_drawn():
     ]
 
 
+def test_each_packed_copy_is_marked():
+    device = QiskitDevice(backend="fake_torino")
+    chains = device.layouts(4)
+    ax = plot_layout(device, 4, copies=chains, ax=Figure().add_subplot())
+    places = {text.get_position(): int(text.get_text()) for text in ax.texts}
+    rings = [drawn.get_offsets() for drawn in ax.collections[-2 * len(chains) - 1 : -1 : 2]]
+    assert [[places[tuple(place)] for place in ring] for ring in rings] == chains
+    assert ax.get_title().endswith(f"in {len(chains)} copies")
+
+
 def test_what_cannot_be_drawn_is_refused():
     for name, keywords, message in [
         ("aer", {"n_wires": 2}, "no couplers"),

@@ -76,7 +76,7 @@ def test_a_fit_on_a_chip_shows_its_layout_and_its_cost(report, tmp_path):
     model = fitted(ROWS[:12], device="fake_manila", shots=64)
     page, spent = report(model), model.spent_
     assert (page["shots"], page["jobs"]) == (f"{model.usage_.shots:,}", str(model.usage_.jobs))
-    assert "layout" in page and "for free" in page["all"] and model.spent_ == spent
+    assert "layout" in page and "nothing is billed" in page["all"] and model.spent_ == spent
     model.save(tmp_path / "model.npz")
     loaded = report(QuantumTSNE.load(tmp_path / "model.npz"))
     assert f"qubits {', '.join(map(str, model.layout_))}." in loaded["all"]
