@@ -143,7 +143,7 @@ def test_an_earlier_result_is_replaced_only_when_asked():
         ("embed iris --out out --label kind", "no column is named 'kind'"),
         ("embed iris --out out --device defualt.qubit", "Did you mean 'default.qubit'"),
         ("embed iris --out out --device qiskit.remote", "nothing was sent"),
-        ("embed iris --out out --qubits 70 --layers 40", "fewer qubits"),
+        ("embed iris --out out --qubits 7000", "n_qubits must be"),
         ("embed flowers.csv --out out --separator ab", "one character"),
         ("transform none.npz iris --out out", "none.npz: No such file"),
         ("transform flowers.csv iris --out out", "is not a pl_qtsne model"),
@@ -154,6 +154,11 @@ def test_a_mistake_gets_one_sentence_and_writes_nothing(flowers, command, messag
     assert last_line.startswith("Error: ")
     assert message in last_line
     assert not Path("out").exists()
+
+
+def test_a_model_too_wide_to_simulate_leaves_no_result():
+    assert "fewer qubits" in run("embed iris --out out --qubits 70 --layers 40", code=1)
+    assert {file.name for file in Path().glob("out/*")} <= {"journal.log", ".lock"}
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["embed", "--help"]])

@@ -38,7 +38,7 @@ def test_devices_lists_configs_and_plugins():
 
 def test_plan_takes_embeds_options_and_writes_nothing(rows):
     output = run(f"plan {SMALL} --device fake_manila --out out --budget 1")
-    plan = QuantumTSNE(n_layers=1, max_iter=2, shots=32, device="fake_manila").plan(rows)
+    plan = QuantumTSNE(n_layers=1, max_iter=2, shots=32, device="fake_manila", budget=1).plan(rows)
     assert re.search(
         rf"Circuits +{plan.circuits:,}\n +Shots +{plan.shots:,}\n +Jobs +{plan.jobs}\n", output
     )
