@@ -48,7 +48,7 @@ FEWER_ROWS = {
     "tensorcircuit": {12: 100, 16: 8},
     "qulacs": {8: 100, 12: 12, 16: 3},
     "lightning.qubit": {4: 12, 8: 10, 12: 6, 16: 3},
-    "default.qubit": {12: 16, 16: 3},
+    "default.qubit": {8: 500, 12: 16, 16: 3},
 }
 FLOPS = {PAIR: 16 + 48, DIAGONAL: 6 + 16, READING: 4 + 8}  # in one turn of a loop, there and back
 
