@@ -13,7 +13,8 @@ import numpy as np
 from pl_qtsne.born.algebra import add_conjugate, dot, get, overlap, put, scale, sqrt
 from pl_qtsne.born.norm import Norm
 from pl_qtsne.cpu import lanes
-from pl_qtsne.cpu.lanes import compiled, inlined, kernel, load, log, spread, store
+from pl_qtsne.cpu.elementary import log
+from pl_qtsne.cpu.lanes import compiled, inlined, kernel, load, spread, store
 
 _MAX_NODES = 2**12  # in a block of rows, whose vectors then stay in the cache
 _MIN_ROWS = 16  # in a block, since each block reads every core

@@ -11,7 +11,8 @@ import numpy as np
 
 from pl_qtsne.born.algebra import get, invert, matrix, multiply, overlap, put, scale, transposed
 from pl_qtsne.cpu import lanes
-from pl_qtsne.cpu.lanes import inlined, kernel, load, log, spread, store
+from pl_qtsne.cpu.elementary import log
+from pl_qtsne.cpu.lanes import inlined, kernel, load, spread, store
 
 _RIDGE = 0.05  # of an environment's mean eigenvalue; without it, idle directions get huge steps
 

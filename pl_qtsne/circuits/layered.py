@@ -20,7 +20,7 @@ from pl_qtsne.circuits.blocks import (
 )
 from pl_qtsne.circuits.gates import Gate, commuting_paulis, operators
 from pl_qtsne.circuits.library import WEIGHT_SHAPES
-from pl_qtsne.circuits.light_cone import without_idle_gates
+from pl_qtsne.circuits.light_cone import cones_by_word, without_idle_gates
 from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.circuits.readouts import Word
 from pl_qtsne.errors import CircuitError, InputError, require_count
@@ -138,6 +138,14 @@ class LayeredCircuit(AnsatzCircuit):
         ]
 
     @torch.no_grad()
+    def cones(self, weights: torch.Tensor, words: tuple[Word, ...]) -> list[int] | None:
+        """Each word's light cone as a mask of wires, or None if the gates may change."""
+        if not (isinstance(self.encoding, AffineBlock) and isinstance(self.ansatz, AffineBlock)):
+            return None
+        (batch,) = self.angles(weights.new_zeros(1, self.n_uploads, self.n_inputs), weights, words)
+        return cones_by_word(batch.structure).wires
+
+    @torch.no_grad()
     def unread_inputs(self, weights: torch.Tensor, words: tuple[Word, ...]) -> list[int]:
         """The inputs that change no gate within the light cone of any word."""
         base = np.random.default_rng(0).uniform(-1, 1, (2, self.n_uploads, self.n_inputs))
@@ -165,6 +173,7 @@ def _require_function(role: str, function: object) -> None:
         )
 
 
+@lru_cache(maxsize=16)
 def _effective_gates(structure: Structure) -> _Gates:
     """The gates in a light cone, less those that only put a phase on wires still in |0⟩."""
     stirred: set[int] = set()

@@ -14,13 +14,12 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import binding, ir
-from numba.core import cgutils, types
+from llvmlite import ir
+from numba.core import cgutils, codegen, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
-from numpy.polynomial import Chebyshev, Polynomial
 
 WIDTH = 8
-REGISTER_WIDTH = 8 if binding.get_host_cpu_features().get("avx512f") else 4
+REGISTER_WIDTH = 8 if "+avx512f" in codegen.get_host_cpu_features() else 4
 
 # Kernels allocate nothing, so numba need not count references to their arrays.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
@@ -250,34 +249,6 @@ def store_rows(_: Any, matrix: Any, first: Any, column: Any, value: Any) -> Any:
     return types.void(matrix, types.intp, types.intp, value), build
 
 
-@intrinsic
-def _nearest_integer(_: Any, value: Any) -> Any:
-    def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        name = f"llvm.rint.v{value.width}f64" if isinstance(value, _Vector) else "llvm.rint.f64"
-        signature = ir.FunctionType(args[0].type, [args[0].type])
-        return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
-
-    return value(value), build
-
-
-@intrinsic
-def _mantissa_and_exponent(_: Any, value: Any) -> Any:
-    """(m, e) with value = m·2^e and m in [√½, √2), for a vector of positive normal doubles."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        doubles, integers = args[0].type, ir.VectorType(ir.IntType(64), value.width)
-        lowest, shift = integers(int(np.sqrt(0.5).view(np.int64))), integers(52)
-        bits = builder.bitcast(args[0], integers)
-        exponent = builder.ashr(builder.sub(bits, lowest), shift)
-        mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, shift)), doubles)
-        # AVX2 converts 32-bit integers only.
-        narrow = builder.trunc(exponent, ir.VectorType(ir.IntType(32), value.width))
-        parts = [mantissa, builder.sitofp(narrow, doubles)]
-        return context.make_tuple(builder, signature.return_type, parts)
-
-    return types.UniTuple(value, 2)(value), build
-
-
 def _define_operator(operation: Any, instruction: str) -> None:
     """Typed and lowered directly: a compiled overload for each pair of types takes far longer."""
 
@@ -301,48 +272,3 @@ _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
 _define_operator(operator.truediv, "fdiv")
-
-
-def _economised(taylor: Callable[[int], float], reach: float, count: int) -> tuple[float, ...]:
-    """`count` coefficients, highest power first, that are as good as the series on [0, reach]."""
-    series = Polynomial([taylor(k) for k in range(16)])
-    tail = Polynomial([0.0] * count + list(series.coef[count:]))
-    folded = tail.convert([0, reach], Chebyshev).truncate(count).convert(kind=Polynomial)
-    return tuple((series.truncate(count) + folded).coef[::-1].tolist())
-
-
-_SINE = _economised(lambda k: (-1) ** k / math.factorial(2 * k + 1), math.pi**2 / 4, 9)
-_COSINE = _economised(lambda k: (-1) ** k / math.factorial(2 * k), math.pi**2 / 4, 9)
-_LOGARITHM = _economised(lambda k: 2 / (2 * k + 1), 0.0295, 7)
-_PI_REMAINDER = math.sin(math.pi)  # π less its nearest double
-
-
-@inlined
-def _polynomial(coefficients: Any, x: Any) -> Any:
-    """Of an odd number of coefficients. Two chains of operations wait half as long as one."""
-    square = x * x
-    even, odd = (
-        square * coefficients[0] + coefficients[2],
-        square * coefficients[1] + coefficients[3],
-    )
-    for k in range(4, len(coefficients) - 1, 2):
-        even, odd = even * square + coefficients[k], odd * square + coefficients[k + 1]
-    return even * square + (odd * x + coefficients[-1])
-
-
-@inlined
-def cos_sin(angle: Any) -> tuple[Any, Any]:
-    """The cosine and sine of every lane."""
-    half_turns = _nearest_integer(angle * (1 / math.pi))
-    rest = angle - half_turns * math.pi - half_turns * _PI_REMAINDER
-    odd = half_turns - 2.0 * _nearest_integer(half_turns * 0.5)
-    sign = 1.0 - 2.0 * odd * odd
-    return sign * _polynomial(_COSINE, rest * rest), sign * rest * _polynomial(_SINE, rest * rest)
-
-
-@inlined
-def log(value: Any) -> Any:
-    """The natural logarithm of every lane, by log m = 2 artanh((m − 1) / (m + 1))."""
-    mantissa, exponent = _mantissa_and_exponent(value)
-    ratio = (mantissa - 1.0) / (mantissa + 1.0)
-    return exponent * math.log(2.0) + ratio * _polynomial(_LOGARITHM, ratio * ratio)

@@ -227,7 +227,11 @@ class CircuitMap(HostModule):
 
     @cached_property
     def _shot_variance(self) -> ShotVariance:
-        return ShotVariance(self.readouts.words)
+        return ShotVariance(self.readouts.words, self._cones())
+
+    def _cones(self) -> list[int] | None:
+        """The readouts' light cones, where these tell which of them correlate."""
+        return None
 
     def _sites(self) -> list[int]:
         """The site on each wire. Where the columns are mixed, no wire has one of its own."""

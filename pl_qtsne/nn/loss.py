@@ -8,7 +8,8 @@ import torch
 from torch.autograd.function import once_differentiable
 
 from pl_qtsne.cpu import lanes
-from pl_qtsne.cpu.lanes import WIDTH, any_below, inlined, kernel, load, log, spread, store, total
+from pl_qtsne.cpu.elementary import log
+from pl_qtsne.cpu.lanes import WIDTH, any_below, inlined, kernel, load, spread, store, total
 from pl_qtsne.cpu.threads import run_in_threads
 from pl_qtsne.errors import InputError
 from pl_qtsne.nn.host import HostModule

@@ -13,13 +13,18 @@ class ShotVariance:
 
     The sum runs over the words that one setting reads. Those come from the same shots, and their
     correlation matters, since a trained head subtracts wires that move together.
+
+    Args:
+        cones: For a circuit that starts in |0…0⟩, each word's light cone as a mask of wires. Words
+            whose cones are apart do not correlate, and their pairs are left out.
     """
 
-    def __init__(self, words: tuple[Word, ...]) -> None:
+    def __init__(self, words: tuple[Word, ...], cones: list[int] | None = None) -> None:
         pairs = [
-            pair
+            (s, t)
             for setting in settings_for(words)
-            for pair in combinations_with_replacement(setting.members, 2)
+            for s, t in combinations_with_replacement(setting.members, 2)
+            if cones is None or cones[s] & cones[t]
         ]
         products = [tuple(sorted(set(words[s]) ^ set(words[t]))) for s, t in pairs]
         self.words = tuple(dict.fromkeys([*words, *filter(None, products)]))

@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pl_qtsne.cpu import lanes
-from pl_qtsne.cpu.lanes import cos_sin, load, log, store
+from pl_qtsne.cpu.elementary import cos_sin, log
+from pl_qtsne.cpu.lanes import load, store
 from pl_qtsne.cpu.linear import linear
 from pl_qtsne.cpu.threads import run_in_threads
 

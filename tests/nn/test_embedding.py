@@ -7,6 +7,7 @@ import torch
 
 from pl_qtsne.errors import InputError
 from pl_qtsne.nn import KLLoss, PerplexityAffinity, QuantumEmbedding
+from pl_qtsne.nn.shot_noise import ShotVariance
 
 X = torch.tensor(np.random.default_rng(0).uniform(-1, 1, (7, 3)))
 
@@ -117,3 +118,12 @@ def test_a_shallow_model_of_a_hundred_qubits_equals_its_pieces():
     torch.testing.assert_close(*maps)
     torch.cat(maps).square().sum().backward()
     torch.testing.assert_close(wide.weights.grad[:, :, 48:56], narrow.weights.grad)
+
+
+def test_the_shot_noise_of_a_wide_model_needs_only_readouts_whose_cones_meet():
+    x = torch.tensor(np.random.default_rng(0).uniform(-1, 1, (5, 24)))
+    layer = QuantumEmbedding(24, n_qubits=24, n_layers=1, random_state=0)
+    near, everything = layer._shot_variance, ShotVariance(layer.readouts.words)
+    assert len(near.words) < len(everything.words) / 2
+    expected = everything(layer._measure(x, everything.words), layer.head)
+    torch.testing.assert_close(layer.with_variance(x)[1], expected)

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from pl_qtsne.cpu.elementary import cos_sin
 from pl_qtsne.cpu.lanes import (
     any_below,
-    cos_sin,
     inlined,
     kernel,
     load,

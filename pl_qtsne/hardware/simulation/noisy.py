@@ -14,7 +14,8 @@ from qiskit.quantum_info import PTM, Operator
 from scipy.linalg import hadamard
 
 from pl_qtsne.cpu import lanes
-from pl_qtsne.cpu.lanes import WIDTH, cos_sin, inlined, kernel, load, store
+from pl_qtsne.cpu.elementary import cos_sin
+from pl_qtsne.cpu.lanes import WIDTH, inlined, kernel, load, store
 from pl_qtsne.cpu.threads import run_in_threads
 from pl_qtsne.hardware.simulation.noise import Noise
 from pl_qtsne.hardware.steps import Step
