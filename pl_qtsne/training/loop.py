@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -90,6 +91,9 @@ class Trainer:
             encoder = rehearsal if rehearsal is not None and stage.rehearses else module
             return objective.evaluate(encoder, x, stage.exaggeration)
 
+        def evaluate_again(stage: Stage) -> None:
+            evaluate(stage).backward()
+
         history, stopped = checkpoints.restore(module, optimizer) if checkpoints else [], False
         module.train()
         with progress_bar(pace.n_rehearsed + pace.n_steps, self.verbose, len(history)) as report:
@@ -107,7 +111,7 @@ class Trainer:
                 _require_finite_gradients(module, stage.iteration)
                 for group, peak in zip(optimizer.param_groups, peaks, strict=True):
                     group["lr"] = peak * stage.rate
-                optimizer.step(lambda stage=stage: evaluate(stage).backward())
+                optimizer.step(partial(evaluate_again, stage))
                 report(found.kl)
         if checkpoints:
             checkpoints.after_steps(module, optimizer, history, stopped)
