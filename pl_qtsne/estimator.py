@@ -59,12 +59,12 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         train_inputs: Whether each encoded value is multiplied by a trained weight.
         scale: None trains the head. A number a fixes it at y = a·(<X_1>, <X_2>), or at a times
             the given observables. "trained" trains a, and "per_point" an a_i for each point.
-        head: "linear", or "network" for a hidden layer. "auto" is a network for shadows, and for
-            other states under more than one layer.
+        head: "linear", or "network" for a hidden layer. "auto" is a network for shadows, for
+            other states under more than one layer, and for tables of over 3,000 rows.
         scale_columns: Whether each column is scaled to [-1, 1] by itself. Turn it off for columns
             that share a unit: all are then scaled by one factor.
         optimizer: "adam", or "sam" for sharpness-aware minimisation over Adam.
-        learning_rate: The highest rate for the angles. "auto" is 0.08, or 0.12 from scratch.
+        learning_rate: The highest rate for the angles. "auto" is 0.03 to 0.12.
         max_iter: Training steps. "auto" suits the data, the strategy and the budget, and on exact
             values stops once the KL divergence is level.
         device: A PennyLane device, its name, or the name or path of a hardware config.

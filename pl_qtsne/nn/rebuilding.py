@@ -9,29 +9,47 @@ import numpy as np
 from pl_qtsne.circuits.batch import row_chunks
 from pl_qtsne.cpu.blas import one_blas_thread
 from pl_qtsne.cpu.lanes import kernel
+from pl_qtsne.cpu.threads import run_in_threads
 
 _NEIGHBOURS = 6
 _LOCALITY = 4.0  # blends of far rows lie between clusters, where the map is not trained either
 _KEPT = 0.15  # of the way from the blend back to the row, so that rows stay distinct
 _EXCHANGES = 30
+_ROWS_AT_ONCE = 128
 
 
-@one_blas_thread()
 def rebuilt(rows: np.ndarray, anchors: np.ndarray) -> np.ndarray:
     """Blends Σ w·a that minimise ‖x − Σ w·a‖² + ρ Σ w‖x − a‖², for w ≥ 0 that sum to 1.
 
     An anchor itself stays where it is.
     """
     result, k = np.empty(rows.shape), min(_NEIGHBOURS, len(anchors))
-    half_squares = np.einsum("ij,ij->i", anchors, anchors) / 2
-    for chunk in row_chunks(len(rows), 8 * (len(anchors) + k * rows.shape[1])):
-        some = rows[chunk]
-        nearest, weights = np.zeros((len(some), k), dtype=np.int64), np.zeros((len(some), k))
-        _choose_nearest(some @ anchors.T, half_squares, np.empty(k), nearest)
-        offsets = anchors[nearest] - some[:, None]
+    nearest = nearest_anchors(rows, anchors, k)
+    for chunk in row_chunks(len(rows), 8 * k * rows.shape[1]):
+        offsets, weights = anchors[nearest[chunk]], np.zeros(nearest[chunk].shape)
+        offsets -= rows[chunk, None]
         _blend(offsets @ offsets.transpose(0, 2, 1), weights)
-        result[chunk] = some + (1 - _KEPT) * (weights[:, None] @ offsets)[:, 0]
+        result[chunk] = rows[chunk] + (1 - _KEPT) * (weights[:, None] @ offsets)[:, 0]
     return result
+
+
+@one_blas_thread()
+def nearest_anchors(rows: np.ndarray, anchors: np.ndarray, k: int) -> np.ndarray:
+    """The positions of each row's k nearest, for values of about [-1, 1].
+
+    scikit-learn's search takes longer to set up than all the rest of a `transform`.
+    """
+    queries, targets = rows.astype(np.float32), anchors.astype(np.float32)
+    half_squares = np.einsum("ij,ij->i", targets, targets) / 2
+    nearest = np.zeros((len(rows), k), dtype=np.int64)
+
+    def search(start: int, stop: int) -> None:
+        for first in range(start, stop, _ROWS_AT_ONCE):
+            some = slice(first, min(first + _ROWS_AT_ONCE, stop))
+            _choose_nearest(queries[some] @ targets.T, half_squares, np.empty(k), nearest[some])
+
+    run_in_threads(search, len(rows), anchors.size // 8)
+    return nearest
 
 
 @kernel

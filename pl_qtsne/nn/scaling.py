@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from sklearn.metrics import pairwise_distances_argmin
 
 from pl_qtsne.errors import OutOfRangeWarning
-from pl_qtsne.nn.rebuilding import rebuilt
+from pl_qtsne.nn.rebuilding import nearest_anchors, rebuilt
 
 _ROUNDING = 8 * np.finfo(float).eps
 _MAX_ANCHORS = 1000
@@ -75,7 +74,7 @@ class ColumnScaler:
         length = np.linalg.norm(overshoot, axis=1, keepdims=True)
         targets = scaled[outside] + overshoot / np.maximum(1, length / _LONGEST_OVERSHOOT)
         anchors = self._scaled_anchors
-        nearest = anchors[pairwise_distances_argmin(targets, anchors)]
+        nearest = anchors[nearest_anchors(targets, anchors, 1)[:, 0]]
         pull = np.minimum(1, np.abs(overshoot).max(axis=1, keepdims=True) / _FAR)
         scaled[outside] = (1 - pull) * scaled[outside] + pull * nearest
         if len(far := outside[pull[:, 0] == 1]):

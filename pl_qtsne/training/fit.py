@@ -27,8 +27,6 @@ from pl_qtsne.training.targets import Target
 from pl_qtsne.training.trajectory import Landscape, landscape
 from pl_qtsne.training.wire_order import given_order, seriated, seriation_method, similarity_of
 
-_RATE_FROM_SCRATCH = 0.12  # it has only a hundred steps
-
 
 class Data(NamedTuple):
     """What is to be mapped. With metric="precomputed" the rows are those of the distances."""
@@ -68,8 +66,8 @@ def _fit_map(
     settings: dict[str, Any],
     recipe: Recipe,
 ) -> FittedMap:
-    if recipe.strategy == "scratch" and settings["learning_rate"] == "auto":
-        settings = settings | {"learning_rate": _RATE_FROM_SCRATCH}
+    if settings["learning_rate"] == "auto":
+        settings = settings | {"learning_rate": recipe.learning_rate}
     target, trainer = from_keywords(Target, settings), from_keywords(Trainer, settings)
     module, similarity = _new_module(points, data, settings), None
     module.connection.packs = recipe.saves_shots

@@ -1,43 +1,53 @@
 """The two halves of t-SNE's cost, for affinities that join only some pairs.
 
-With w = 1 / (1 + ‖y_i − y_j‖²), KL = Σ p log p − Σ p log w + log Σ w.
+With w = 1 / (1 + ‖y_i − y_j‖²), KL = Σ p log p − Σ p log w + log Σ w. A map has up to three
+dimensions, and the kernels fill those that it lacks with zeros.
 """
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from pl_qtsne.cpu import lanes
-from pl_qtsne.cpu.lanes import kernel, load, spread, store, total
+from pl_qtsne.cpu.lanes import compiled
 from pl_qtsne.cpu.threads import run_in_threads
+
+_MAX_DOUBLES = 500  # points; more are summed in single precision, which is three times as fast
+_vectorised: Callable[[Callable[..., None]], Any] = partial(
+    compiled, error_model="numpy", fastmath=True
+)
 
 
 def attraction(
     y: np.ndarray, heads: np.ndarray, tails: np.ndarray, weights: np.ndarray
 ) -> tuple[float, np.ndarray]:
     """−Σ weight · log w over the listed pairs, and its gradient by y."""
-    spacings, gradient = np.empty(len(heads)), np.zeros(y.shape)
-    _pulls(np.ascontiguousarray(y), heads, tails, weights, spacings, gradient)
-    return float(np.einsum("i,i", weights, np.log(spacings, out=spacings))), gradient
+    points, gradient = np.zeros((2, len(y), 3))
+    points[:, : y.shape[1]] = y
+    spacings = np.empty(len(heads), dtype=_precision(y))
+    _pulls(points, heads, tails, weights, spacings, gradient)
+    logs = np.log(spacings, out=spacings)
+    return float(np.einsum("i,i", weights, logs)), gradient[:, : y.shape[1]]
 
 
 def repulsion(y: np.ndarray, masses: np.ndarray) -> tuple[float, np.ndarray]:
     """The mean of w over all pairs, each weighted by its two masses, and its gradient by y."""
-    n_points, n_dimensions = y.shape
-    n_vectors = -(-n_points // lanes.WIDTH)
-    columns = lanes.empty((n_dimensions + 1, n_vectors))
-    numbers = columns.reshape(n_dimensions + 1, -1)
-    numbers[:, :n_points], numbers[:, n_points:] = [*y.T, masses], 0
-    sums = np.empty((n_dimensions + 1, n_points))
-
-    def sweep(start: int, stop: int) -> None:
-        _pushes(columns, numbers, start, stop, lanes.empty((n_vectors,)), sums)
-
-    run_in_threads(sweep, n_points, 12 * n_vectors)
-    own = np.square(masses).sum()
-    n_pairs = masses.sum() ** 2 - own
-    return ((sums[-1] * masses).sum() - own) / n_pairs, (sums[:-1] * masses * (-4 / n_pairs)).T
+    (n_points, n_dimensions), masses = y.shape, masses / masses.mean()
+    columns, sums = np.zeros((2, 4, n_points), dtype=_precision(y))
+    columns[:n_dimensions], columns[3] = (y - y.mean(axis=0)).T, masses
+    one = columns.dtype.type(1)
+    run_in_threads(lambda *rows: _pushes(columns, one, *rows, sums), n_points, n_points)
+    n_pairs = masses.sum() ** 2 - np.square(masses).sum()
+    closeness = ((sums[3] - columns[3]) * masses).sum() / n_pairs  # less each point's own term
+    return closeness, (sums[:n_dimensions] * masses * (-4 / n_pairs)).T
 
 
-@kernel
+def _precision(y: np.ndarray) -> type:
+    return np.float32 if len(y) > _MAX_DOUBLES else np.float64
+
+
+@_vectorised
 def _pulls(
     y: np.ndarray,
     heads: np.ndarray,
@@ -47,42 +57,30 @@ def _pulls(
     gradient: np.ndarray,
 ) -> None:
     for pair in range(len(heads)):
-        i, j, spacing = heads[pair], tails[pair], 1.0
-        for axis in range(y.shape[1]):
-            spacing += (y[i, axis] - y[j, axis]) ** 2
-        spacings[pair], strength = spacing, 2 * weights[pair] / spacing
-        for axis in range(y.shape[1]):
-            force = strength * (y[i, axis] - y[j, axis])
-            gradient[i, axis] += force
-            gradient[j, axis] -= force
+        i, j = np.uint32(heads[pair]), np.uint32(tails[pair])  # unsigned needs no wrap-around
+        a, b, c = y[i, 0] - y[j, 0], y[i, 1] - y[j, 1], y[i, 2] - y[j, 2]
+        spacings[pair] = spacing = 1 + a * a + b * b + c * c
+        strength = 2 * weights[pair] / spacing
+        gradient[i, 0] += strength * a
+        gradient[i, 1] += strength * b
+        gradient[i, 2] += strength * c
+        gradient[j, 0] -= strength * a
+        gradient[j, 1] -= strength * b
+        gradient[j, 2] -= strength * c
 
 
-@kernel
-def _pushes(
-    columns: np.ndarray,
-    numbers: np.ndarray,
-    start: int,
-    stop: int,
-    scratch: np.ndarray,
-    sums: np.ndarray,
-) -> None:
-    """For each point, Σ m·w²·Δy on each axis and then Σ m·w, with the point itself in the sums."""
-    n_dimensions, masses, zero = len(columns) - 1, columns[-1], spread(0.0, scratch)
+@_vectorised
+def _pushes(columns: np.ndarray, one: float, start: int, stop: int, sums: np.ndarray) -> None:
+    """Each point's Σ m·w²·Δy on each axis, and Σ m·w. `one` sets the precision."""
+    xs, ys, zs, masses = columns[0], columns[1], columns[2], columns[3]
     for i in range(start, stop):
-        for axis in range(n_dimensions):
-            here, there = numbers[axis, i], columns[axis]
-            for v in range(len(scratch)):
-                gap = here - load(there, v)
-                store(scratch, v, (load(scratch, v) if axis else zero + 1.0) + gap * gap)
-        closeness = zero
-        for v in range(len(scratch)):
-            w = 1.0 / load(scratch, v)
-            weighted = w * load(masses, v)
-            closeness = closeness + weighted
-            store(scratch, v, weighted * w)
-        sums[n_dimensions, i] = total(closeness)
-        for axis in range(n_dimensions):
-            here, there, pushed = numbers[axis, i], columns[axis], zero
-            for v in range(len(scratch)):
-                pushed = pushed + load(scratch, v) * (here - load(there, v))
-            sums[axis, i] = total(pushed)
+        along_x = along_y = along_z = closeness = one - one
+        for j in range(len(xs)):
+            a, b, c = xs[i] - xs[j], ys[i] - ys[j], zs[i] - zs[j]
+            w = one / (one + a * a + b * b + c * c)
+            weighted = w * masses[j]
+            closeness += weighted
+            along_x += weighted * w * a
+            along_y += weighted * w * b
+            along_z += weighted * w * c
+        sums[0, i], sums[1, i], sums[2, i], sums[3, i] = along_x, along_y, along_z, closeness

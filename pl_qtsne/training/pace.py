@@ -38,7 +38,9 @@ class Pace(NamedTuple):
         """All the steps from the first. The caller adds each step's KL to `history` as it goes."""
         planned = end = self.n_rehearsed or self.n_steps
         cooling, iteration = _COOL_DOWN * planned, 0
-        exaggerated = min(_EXAGGERATED_STEPS, planned // 4) if self.exaggerates else 0
+        exaggerated = planned // 4 if self.exaggerates else 0
+        if self.stops:
+            exaggerated = min(exaggerated, _EXAGGERATED_STEPS)
         while iteration < end:
             may_stop = self.stops and exaggerated + 2 * _WINDOW <= iteration < end - cooling
             if may_stop and iteration % _WINDOW == 0 and _is_level(history[:iteration]):

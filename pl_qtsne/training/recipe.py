@@ -28,7 +28,7 @@ _MAX_SIMULATED_WIRES = 16  # in one light cone
 _FEWEST_STEPS, _MOST_STEPS = 400, 1200
 _WORK_OF_A_QUICK_FIT, _WORK_OF_A_LONG_FIT = 1e9, 1.2e11
 _MAX_WHOLE_BATCH, _BATCH_ROWS = 3000, (256, 2048)
-_VISITS, _MOST_BATCHES = 100, 4000  # of each point
+_VISITS, _MOST_BATCHES = 100, 3000  # of each point
 
 _TUNING_STEPS, _SCRATCH_STEPS = 10, 200
 _SHARE_OF_SHOTS = 0.05  # that a row gets in a step from scratch, for each copy on the chip
@@ -52,6 +52,13 @@ class Recipe(NamedTuple):
         return Pace(self.n_steps, self.n_rehearsed, self.exaggerates, self.stops)
 
     @property
+    def learning_rate(self) -> float | str:
+        """Mini-batches scatter, and a fit from scratch has few steps."""
+        if self.strategy == "scratch":
+            return 0.12
+        return "auto" if self.batch_rows is None else 0.03
+
+    @property
     def saves_shots(self) -> bool:
         return self.strategy not in (EXACT, "textbook")
 
@@ -68,6 +75,9 @@ def shaped(settings: Settings, strategy: str, points: np.ndarray | States) -> Se
         width = chosen["n_qubits"] = _MIXED_WIRES  # depth does more for a mix than width does
     elif is_table:
         width = min(width, _MAX_OWN_WIRES)
+    is_large = is_table and len(points) > _MAX_WHOLE_BATCH
+    if is_large and settings["head"] == "auto" and settings["scale"] is None:
+        chosen["head"] = "network"  # the circuit's weights are too few for so many points
     if strategy == "scratch":
         chosen["correlators"] = True  # they come from the same shots, and the head trains for free
     if settings["n_layers"] == "auto" and isinstance(width, int | np.integer):
