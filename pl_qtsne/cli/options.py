@@ -41,7 +41,7 @@ Seed = Annotated[int | None, typer.Option(help="Makes the run repeatable.", min=
 
 _READING = {
     "label": Annotated[
-        str | None, option("Input", "A column, an array or a file that is no data, but colours it.")
+        str | None, option("Input", "The labels' column, array or file. It is no feature.")
     ],
     "columns": Annotated[list[str] | None, option("Input", "The columns to use, as a,b,c.")],
     "exclude": Annotated[list[str] | None, option("Input", "Columns to leave out, as a,b,c.")],

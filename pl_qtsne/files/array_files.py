@@ -1,11 +1,13 @@
 """NumPy's .npy and .npz files: states of any kind, or a table."""
 
-from collections.abc import Mapping
+import zipfile
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.lib import format as npy
+from numpy.lib.npyio import NpzFile
 
 from pl_qtsne.errors import InputError
 from pl_qtsne.files import limits
@@ -31,7 +33,7 @@ class ArrayFile:
         require_size(path, limits.MAX_ARRAY_BYTES, f"a {_KIND}")
         with reporting_damage(path, _KIND):
             loaded = np.load(path, mmap_mode="r", allow_pickle=False)
-        self._arrays = loaded if isinstance(loaded, Mapping) else {path.stem: loaded}
+        self._arrays = loaded if isinstance(loaded, NpzFile) else {path.stem: loaded}
         self.names = list(self._arrays)
 
     def find(self, name: str) -> str | None:
@@ -44,12 +46,29 @@ class ArrayFile:
         with reporting_damage(self.path, _KIND):
             return np.asarray(self._arrays[found])
 
+    def header(self, name: str) -> tuple[tuple[int, ...], np.dtype]:
+        """An array's shape and type, without unpacking it."""
+        if not isinstance(self._arrays, NpzFile) or (found := self.find(name)) is None:
+            return self[name].shape, self[name].dtype
+        with (
+            reporting_damage(self.path, _KIND),
+            zipfile.Path(self.path, f"{found}.npy").open("rb") as file,
+        ):
+            is_first = npy.read_magic(file) == (1, 0)
+            read = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
+            shape, _, dtype = read(file)
+        return shape, dtype
+
     def content(self, name: str | None, holds: str | None, label: str | None) -> Content:
         """The array `name`, or the one that is plainly meant, read as `holds` or by its shape."""
         if name is None and holds in (None, "shadows") and self.find("bits"):
             states = States.from_shadows(self["bits"], self["recipes"])
             return Content(states, "from the arrays bits and recipes")
         name = name or self._only_data(label)
+        shape, dtype = self.header(name)
+        if len(shape) == 2 and dtype.kind != "c":
+            is_table = holds == "table" or not _is_power_of_two(shape[1])
+            limits.require_table_size(self.path, shape[0], is_table * shape[0] * shape[1], 16)
         array = self[name]
         source = f"from the array {name!r}"
         match holds or _kind_of(array):
@@ -80,9 +99,13 @@ class ArrayFile:
         usual = [name for name in others if name.casefold() in _USUAL_NAMES]
         if len(usual) == 1 or len(others) == 1:
             return (usual or others)[0]
-        if len(wide := [name for name in others if self[name].ndim > 1]) == 1:
+        if len(wide := [name for name in others if len(self.header(name)[0]) > 1]) == 1:
             return wide[0]
         raise InputError(f"{self.path} has the arrays {listed(self.names)}. Choose with --array.")
+
+
+def _is_power_of_two(width: int) -> bool:
+    return width > 1 and not width & (width - 1)
 
 
 def _kind_of(array: np.ndarray) -> str:
@@ -99,5 +122,5 @@ def _kind_of(array: np.ndarray) -> str:
     # By most rows and not by all, so that one faulty state is named and not mapped as a table.
     norms = np.linalg.norm(np.atleast_2d(array)[:1000].astype(float), axis=1)
     width = np.atleast_2d(array).shape[1]
-    are_states = width > 1 and not width & (width - 1) and np.mean(abs(norms - 1) < 5e-3) > 0.5
+    are_states = _is_power_of_two(width) and np.mean(abs(norms - 1) < 5e-3) > 0.5
     return "vectors" if are_states else "table"

@@ -11,7 +11,7 @@ from pl_qtsne.errors import InputError
 from pl_qtsne.files.names import key_of, listed
 
 _SUMMARY = re.compile(
-    r"(grand )?(totals?|sum|summe|gesamt|mean|average|avg|median|std|sd|stdev|min|max|count):?"
+    r"(grand )?(totals?|sum|summe|gesamt|mean|average|avg|median|std|sd|stdev|count)"
 )
 _MOST_SUMMARIES, _MOST_TITLES = 8, 50  # rows
 
@@ -56,10 +56,7 @@ class Grid:
         notes = [f"Skipped {above} rows above the table."] if above else []
         if header is not None:
             notes += self._skipped(first, start, "under the header")
-            suspects = data[self.n_words[data] == self.n_words[header]]
-            suspects = suspects[self.cells[suspects, 0] == self.cells[header, 0]]
-            repeats = suspects[(self.cells[suspects] == self.cells[header]).all(axis=1)]
-            if len(repeats) and self.n_words[header]:
+            if len(repeats := self._repeats(header, data)):
                 notes.append(f"Skipped {len(repeats)} repeats of the header.")
                 data = np.setdiff1d(data, repeats)
         return Parts(header, data, notes + self._skipped(stop, len(self.cells), "below the table"))
@@ -118,6 +115,11 @@ class Grid:
                 return True
         return False
 
+    def _repeats(self, header: int, data: np.ndarray) -> np.ndarray:
+        """Where files were joined. A row that equals a header of numbers may well be data."""
+        suspects = data[self.n_words[data] == max(1, self.n_words[header])]
+        return suspects[(self.cells[suspects] == self.cells[header]).all(axis=1)]
+
     def _is_note(self, row: int) -> bool:
         """Whether a row is a line of prose, and not a record that lacks its values."""
         column = self.filled[row].argmax()
@@ -134,10 +136,13 @@ class Grid:
         if row < len(self.cells) - _MOST_SUMMARIES:
             return False
         column = self.filled[row].argmax()
-        if _SUMMARY.fullmatch(key_of(self.cells[row, column])) and self._is_alone(row, column):
-            return True
+        name = key_of(self.cells[row, column]).removesuffix(":")
         columns = self.numeric & np.isfinite(self.numbers[row])
         above = np.nan_to_num(self.numbers[start:row, columns], posinf=0, neginf=0)
+        # Max may be somebody's name, but then its values are its own.
+        is_extreme = name in ("min", "max") and (above == self.numbers[row, columns]).any(0).all()
+        if (is_extreme or _SUMMARY.fullmatch(name)) and self._is_alone(row, column):
+            return True
         adds_up = np.isclose(above.sum(axis=0), self.numbers[row, columns], rtol=1e-4, atol=0)
         has_many_terms = ((above != 0).sum(axis=0) > 4) & (above >= 0).all(axis=0)
         return bool(2 * (adds_up & has_many_terms).sum() > columns.sum())

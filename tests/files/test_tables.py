@@ -196,6 +196,11 @@ def test_whole_numbers_that_never_repeat_are_pointed_out(read):
     assert "may be ids: 'tag'" in read(frame.to_csv(index=False)).notes[-1]
 
 
+def test_a_last_row_named_max_is_skipped_only_if_it_holds_the_maxima(read):
+    assert len(read(CLEAN + "Max,51.3,5200,\n").features) == 5
+    assert len(read(CLEAN + "Max,40.5,5200,\n").features) == 6
+
+
 def test_a_row_of_sums_is_skipped_without_a_name(read):
     rows = np.arange(1.5, 21).reshape(10, 2)
     data = read("a,b\n" + "".join(f"{a},{b}\n" for a, b in [*rows, rows.sum(axis=0)]))

@@ -91,8 +91,9 @@ def test_a_compressed_file_counts_at_its_full_size(tmp_path, monkeypatch, name, 
         read(tmp_path / name)
 
 
-def test_an_array_is_held_to_the_limits_of_a_table(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_CELLS", 100)
-    np.save(tmp_path / "x.npy", np.zeros((50, 3), np.int8))
-    with pytest.raises(TooLargeError, match="150 cells"):
-        read_data(tmp_path / "x.npy")
+def test_a_table_in_an_archive_is_refused_by_its_header(tmp_path):
+    with zipfile.ZipFile(tmp_path / "x.npz", "w") as archive, archive.open("x.npy", "w") as file:
+        header = {"descr": "|i1", "fortran_order": False, "shape": (5_000_000, 50)}
+        np.lib.format.write_array_header_1_0(file, header)  # no values follow, and none are read
+    with pytest.raises(TooLargeError, match="250,000,000 cells"):
+        read_data(tmp_path / "x.npz")
