@@ -1,25 +1,20 @@
-"""Whole fits through the estimator and the command, beside scikit-learn's t-SNE."""
+"""Whole fits through the estimator and the command, beside openTSNE with its best thread count."""
 
+import os
 import subprocess
 import sys
 import tempfile
+import warnings
 from functools import partial
 from pathlib import Path
 
-from sklearn.manifold import TSNE
+import openTSNE
+from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import minmax_scale
 from timing import duration, median_seconds, print_header, print_row
 
 from pl_qtsne import QuantumTSNE, datasets
-
-FIRST_FIT = """
-import time
-from pl_qtsne import QuantumTSNE, datasets
-rows = datasets.load("iris")[0]
-start = time.perf_counter()
-QuantumTSNE(random_state=0).fit(rows)
-print(time.perf_counter() - start)
-"""
+from pl_qtsne.errors import MapWarning
 
 
 def command(*arguments: str) -> None:
@@ -27,20 +22,26 @@ def command(*arguments: str) -> None:
     subprocess.run([program, *arguments], check=True, capture_output=True)
 
 
+def cells_for(name: str, folder: str) -> list[str]:
+    """All the rows are fitted. For `transform`, 70% are fitted and the rest placed."""
+    rows = minmax_scale(datasets.load(name)[0], (-1, 1))
+    old, new = train_test_split(rows, test_size=0.3, random_state=0)
+    ours = QuantumTSNE(random_state=0, verbose=False)
+    peers = [openTSNE.TSNE(n_jobs=n, random_state=0) for n in {1, os.cpu_count()}]
+    times = [
+        median_seconds(partial(ours.fit, rows)),
+        min(median_seconds(partial(peer.fit, rows)) for peer in peers),
+        median_seconds(partial(ours.fit(old).transform, new)),
+        min(median_seconds(partial(peer.fit(old).transform, new)) for peer in peers),
+        median_seconds(partial(command, "embed", name, "--out", folder, "--overwrite")),
+    ]
+    return [f"{name}, {rows.shape[0]:,} × {rows.shape[1]}", *map(duration, times)]
+
+
 if __name__ == "__main__":
-    print_header("Data", "`fit`", "`transform`", "`pl-qtsne embed`", "scikit-learn's `TSNE`")
-    with tempfile.TemporaryDirectory() as folder:
-        for name in datasets.LABELS:
-            rows = datasets.load(name)[0].to_numpy()
-            model = QuantumTSNE(random_state=0, verbose=False)
-            tasks = [
-                partial(model.fit, rows),
-                partial(model.transform, rows),
-                partial(command, "embed", name, "--out", folder, "--overwrite"),
-                partial(TSNE(random_state=0).fit, minmax_scale(rows, (-1, 1))),
-            ]
-            times = [duration(median_seconds(task)) for task in tasks]
-            print_row([f"{name}, {rows.shape[0]:,} × {rows.shape[1]}", *times])
-    first = float(subprocess.check_output([sys.executable, "-c", FIRST_FIT]))
-    print(f"\nThe first Iris fit of a process, with cached kernels: {duration(first)}")
-    print(f"pl-qtsne --help: {duration(median_seconds(partial(command, '--help')))}")
+    warnings.simplefilter("ignore", MapWarning)
+    print_header("Data", "`fit`", "openTSNE's", "`transform`", "openTSNE's", "`pl-qtsne embed`")
+    with tempfile.TemporaryDirectory() as out:
+        for data in sys.argv[1:] or datasets.LABELS:
+            print_row(cells_for(data, out))
+    print(f"\npl-qtsne --help: {duration(median_seconds(partial(command, '--help')))}")

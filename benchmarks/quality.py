@@ -1,39 +1,48 @@
-"""The quality of maps beside their controls, as medians of five seeds."""
+"""The quality of maps beside openTSNE and our controls, as medians of five seeds.
 
+Run `python benchmarks/quality.py [PENGUINS.csv]`. The Palmer penguins are not shipped.
+"""
+
+import sys
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pennylane as qp
+import torch
 from sklearn.manifold import TSNE, trustworthiness
 from sklearn.model_selection import cross_val_score, train_test_split
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.preprocessing import minmax_scale
+from sklearn.preprocessing import MinMaxScaler, minmax_scale
 from timing import print_header, print_row
 
-from pl_qtsne import QuantumTSNE, datasets
+from pl_qtsne import QuantumTSNE, datasets, read_data
+from pl_qtsne.devices.connection import Connection
 from pl_qtsne.errors import MapWarning
 from pl_qtsne.nn import KLLoss, PerplexityAffinity
+from pl_qtsne.training.loop import Trainer
+from pl_qtsne.training.pace import Pace
+from pl_qtsne.training.targets import Target
 
 SEEDS = range(5)
 
 
 def without_entanglers(weights: Any, wires: list[int]) -> None:
-    for wire in wires:
-        qp.RY(weights[wire, 0], wires=wire)
-        qp.RZ(weights[wire, 1], wires=wire)
+    """The default layer, less its CZ gates."""
+    for half in weights:
+        for wire in wires:
+            qp.RY(half[wire, 0], wires=wire)
+            qp.RZ(half[wire, 1], wires=wire)
 
 
 def no_gates(weights: Any, wires: list[int]) -> None:
     """An ansatz that leaves all training to the head."""
 
 
-def unentangled(n_qubits: int) -> Callable[..., QuantumTSNE]:
-    return partial(QuantumTSNE, ansatz=without_entanglers, weight_shape=(n_qubits, 2))
-
-
+unentangled = partial(QuantumTSNE, n_qubits=4, ansatz=without_entanglers, weight_shape=(2, 4, 2))
 IRIS_MODELS: dict[str, Callable[..., QuantumTSNE]] = {
     "the paper's, a = 1": QuantumTSNE.paper,
     "control: the same, untrained": partial(QuantumTSNE.paper, max_iter=0),
@@ -41,7 +50,7 @@ IRIS_MODELS: dict[str, Callable[..., QuantumTSNE]] = {
     "default": QuantumTSNE,
     "default, `train_shots=1024`": partial(QuantumTSNE, train_shots=1024),
     "control: default, untrained": partial(QuantumTSNE, max_iter=0),
-    "control: default, no entangling gates": unentangled(4),
+    "control: default, no entangling gates": unentangled,
     "control: RY encoding, only the head trained": partial(
         QuantumTSNE, ansatz=no_gates, weight_shape=1, n_layers=1, train_inputs=False
     ),
@@ -76,30 +85,62 @@ def iris() -> None:
     print_row(["scikit-learn's exact t-SNE", divergence, "", score, ""])
 
 
-def held_out() -> None:
+def classical(x: np.ndarray, n_steps: int, seed: int) -> Callable[[np.ndarray], np.ndarray]:
+    """A network of two hidden layers, trained by our loop on our affinities."""
+    torch.manual_seed(seed)
+    layers = [torch.nn.Linear(x.shape[1], 128), torch.nn.ReLU(), torch.nn.Linear(128, 128)]
+    network = torch.nn.Sequential(*layers, torch.nn.ReLU(), torch.nn.Linear(128, 2)).double()
+    objective = Target("auto", "auto", None, "auto").objective(x, None, Connection(), "exact")
+    trainer = Trainer(learning_rate=0.01, verbose=False)
+    trainer.train(network, torch.tensor(x), objective, pace=Pace(n_steps, exaggerates=True))
+    return lambda rows: network(torch.tensor(rows)).numpy(force=True)
+
+
+def maps_of(old: np.ndarray, new: np.ndarray, seed: int) -> dict[str, tuple[Any, Any]]:
+    """Each contestant's points for the training rows and for the held-out ones."""
+    import openTSNE
+
+    makers = {"default": QuantumTSNE, "no entangling gates": unentangled}
+    makers["untrained"] = partial(QuantumTSNE, max_iter=0)
+    models = {
+        name: make(random_state=seed, verbose=False).fit(old) for name, make in makers.items()
+    }
+    ours, scaler = models["default"], models["default"]._map.scaler
+    peer, network = openTSNE.TSNE(random_state=seed).fit(old), classical(old, ours.n_iter_, seed)
+    maps = {"openTSNE": (np.array(peer), np.array(peer.transform(new)))}
+    maps |= {name: (model.embedding_, model.transform(new)) for name, model in models.items()}
+    maps["classical network"] = network(old), network(scaler(new))
+    if scaler.rebuilds:
+        plain = torch.tensor(replace(scaler, rebuilds=False)(new))
+        maps["new rows not rebuilt"] = ours.embedding_, ours.module_(plain).numpy(force=True)
+    return maps
+
+
+def held_out(tables: dict[str, tuple[Any, Any]]) -> None:
     print_header("Data", "Model", "KL", "Held-out 5-NN accuracy", "Held-out trustworthiness")
-    for name in ("wine", "breast_cancer", "digits"):
-        rows, labels = datasets.load(name)
-        models: dict[str, Callable[..., QuantumTSNE]] = {
-            "default": QuantumTSNE,
-            "control: no entangling gates": unentangled(8),
-            "control: untrained": partial(QuantumTSNE, max_iter=0),
-        }
-        for title, make in models.items():
-            scores = []
-            for seed in SEEDS:
-                old, new, old_labels, new_labels = train_test_split(
-                    rows, labels, test_size=0.3, stratify=labels, random_state=seed
-                )
-                model = make(random_state=seed, verbose=False).fit(old)
-                points = model.transform(new)
-                neighbours = KNeighborsClassifier(5).fit(model.embedding_, old_labels)
-                trust = trustworthiness(minmax_scale(new), points)
-                scores.append([model.kl_divergence_, neighbours.score(points, new_labels), trust])
-            print_row([name, title, *medians(scores)])
+    for name, (rows, labels) in tables.items():
+        scores: dict[str, list[list[float]]] = {}
+        for seed in SEEDS:
+            old, new, old_labels, new_labels = train_test_split(
+                np.asarray(rows), labels, test_size=0.3, stratify=labels, random_state=seed
+            )
+            scaler = MinMaxScaler((-1, 1)).fit(old)
+            old, new = scaler.transform(old), scaler.transform(new)
+            kl = partial(KLLoss(), affinities=PerplexityAffinity()(old))
+            for title, (fitted, placed) in maps_of(old, new, seed).items():
+                right = KNeighborsClassifier(5).fit(fitted, old_labels).score(placed, new_labels)
+                found = [kl(fitted).item(), right, trustworthiness(new, placed)]
+                scores.setdefault(title, []).append(found)
+        for title, found in scores.items():
+            is_control = title not in ("openTSNE", "default")
+            print_row([name, "control: " * is_control + title, *medians(found)])
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", MapWarning)
     iris()
-    held_out()
+    chosen = {name: datasets.load(name) for name in ("digits", "wine", "breast_cancer")}
+    for path in sys.argv[1:]:
+        penguins = read_data(path, label="species", exclude=["year"])
+        chosen["penguins"] = penguins.features, np.asarray(penguins.labels)
+    held_out(chosen)

@@ -106,6 +106,15 @@ def test_version_2_still_opens():
     assert model.loss_landscape(states, resolution=2).kl.min() > model.kl_divergence_
 
 
+def test_version_3_still_opens():
+    """A warm start on every fourth wine, which rebuilds new rows from those."""
+    model = QuantumTSNE.load(Path(__file__).with_name("model_v3.npz")).set_params(shots=None)
+    expected = [[3.82874216, -4.53883835], [3.33351066, -4.02925413]]
+    np.testing.assert_allclose(model.transform(datasets.load("wine")[0][1:3]), expected, atol=1e-6)
+    assert model.strategy_ == "warm"
+    assert (model.embedding_std_.shape, model.similarity_.shape) == ((45, 2), (13, 13))
+
+
 def test_a_loaded_model_never_points_at_a_paid_device(saved, tmp_path):
     model = QuantumTSNE.load(saved).set_params(device="qiskit.remote", assume_local=True)
     model.save(tmp_path / "own.npz")
