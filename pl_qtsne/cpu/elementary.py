@@ -79,8 +79,20 @@ def cos_sin(angle: Any) -> tuple[Any, Any]:
 
 
 @inlined
-def log(value: Any) -> Any:
-    """The natural logarithm of every lane, by log m = 2 artanh((m − 1) / (m + 1))."""
+def reduced_for_log(value: Any) -> tuple[Any, Any]:
+    """(e·log 2, r), with log value = e·log 2 + 2 artanh r and r small."""
     mantissa, exponent = _mantissa_and_exponent(value)
-    ratio = (mantissa - 1.0) / (mantissa + 1.0)
-    return exponent * math.log(2.0) + ratio * _polynomial(_LOGARITHM, ratio * ratio)
+    return exponent * math.log(2.0), (mantissa - 1.0) / (mantissa + 1.0)
+
+
+@inlined
+def twice_artanh(ratio: Any) -> Any:
+    """For the r of `reduced_for_log`."""
+    return ratio * _polynomial(_LOGARITHM, ratio * ratio)
+
+
+@inlined
+def log(value: Any) -> Any:
+    """The natural logarithm of every lane."""
+    whole, ratio = reduced_for_log(value)
+    return whole + twice_artanh(ratio)

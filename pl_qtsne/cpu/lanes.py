@@ -106,59 +106,36 @@ def _lanes_of(builder: Any, vector: Any) -> list[Any]:
     return [builder.extract_element(vector, ir.IntType(32)(k)) for k in range(vector.type.count)]
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
-    data = context.make_array(array_type)(context, builder, array).data
-    item = context.get_value_type(_item_type(array_type))
-    return builder.gep(builder.bitcast(data, item.as_pointer()), [index])
+def _accessors(steps_per_item: int) -> tuple[Any, Any]:
+    """Functions that get and set item `position` / `steps_per_item` of a contiguous array."""
+
+    def pointer(context: Any, builder: Any, array_type: Any, array: Any, position: Any) -> Any:
+        item = context.get_value_type(_item_type(array_type))
+        data = context.make_array(array_type)(context, builder, array).data
+        step = ir.ArrayType(ir.IntType(8), context.get_abi_sizeof(item) // steps_per_item)
+        place = builder.gep(builder.bitcast(data, step.as_pointer()), [position])
+        return builder.bitcast(place, item.as_pointer())
+
+    @intrinsic
+    def get(_: Any, array: Any, position: Any) -> Any:
+        def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            return builder.load(pointer(context, builder, array, *args), align=8)
+
+        return _item_type(array)(array, types.intp), build
+
+    @intrinsic
+    def put(_: Any, array: Any, position: Any, value: Any) -> Any:
+        def build(context: Any, builder: Any, _: Any, args: Any) -> None:
+            item = _convert(context, builder, args[2], value, _item_type(array))
+            builder.store(item, pointer(context, builder, array, *args[:2]), align=8)
+
+        return types.void(array, types.intp, value), build
+
+    return get, put
 
 
-@intrinsic
-def load(_: Any, array: Any, index: Any) -> Any:
-    """Item `index` of a contiguous array."""
-
-    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, array, *args), align=8)
-
-    return _item_type(array)(array, types.intp), build
-
-
-@intrinsic
-def store(_: Any, array: Any, index: Any, value: Any) -> Any:
-    """Set item `index` of a contiguous array. A plain number goes to every lane."""
-
-    def build(context: Any, builder: Any, _: Any, args: Any) -> None:
-        item = _convert(context, builder, args[2], value, _item_type(array))
-        builder.store(item, _address(context, builder, array, *args[:2]), align=8)
-
-    return types.void(array, types.intp, value), build
-
-
-def _register_at(context: Any, builder: Any, array_type: Any, array: Any, address: Any) -> Any:
-    item = _item_type(array_type)
-    data = context.make_array(array_type)(context, builder, array).data
-    unit = ir.IntType(64 * item.width // REGISTER_WIDTH)
-    place = builder.gep(builder.bitcast(data, unit.as_pointer()), [address])
-    return builder.bitcast(place, context.get_value_type(item).as_pointer())
-
-
-@intrinsic
-def load_at(_: Any, array: Any, address: Any) -> Any:
-    """Item `address` / REGISTER_WIDTH. Unlike an index, that needs no instruction to scale."""
-
-    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.load(_register_at(context, builder, array, *args), align=8)
-
-    return _item_type(array)(array, types.intp), build
-
-
-@intrinsic
-def store_at(_: Any, array: Any, address: Any, value: Any) -> Any:
-    """The inverse of `load_at`."""
-
-    def build(context: Any, builder: Any, _: Any, args: Any) -> None:
-        builder.store(args[2], _register_at(context, builder, array, *args[:2]), align=8)
-
-    return types.void(array, types.intp, value), build
+load, store = _accessors(1)  # by index; a plain number is stored in every lane
+load_at, store_at = _accessors(REGISTER_WIDTH)  # by an address, which needs no instruction to scale
 
 
 @intrinsic

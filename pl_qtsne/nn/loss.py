@@ -8,7 +8,7 @@ import torch
 from torch.autograd.function import once_differentiable
 
 from pl_qtsne.cpu import lanes
-from pl_qtsne.cpu.elementary import log
+from pl_qtsne.cpu.elementary import reduced_for_log, twice_artanh
 from pl_qtsne.cpu.lanes import WIDTH, any_below, inlined, kernel, load, spread, store, total
 from pl_qtsne.cpu.threads import run_in_threads
 from pl_qtsne.errors import InputError
@@ -18,6 +18,8 @@ from pl_qtsne.nn.tensors import as_matrix, require_finite
 _FAR_AWAY = 1e40  # where a point stands while it is not to count: the padding, and earlier rows
 # Sums are taken share by share, so that they do not depend on the thread count.
 _ROWS_PER_SHARE, _MAX_SHARES = 160, 16
+# The scratch holds a row of P, three working rows, a strip of P's columns, and the points.
+_COLUMNS, _COORDINATES = 4, 4 + WIDTH
 
 
 class KLLoss(HostModule):
@@ -62,24 +64,29 @@ def divergence(y: np.ndarray, affinities: np.ndarray) -> tuple[float, np.ndarray
     forces = np.zeros((n_shares, 2, n_dimensions, n_vectors, WIDTH))
 
     def sweep(start: int, stop: int) -> None:
-        scratch = lanes.empty((2 + WIDTH + n_dimensions, n_vectors + 2 * n_dimensions))
+        scratch = lanes.empty((_COORDINATES + n_dimensions, n_vectors))
         _pair_sums(points, axes, affinities, start, stop, scratch, sums, forces)
 
     run_in_threads(sweep, n_shares, 40 * n_points * n_vectors // n_shares)
-    weighted_logs, mass, half_normaliser, n_negative = np.add.reduce(sums).tolist()
-    if not 0 < mass < math.inf or n_negative:
+    weighted_logs, mass, half_normaliser, has_negative = np.add.reduce(sums).tolist()
+    if not 0 < mass < math.inf or has_negative:
         raise InputError("affinities must be finite, not negative, and not all zero.")
     pulls, pushes = np.add.reduce(forces).reshape(2, n_dimensions, -1)[..., :n_points]
     gradient = 2 * pulls - 2 * mass / np.float64(half_normaliser) * pushes
     return weighted_logs + mass * float(np.log(2 * half_normaliser)), gradient.T
 
 
+# The loops over pairs are short, so that the processor can work on several turns at once.
 @inlined
-def _weighted_logs(affinities: np.ndarray, spacings: np.ndarray, start: int, stop: int) -> float:
+def _weighted_logs(affinities: Any, spacings: Any, ratios: Any, start: int, stop: int) -> float:
     logs = spread(0.0, spacings)
     for v in range(start, stop):
         p = load(affinities, v)
-        logs = logs + p * log(p * load(spacings, v) + 1e-300)
+        whole, ratio = reduced_for_log(p * load(spacings, v) + 1e-300)
+        store(ratios, v, ratio)
+        logs = logs + p * whole
+    for v in range(start, stop):
+        logs = logs + load(affinities, v) * twice_artanh(load(ratios, v))
     return total(logs)
 
 
@@ -88,34 +95,40 @@ def _row_sums(
     point: np.ndarray, axes: Any, i: int, column: Any, scratch: Any, sums: Any, forces: Any
 ) -> None:
     """Add the pairs of i with all later points, given p_ij in `scratch` and p_ji in `column`."""
-    row, spacings, others = scratch[0], scratch[1], scratch[2 + WIDTH :]
-    start, stop = (i + 1) // WIDTH, forces.shape[2]
-    own = row[stop:]  # the forces on point i, lane by lane
-    mass = normaliser = unlike = negative = spread(0.0, row)
-    for k in range(2 * len(axes)):
-        store(own, k, 0.0)
+    row, spacings, pulls, pushes = scratch[0], scratch[1], scratch[2], scratch[3]
+    others, start, stop = scratch[_COORDINATES:], (i + 1) // WIDTH, scratch.shape[1]
+    mass = normaliser = unlike = zero = spread(0.0, row)
     for v in range(start, stop):
         spacing = spread(1.0, row)
         for axis in range(len(axes)):
             gap = point[axis] - load(others[axis], v)
             spacing = spacing + gap * gap
-        p, q, w = load(row, v), load(column, v), 1.0 / spacing
         store(spacings, v, spacing)
+        store(pushes, v, 1.0 / spacing)
+    for v in range(start, stop):
+        p, q, w = load(row, v), load(column, v), load(pushes, v)
         mass, normaliser, unlike = mass + (p + q), normaliser + w, unlike + (p - q) * (p - q)
         if any_below(p, 0.0) | any_below(q, 0.0):
-            negative = spacing
-        for kind, strength in enumerate(((p + q) * w, w * w)):
-            for axis in range(len(axes)):
-                force, item = strength * (point[axis] - load(others[axis], v)), 2 * axis + kind
-                store(own, item, load(own, item) + force)
-                store(forces[kind, axis], v, load(forces[kind, axis], v) - force)
-    for item in range(2 * len(axes)):
-        forces[item % 2, item // 2, i // WIDTH, i % WIDTH] += total(load(own, item))
-    logs = _weighted_logs(row, spacings, start, stop)
-    sums[0] += logs + (_weighted_logs(column, spacings, start, stop) if total(unlike) else logs)
+            sums[3] = 1.0
+        store(pulls, v, (p + q) * w)
+        store(pushes, v, w * w)
+    for axis in range(len(axes)):
+        here, there, pulled, pushed = point[axis], others[axis], zero, zero
+        of_pulls, of_pushes = forces[0, axis], forces[1, axis]
+        for v in range(start, stop):
+            gap = here - load(there, v)
+            pull, push = load(pulls, v) * gap, load(pushes, v) * gap
+            pulled, pushed = pulled + pull, pushed + push
+            store(of_pulls, v, load(of_pulls, v) - pull)
+            store(of_pushes, v, load(of_pushes, v) - push)
+        of_pulls[i // WIDTH, i % WIDTH] += total(pulled)
+        of_pushes[i // WIDTH, i % WIDTH] += total(pushed)
+    logs = _weighted_logs(row, spacings, pulls, start, stop)
+    sums[0] += logs + (
+        _weighted_logs(column, spacings, pulls, start, stop) if total(unlike) else logs
+    )
     sums[1] += total(mass)
     sums[2] += total(normaliser)
-    sums[3] += total(negative) != 0.0
 
 
 @kernel
@@ -135,24 +148,24 @@ def _pair_sums(
     are dealt to the shares in turn. `axes` is a tuple, so that the compiler knows its length.
     """
     n_points, numbers = len(points), scratch.reshape(len(scratch), -1)
-    row, columns, others = numbers[0], numbers[2 : 2 + WIDTH], numbers[2 + WIDTH :]
+    row, columns, others = numbers[0], numbers[_COLUMNS:], numbers[_COORDINATES:]
     for share in range(start, stop):
         for j in range(numbers.shape[1]):
-            for k in range(2 + WIDTH):
+            for k in range(_COORDINATES):
                 numbers[k, j] = 0.0
             for axis in range(len(axes)):
                 others[axis, j] = points[j, axis] if j < n_points else _FAR_AWAY
         for top in range(share * WIDTH, n_points, len(sums) * WIDTH):
-            height = min(WIDTH, n_points - top)
+            # Unsigned indices need no check, and a fixed count of them is unrolled.
             for j in range(np.uint64(top), np.uint64(n_points)):
-                for k in range(np.uint64(height)):
-                    columns[k, j] = affinities[j, np.uint64(top) + k]
-            for i in range(top, top + height):
+                for k in range(WIDTH):
+                    columns[k, j] = affinities[j, np.uint64(min(top + k, n_points - 1))]
+            for i in range(top, min(top + WIDTH, n_points)):
                 for j in range(np.uint64(i), np.uint64(n_points)):
-                    row[j] = affinities[i, j]
+                    row[j] = affinities[np.uint64(i), j]
                 for j in range(top, i + 1):
                     row[j] = columns[i - top, j] = 0.0
                 for axis in range(len(axes)):
                     others[axis, i] = _FAR_AWAY
-                column = scratch[2 + i - top]
+                column = scratch[_COLUMNS + i - top]
                 _row_sums(points[i], axes, i, column, scratch, sums[share], forces[share])

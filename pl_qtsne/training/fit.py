@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from pl_qtsne.devices.connection import Connection
+from pl_qtsne.devices.simulator.simulation import require_room_to_train
 from pl_qtsne.errors import InputError, require_choice, require_count, require_flag
 from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.nn.embedding import QuantumEmbedding
@@ -71,6 +72,8 @@ def _fit_map(
     target, trainer = from_keywords(Target, settings), from_keywords(Trainer, settings)
     module, similarity = _new_module(points, data, settings), None
     module.connection.packs = recipe.saves_shots
+    if module.connection.is_native and not isinstance(points, States):
+        require_room_to_train(module.sample_circuits(points)[0].structure)
     if not data.are_distances and (method := seriation_method(settings, module)):
         similarity = similarity_of(points, module.connection)
         module.reorder(seriated(similarity, method))

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import unitary_group
 
+from pl_qtsne import QuantumTSNE
 from pl_qtsne.circuits.batch import Batch, Structure
 from pl_qtsne.circuits.gates import Gate, as_gate, operators
 from pl_qtsne.circuits.readouts import word_operator
@@ -154,3 +155,9 @@ def test_a_deep_wide_circuit_is_refused_before_it_is_packed():
     structure = Structure(60, brickwork(60, 24), (((30, "X"),),))
     with pytest.raises(TooLargeError, match="48 qubits"):
         Simulation(Batch(structure, np.zeros(60 * 48), np.zeros((4, 0))))
+
+
+def test_a_model_too_wide_is_refused_before_its_affinities(monkeypatch, iris):
+    monkeypatch.delattr("pl_qtsne.training.targets.Target.objective")
+    with pytest.raises(TooLargeError, match="48 qubits"):
+        QuantumTSNE(n_qubits=60, n_layers=12).fit(iris[0])

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pl_qtsne.circuits.batch import Batch
+from pl_qtsne.circuits.batch import Batch, Structure
 from pl_qtsne.cpu import lanes
 from pl_qtsne.cpu.memory import require_memory
 from pl_qtsne.cpu.threads import run_in_threads, thread_limit
@@ -34,6 +34,11 @@ def require_room_for(n_wires: int, n_states: int) -> None:
         "Use fewer qubits: each one less halves the memory. A wide model needs few layers, since "
         "each readout's light cone is then simulated by itself.",
     )
+
+
+def require_room_to_train(structure: Structure) -> None:
+    """Refuse ahead of time a circuit from |0…0⟩ whose widest light cone would not fit."""
+    require_room_for(max(program.n_wires for program in cones_of(structure, True).programs), 2)
 
 
 class Simulation:
