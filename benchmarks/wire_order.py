@@ -40,7 +40,7 @@ if __name__ == "__main__":
         rng, pairs = np.random.default_rng(0), []
         for seed in range(20):
             model, mixed = (
-                QuantumTSNE(random_state=seed, verbose=False, **settings),
+                QuantumTSNE(strategy="textbook", random_state=seed, verbose=False, **settings),
                 shuffled(data, rng),
             )
             fits = (model.set_params(seriation=s).fit(mixed) for s in (model.seriation, False))

@@ -43,7 +43,7 @@ def repulsion(y: np.ndarray, masses: np.ndarray) -> tuple[float, np.ndarray]:
     return closeness, (sums[:n_dimensions] * masses * (-4 / n_pairs)).T
 
 
-def _precision(y: np.ndarray) -> type:
+def _precision(y: np.ndarray) -> type[np.floating]:
     return np.float32 if len(y) > _MAX_DOUBLES else np.float64
 
 

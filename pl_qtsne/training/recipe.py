@@ -112,10 +112,12 @@ def full_recipe(
     n_steps, batch_rows = _simulated_steps(len(points), _work(structure))
     if strategy == "warm_shift" or settings["scale"] == "per_point":
         batch_rows = None  # these keep something for each point
+    is_papers = settings["scale"] is not None and batch_rows is None
+    n_steps = min(n_steps, _TEXTBOOK_STEPS) if is_papers else n_steps
     exaggerates = settings["scale"] is None and not isinstance(points, States)
     recipe = Recipe(strategy, n_steps if given is None else given, 0, batch_rows, 0, 0, exaggerates)
     if strategy == EXACT:
-        return recipe._replace(stops=given is None and batch_rows is None)
+        return recipe._replace(stops=given is None and batch_rows is None and not is_papers)
     n_tuning = min(_TUNING_STEPS, -(-recipe.n_steps // 2))
     recipe = recipe._replace(n_steps=n_tuning, n_rehearsed=recipe.n_steps - n_tuning)
     return _with_shots(recipe, module, 1.0)
