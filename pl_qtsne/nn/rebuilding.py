@@ -16,6 +16,7 @@ _LOCALITY = 4.0  # blends of far rows lie between clusters, where the map is not
 _KEPT = 0.15  # of the way from the blend back to the row, so that rows stay distinct
 _EXCHANGES = 30
 _ROWS_AT_ONCE = 128
+_CENTRED_ON = 15  # anchors, by their median
 
 
 def rebuilt(rows: np.ndarray, anchors: np.ndarray) -> np.ndarray:
@@ -39,7 +40,12 @@ def nearest_anchors(rows: np.ndarray, anchors: np.ndarray, k: int) -> np.ndarray
 
     scikit-learn's search takes longer to set up than all the rest of a `transform`.
     """
-    queries, targets = rows.astype(np.float32), anchors.astype(np.float32)
+    # An outlier squeezes all others into a corner, where single precision cannot tell them apart.
+    some = np.sort(anchors[:: -(-len(anchors) // _CENTRED_ON)], axis=0)
+    queries, targets = (
+        np.subtract(values, some[len(some) // 2], out=np.empty(values.shape, np.float32))
+        for values in (rows, anchors)
+    )
     half_squares = np.einsum("ij,ij->i", targets, targets) / 2
     nearest = np.zeros((len(rows), k), dtype=np.int64)
 

@@ -35,11 +35,15 @@ def repulsion(y: np.ndarray, masses: np.ndarray) -> tuple[float, np.ndarray]:
     """The mean of w over all pairs, each weighted by its two masses, and its gradient by y."""
     (n_points, n_dimensions), masses = y.shape, masses / masses.mean()
     columns, sums = np.zeros((2, 4, n_points), dtype=_precision(y))
-    columns[:n_dimensions], columns[3] = (y - y.mean(axis=0)).T, masses
+    columns[:n_dimensions] = (y - y.mean(axis=0)).T
     one = columns.dtype.type(1)
-    run_in_threads(lambda *rows: _pushes(columns, one, *rows, sums), n_points, n_points)
+
+    def push(start: int, stop: int) -> None:
+        _pushes(columns, masses.astype(columns.dtype), one, start, stop, sums)
+
+    run_in_threads(push, n_points, n_points)
     n_pairs = masses.sum() ** 2 - np.square(masses).sum()
-    closeness = ((sums[3] - columns[3]) * masses).sum() / n_pairs  # less each point's own term
+    closeness = (sums[3] * masses).sum() / n_pairs
     return closeness, (sums[:n_dimensions] * masses * (-4 / n_pairs)).T
 
 
@@ -70,11 +74,18 @@ def _pulls(
 
 
 @_vectorised
-def _pushes(columns: np.ndarray, one: float, start: int, stop: int, sums: np.ndarray) -> None:
-    """Each point's Σ m·w²·Δy on each axis, and Σ m·w. `one` sets the precision."""
-    xs, ys, zs, masses = columns[0], columns[1], columns[2], columns[3]
+def _pushes(
+    columns: np.ndarray, masses: np.ndarray, one: float, start: int, stop: int, sums: np.ndarray
+) -> None:
+    """Each point's Σ m·w²·Δy on each axis, and Σ m·w. `one` sets the precision.
+
+    A point's own term would round away those of far points, so its mass is 0 meanwhile: each
+    thread needs `masses` of its own.
+    """
+    xs, ys, zs = columns[0], columns[1], columns[2]
     for i in range(start, stop):
         along_x = along_y = along_z = closeness = one - one
+        own, masses[i] = masses[i], 0
         for j in range(len(xs)):
             a, b, c = xs[i] - xs[j], ys[i] - ys[j], zs[i] - zs[j]
             w = one / (one + a * a + b * b + c * c)
@@ -84,3 +95,4 @@ def _pushes(columns: np.ndarray, one: float, start: int, stop: int, sums: np.nda
             along_y += weighted * w * b
             along_z += weighted * w * c
         sums[0, i], sums[1, i], sums[2, i], sums[3, i] = along_x, along_y, along_z, closeness
+        masses[i] = own

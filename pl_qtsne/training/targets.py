@@ -108,7 +108,9 @@ class Target:
         if strategy == "textbook":
             return whole
         least = _NEGLIGIBLE / perplexity / len(data) if len(data) > _MAX_UNPRUNED else 0
-        heads, tails = np.nonzero(np.triu(whole.matrix > least))
+        # A point with hundreds of duplicates has only small affinities, and keeps them.
+        kept = whole.matrix > np.minimum(least, whole.matrix.max(axis=1, keepdims=True) / 2)
+        heads, tails = np.nonzero(np.triu(kept | kept.T))
         pairs = (whole.matrix[heads, tails], (heads, tails))
         return NearPairs(sparse.coo_array(pairs, shape=whole.matrix.shape), whole)
 

@@ -31,3 +31,10 @@ def test_a_row_moves_smoothly_from_the_edge_to_a_training_row():
     with pytest.warns(OutOfRangeWarning, match="2 of 2 rows"):
         far = scaler(np.array([[1.5, 0], [1e308, 0]]))
     np.testing.assert_array_equal(far, [[1, 0.5], [1, 0.5]])
+
+
+def test_training_rows_are_rebuilt_as_themselves_beside_an_outlier():
+    rows = np.random.default_rng(0).normal(size=(100, 10))
+    rows[0] = 1e6
+    scaler = ColumnScaler.of(rows, True)
+    np.testing.assert_array_equal(scaler.rebuilding_from(rows)(rows), scaler(rows))

@@ -4,12 +4,16 @@ import time
 import numpy as np
 import pytest
 import torch
+from scipy.spatial.distance import pdist
 
 from pl_qtsne import QuantumTSNE
+from pl_qtsne.devices.connection import Connection
 from pl_qtsne.nn import KLLoss, PerplexityAffinity
 from pl_qtsne.training import progress
+from pl_qtsne.training.forces import repulsion
 from pl_qtsne.training.loop import Trainer
 from pl_qtsne.training.optimizers import optimizer_named
+from pl_qtsne.training.targets import Target
 
 
 @pytest.mark.parametrize("name", ["adam", "sam"])
@@ -73,3 +77,16 @@ def test_the_predicted_error_of_shots_is_the_real_one(iris, scaled_iris, iris_mo
     scatter = np.sqrt(((maps - iris_model.embedding_) ** 2).sum(axis=2).mean())
     assert needs.rise_at(shots) == pytest.approx(rise, rel=0.25)
     assert needs.scatter / np.sqrt(shots) == pytest.approx(scatter, rel=0.05)
+
+
+def test_the_repulsion_of_far_points_is_not_rounded_away():
+    y = 1e6 * np.random.default_rng(0).normal(size=(600, 2))
+    assert repulsion(y, np.ones(600))[0] == pytest.approx(np.mean(1 / pdist(y) ** 2), rel=1e-3)
+
+
+def test_hundreds_of_duplicates_keep_their_affinities():
+    rows = np.random.default_rng(0).normal(size=(600, 2))
+    rows[:450] = 9
+    objective = Target(1.0, "auto", None, "auto").objective(rows, None, Connection(), "exact")
+    y = np.random.default_rng(1).normal(size=(600, 2))
+    assert objective.quick_kl(y) == pytest.approx(objective.kl(y), abs=0.01)
