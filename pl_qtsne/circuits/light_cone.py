@@ -53,6 +53,7 @@ class WordCones(NamedTuple):
     wires: list[int]
 
 
+@lru_cache(maxsize=256)
 def cones_by_word(structure: Structure) -> WordCones:
     """`light_cones`, transposed."""
 

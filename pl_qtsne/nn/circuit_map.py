@@ -2,8 +2,8 @@
 
 import copy
 import inspect
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import combinations
 from typing import Any, Self
 
@@ -22,7 +22,7 @@ from pl_qtsne.hardware.ledger import RunDir
 from pl_qtsne.nn.circuit_function import expectations
 from pl_qtsne.nn.head import HiddenLayer, TrainedScale, require_scale
 from pl_qtsne.nn.host import HostModule
-from pl_qtsne.nn.shot_noise import ShotVariance
+from pl_qtsne.nn.shot_noise import MAX_QUBITS_FOR_ALL_PAIRS, shot_variance
 from pl_qtsne.seeds import own_generator
 
 HEADS = ("auto", "linear", "network")
@@ -121,9 +121,11 @@ class CircuitMap(HostModule):
 
     def with_variance(self, x: Any) -> tuple[torch.Tensor, torch.Tensor]:
         """The map, and the variance that each of its coordinates has in a single shot."""
-        values = self._measure(x, self._shot_variance.words)
+        cones = self._cones(x) if self.n_qubits > MAX_QUBITS_FOR_ALL_PAIRS else None
+        variance = shot_variance(self.readouts.words, None if cones is None else tuple(cones))
+        values = self._measure(x, variance.words)
         own = values[:, : len(self.readouts.words)]
-        return self._through_head(own), self._shot_variance(values, self._slopes(own))
+        return self._through_head(own), variance(values, self._slopes(own))
 
     @torch.no_grad()
     def settle(self, x: Any) -> tuple[torch.Tensor, torch.Tensor]:
@@ -149,13 +151,21 @@ class CircuitMap(HostModule):
         twin._connect(device, shots, assume_local, default_shots)
         return twin
 
+    @contextmanager
+    def without_reader(self) -> Iterator[None]:
+        """Within the block, a call is no step of the fit: it may take any rows, with all shots."""
+        reader, self.reader = self.reader, None
+        try:
+            yield
+        finally:
+            self.reader = reader
+
     def reorder(self, order: Sequence[int] | np.ndarray) -> None:
         """Put the sites on other wires, before training. The user's observables go with them."""
         by_site = self.readouts.on_wires(self._sites())
         self.wire_order = _require_order(order, self.n_features)
         if self._follows_sites:
             self.readouts = by_site.on_wires(np.argsort(self._sites()).tolist())
-            self.__dict__.pop("_shot_variance", None)
 
     def sample_circuits(self, points: Any) -> list[Angles]:
         """The gates and angles for a few of the points. Nothing is run."""
@@ -225,13 +235,9 @@ class CircuitMap(HostModule):
         slopes = linear(coefficients, self.head)
         return slopes if self.gain is None else slopes * self.gain(len(values))[..., None]
 
-    @cached_property
-    def _shot_variance(self) -> ShotVariance:
-        return ShotVariance(self.readouts.words, self._cones())
-
-    def _cones(self) -> list[int] | None:
+    def _cones(self, x: Any) -> list[int] | None:
         """The readouts' light cones, where these tell which of them correlate."""
-        return None
+        raise NotImplementedError
 
     def _sites(self) -> list[int]:
         """The site on each wire. Where the columns are mixed, no wire has one of its own."""

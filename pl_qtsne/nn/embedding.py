@@ -16,7 +16,6 @@ from pl_qtsne.nn.inputs import InputLayer
 from pl_qtsne.nn.tensors import as_matrix, require_finite
 
 _MAX_AUTO_QUBITS = 8
-_MAX_QUBITS_FOR_ALL_PAIRS = 16  # of readouts, in the shot noise: on a chip, any two may correlate
 _SAMPLED_ROWS = 32
 
 
@@ -87,9 +86,8 @@ class QuantumEmbedding(CircuitMap):
         batches = self.circuit.angles(self.inputs(self.checked(x)), self.weights.double(), words)
         return self._read(batches, self.n_qubits)
 
-    def _cones(self) -> list[int] | None:
-        is_wide = self.n_qubits > _MAX_QUBITS_FOR_ALL_PAIRS
-        return self.circuit.cones(self.weights.double(), self.readouts.words) if is_wide else None
+    def _cones(self, x: Any) -> list[int] | None:
+        return self.circuit.cones(self.weights.double(), self.readouts.words)
 
     def _automatic_width(self) -> int:
         return max(min(self.n_features, _MAX_AUTO_QUBITS), 2)

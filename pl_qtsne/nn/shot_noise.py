@@ -1,11 +1,15 @@
 """How much shots would scatter a map, from exact or measured expectation values."""
 
+from functools import lru_cache
 from itertools import combinations_with_replacement
 
 import torch
 
 from pl_qtsne.circuits.readouts import Word, settings_for
 from pl_qtsne.cpu.linear import linear
+
+MAX_QUBITS_FOR_ALL_PAIRS = 16  # of readouts: on a chip, any two may correlate
+_LEAST_JOINT_WIRES, _EXTRA_JOINT_WIRES = 10, 2  # the second beyond the widest light cone
 
 
 class ShotVariance:
@@ -16,15 +20,18 @@ class ShotVariance:
 
     Args:
         cones: For a circuit that starts in |0…0⟩, each word's light cone as a mask of wires. Words
-            whose cones are apart do not correlate, and their pairs are left out.
+            whose cones are apart do not correlate, and their pairs are left out. So are those
+            whose wide cones barely meet, as their product would be too wide to simulate.
     """
 
-    def __init__(self, words: tuple[Word, ...], cones: list[int] | None = None) -> None:
+    def __init__(self, words: tuple[Word, ...], cones: tuple[int, ...] | None = None) -> None:
+        widest = max(map(int.bit_count, cones or [0]))
+        most = max(_LEAST_JOINT_WIRES, widest + _EXTRA_JOINT_WIRES)
         pairs = [
             (s, t)
             for setting in settings_for(words)
             for s, t in combinations_with_replacement(setting.members, 2)
-            if cones is None or cones[s] & cones[t]
+            if cones is None or (cones[s] & cones[t] and (cones[s] | cones[t]).bit_count() <= most)
         ]
         products = [tuple(sorted(set(words[s]) ^ set(words[t]))) for s, t in pairs]
         self.words = tuple(dict.fromkeys([*words, *filter(None, products)]))
@@ -42,3 +49,6 @@ class ShotVariance:
         if mixing.ndim == 3:
             return ((moments - means)[..., None] * weights * self._repeats).sum(1).clamp_min(1e-30)
         return linear(moments - means, weights * self._repeats).clamp_min(1e-30)
+
+
+shot_variance = lru_cache(maxsize=16)(ShotVariance)

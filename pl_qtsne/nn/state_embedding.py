@@ -1,6 +1,8 @@
 """The parametric map of quantum states: a circuit, and a head."""
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +11,7 @@ import torch
 from pl_qtsne.circuits.blocks import QuantumFunction
 from pl_qtsne.circuits.layered import Angles, AnsatzCircuit
 from pl_qtsne.circuits.library import paper_layer
+from pl_qtsne.circuits.light_cone import cones_by_word
 from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.circuits.readouts import Word
 from pl_qtsne.errors import InputError
@@ -143,6 +146,13 @@ class StateEmbedding(CircuitMap):
     def _measure(self, x: DeviceInput, words: tuple[Word, ...]) -> torch.Tensor:
         batches = self.circuit.after(x.parts, self.weights.double(), words)
         return self._read(batches, x.parts[0].n_wires)
+
+    def _cones(self, x: DeviceInput) -> list[int] | None:
+        if any(part.amplitudes is not None for part in x.parts):
+            return None
+        batches = self.circuit.after(x.parts, self.weights.double(), self.readouts.words)
+        by_batch = (cones_by_word(batch.structure).wires for batch in batches)
+        return [reduce(or_, cones) for cones in zip(*by_batch, strict=True)]
 
     def _checked(self, states: Any) -> States:
         if require_states(states).n_qubits != self.n_features:

@@ -1,12 +1,15 @@
 import copy
+from functools import partial
 
 import numpy as np
 import pennylane as qp
 import pytest
 import torch
 
+from pl_qtsne import States
+from pl_qtsne.devices.simulator import simulation
 from pl_qtsne.errors import InputError
-from pl_qtsne.nn import KLLoss, PerplexityAffinity, QuantumEmbedding
+from pl_qtsne.nn import KLLoss, PerplexityAffinity, QuantumEmbedding, StateEmbedding
 from pl_qtsne.nn.shot_noise import ShotVariance
 
 X = torch.tensor(np.random.default_rng(0).uniform(-1, 1, (7, 3)))
@@ -123,7 +126,25 @@ def test_a_shallow_model_of_a_hundred_qubits_equals_its_pieces():
 def test_the_shot_noise_of_a_wide_model_needs_only_readouts_whose_cones_meet():
     x = torch.tensor(np.random.default_rng(0).uniform(-1, 1, (5, 24)))
     layer = QuantumEmbedding(24, n_qubits=24, n_layers=1, random_state=0)
-    near, everything = layer._shot_variance, ShotVariance(layer.readouts.words)
+    near, everything = (ShotVariance(layer.readouts.words, c) for c in (layer._cones(x), None))
     assert len(near.words) < len(everything.words) / 2
     expected = everything(layer._measure(x, everything.words), layer.head)
     torch.testing.assert_close(layer.with_variance(x)[1], expected)
+
+
+@pytest.mark.parametrize("takes_states", [False, True])
+def test_the_shot_noise_of_a_wide_model_is_about_as_narrow_as_its_readouts(
+    takes_states, monkeypatch
+):
+    x = torch.tensor(np.random.default_rng(0).uniform(-1, 1, (3, 30)))
+    layer = QuantumEmbedding(30, n_qubits=30, n_layers=2, random_state=0)
+    everything = ShotVariance(layer.readouts.words)
+    if takes_states:
+        x = States.from_circuit(partial(qp.AngleEmbedding, wires=range(30)), x.numpy(), 30)
+        layer = StateEmbedding(30, n_layers=2, head="linear", random_state=0)
+        x = layer.prepare(x)
+    expected = everything(layer._measure(x, everything.words), layer.head)
+    widths = []
+    monkeypatch.setattr(simulation, "require_room_for", lambda n_wires, _: widths.append(n_wires))
+    torch.testing.assert_close(layer.with_variance(x)[1], expected, rtol=0.01, atol=0)
+    assert max(widths) <= 12
