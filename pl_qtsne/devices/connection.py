@@ -67,8 +67,8 @@ class Connection:
         return self.runner(n_wires)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without runners that may hold IBM's client, and so the token."""
-        return vars(self) | ({"_runners": {}} if self.venue.choice.is_qiskit else {})
+        """Without the runners, whose devices may hold a job's threads, or IBM's token."""
+        return vars(self) | {"_runners": {}}
 
 
 class _Packing(Forwarding):

@@ -131,6 +131,8 @@ def require_affordable(
     if needed <= max(left, 0) + ROUNDING:
         return
     advice = plan.what_fits(left / margin, job_seconds)
+    if plan.advice and left < run.left(False):  # it has shrunk to the budget, not to the account
+        advice = f"Set a budget of no more than that. {advice}"
     raise BudgetError(
         f"This run needs {needed:,.1f} {'more ' * bool(done)}QPU seconds, but {max(left, 0):,.1f} "
         f"are left of {source}, so nothing was sent. In all it takes {plan.total.circuits:,} "

@@ -13,6 +13,7 @@ from pl_qtsne.training.optimizers import moments_of, restore_moments
 from pl_qtsne.training.trajectory import Trajectory
 
 KIND, VERSION = "pl_qtsne checkpoint", 1
+ONLY_REHEARSED = "only_rehearsed"  # the note of a run that has spent nothing, and may be sized anew
 _PATIENCE_SECONDS = 2.0  # exact values are soon computed again
 _PAUSE_FACTOR = 20  # on a fast simulator, saving takes a twentieth of the time at most
 
@@ -28,6 +29,7 @@ class Checkpoints:
         self._path = None if folder is None else folder / "checkpoint.npz"
         self._saves_every_step = venue.is_paid or venue.choice.is_qiskit
         self._due = time.monotonic() + _PATIENCE_SECONDS
+        self._rehearses: bool | None = None
 
     @property
     def exists(self) -> bool:
@@ -54,7 +56,7 @@ class Checkpoints:
     def before_step(
         self, module: torch.nn.Module, optimizer: Any, history: list[float], rehearses: bool
     ) -> None:
-        self._run.begin(f"step{len(history)}")
+        self._begin(f"step{len(history)}", rehearses)
         if self._path is None or not history:
             return
         is_dear = self._saves_every_step or (len(history) == 1 and self._run.usage.jobs)
@@ -65,14 +67,21 @@ class Checkpoints:
         self, module: torch.nn.Module, optimizer: Any, history: list[float], stopped: bool
     ) -> None:
         """A fit that was stopped keeps its last checkpoint, from which it could go on."""
-        self._run.begin(f"{'stop' if stopped else 'end'}{len(history)}")
-        if self._path is not None and not self._run.usage.jobs:
+        self._begin(f"{'stop' if stopped else 'end'}{len(history)}", False)
+        # After a rehearsal alone, the readout that follows is the first job.
+        if self._path is not None and not (self._saves_every_step or self._run.usage.jobs):
             self._path.unlink(missing_ok=True)
             with suppress(OSError):  # other runs may have theirs there
                 self._path.parent.rmdir()
                 self._path.parents[1].rmdir()
         elif self._path is not None and history and not stopped:
             self._save(module, optimizer, history)
+
+    def _begin(self, stage: str, rehearses: bool) -> None:
+        self._run.begin(stage)
+        if rehearses != self._rehearses:
+            self._rehearses = rehearses
+            self._run.note(ONLY_REHEARSED, rehearses and not self._run.usage.jobs)
 
     def _save(self, module: torch.nn.Module, optimizer: Any, history: list[float]) -> None:
         assert self._path is not None

@@ -1,7 +1,9 @@
 """Training a map by a recipe: its start, its source of gradients, and its rehearsal."""
 
+import copy
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.nn.embedding import QuantumEmbedding
 from pl_qtsne.nn.readers import SampledSlopes, SimulatedSlopes
 from pl_qtsne.nn.shadow_input import ShadowInput
+from pl_qtsne.nn.state_embedding import DeviceInput
 from pl_qtsne.training.checkpoints import Checkpoints
 from pl_qtsne.training.loop import Trainer
 from pl_qtsne.training.mixing import Mixing, regularised_mixing
@@ -37,6 +40,8 @@ def train_by(
     if recipe.n_rehearsed:
         rehearsal = module.on(NAME).train()
         rehearsal.train_shots = module.train_shots or module.shots
+        if isinstance(x, DeviceInput):  # a new runner draws a seed, so not after a checkpoint
+            rehearsal.connection.runner(x.parts[0].n_wires)
     inputs = module.inputs if isinstance(module, QuantumEmbedding) else None
     mixing = Mixing() if recipe.strategy == "textbook" else Mixing.for_rows(objective.n_points)
     with regularised_mixing(inputs, x, mixing) if inputs else nullcontext():
@@ -52,10 +57,18 @@ def train_by(
                 checkpoints=checkpoints,
                 rehearsal=rehearsal,
                 saves_shots=recipe.saves_shots,
+                free_map=partial(_exact_map, module, x) if recipe.batch_rows else None,
             )
     if inputs:
         inputs.limit_to(x)
     return history, trajectory
+
+
+@torch.no_grad()
+def _exact_map(module: CircuitMap, x: Any) -> np.ndarray:
+    twin = copy.copy(module)
+    twin.train_shots, twin.rng = None, np.random.default_rng(0)  # the fit's stream is left alone
+    return twin.on(NAME)(x).numpy()
 
 
 @torch.no_grad()

@@ -23,7 +23,11 @@ _MOMENTUM_OF_FEW_STEPS = 0.8
 
 
 class Step(NamedTuple):
-    """What a callback is told, before the weights are updated. A mini-batch has fewer points."""
+    """What a callback is told, before the weights are updated.
+
+    In mini-batches the KL is the batch's estimate, and each point is where it was last read. In
+    a rehearsal the module is on the simulator.
+    """
 
     iteration: int
     kl_divergence: float
@@ -64,6 +68,7 @@ class Trainer:
         checkpoints: Checkpoints | None = None,
         rehearsal: torch.nn.Module | None = None,
         saves_shots: bool = False,
+        free_map: Callable[[], np.ndarray] | None = None,
     ) -> np.ndarray:
         """Train `module` in place on the affinities `p`, and return the KL before each step.
 
@@ -71,6 +76,7 @@ class Trainer:
             pace: Replaces `max_iter`.
             rehearsal: The same weights on the simulator, for the steps that rehearse.
             saves_shots: Whether steps are few and dear. SAM then makes one pass in each.
+            free_map: Gives all the points at no cost, for the callbacks of mini-batches.
         """
         objective = AllPairs(p.numpy(force=True)) if torch.is_tensor(p) else p
         pace, factors = pace or Pace(self.n_steps), getattr(module, "rate_factors", {})
@@ -85,17 +91,29 @@ class Trainer:
         peaks = [group["lr"] for group in optimizer.param_groups]
         displaced = looking_ahead if saves_shots and self.optimizer == "sam" else nullcontext
 
+        def encoder(stage: Stage) -> torch.nn.Module:
+            return rehearsal if rehearsal is not None and stage.rehearses else module
+
         def evaluate(stage: Stage) -> Evaluation:
             for group in groups:
                 group["params"][0].grad = None
-            encoder = rehearsal if rehearsal is not None and stage.rehearses else module
-            return objective.evaluate(encoder, x, stage.exaggeration)
+            return objective.evaluate(encoder(stage), x, stage.exaggeration)
+
+        def is_stopped(stage: Stage, found: Evaluation) -> bool:
+            points = found.y.numpy(force=True)
+            if latest is not None:
+                latest[found.rows], points = points, latest
+            step = Step(stage.iteration, found.kl, points.copy(), encoder(stage))
+            with getattr(module, "without_reader", nullcontext)():
+                verdicts = [callback(step) for callback in (*own, *self._callbacks)]
+            return any(isinstance(v, bool | np.bool_) and v for v in verdicts)
 
         def evaluate_again(stage: Stage) -> None:
             evaluate(stage).backward()
 
         history, stopped = checkpoints.restore(module, optimizer) if checkpoints else [], False
         module.train()
+        latest = free_map() if free_map and self._callbacks else None
         with progress_bar(pace.n_rehearsed + pace.n_steps, self.verbose, len(history)) as report:
             for stage in islice(pace.stages(history), len(history), None):
                 if checkpoints:
@@ -103,9 +121,7 @@ class Trainer:
                 with displaced(optimizer):
                     found = evaluate(stage)
                     history.append(found.kl)
-                    step = Step(stage.iteration, found.kl, found.y.numpy(force=True).copy(), module)
-                    verdicts = [callback(step) for callback in (*own, *self._callbacks)]
-                    if stopped := any(isinstance(v, bool | np.bool_) and v for v in verdicts):
+                    if stopped := is_stopped(stage, found):
                         break
                     found.backward()
                 _require_finite_gradients(module, stage.iteration)

@@ -26,6 +26,7 @@ class Evaluation(NamedTuple):
     y: torch.Tensor
     kl: float
     slope: np.ndarray
+    rows: np.ndarray | None = None  # of a mini-batch
 
     def backward(self) -> None:
         self.y.backward(torch.from_numpy(self.slope).to(self.y))
@@ -83,14 +84,14 @@ class NearPairs:
         """The slope has the attraction multiplied by `exaggeration`, and the KL has not."""
         if self._batches is None:
             y, heads, tails, weights = encoder(x), self._heads, self._tails, self._weights
-            groups = [(slice(None), np.ones(len(y)))]
+            groups, taken = [(slice(None), np.ones(len(y)))], None
         else:
             size, rng = self._batches
             spots = (np.arange(size) + rng.random(size)) * (self._cumulative[-1] / size)
             drawn = np.searchsorted(self._cumulative[:-1], spots)
             ends = np.stack([self._heads[drawn], self._tails[drawn]])
             ends = rng.permuted(ends, axis=0)
-            y = _points_of(encoder, x, ends.ravel())
+            y = _points_of(encoder, x, taken := ends.ravel())
             heads, tails = np.arange(2 * size, dtype=np.int32).reshape(2, -1)
             weights = np.full(size, 1 / size)
             # The ends of one pair are no random pair, and a point with many pairs is drawn often.
@@ -102,7 +103,8 @@ class NearPairs:
         pushes = [repulsion(points[rows], masses) for rows, masses in groups]
         closeness = sum(value for value, _ in pushes)
         slope = exaggeration * slope + np.vstack([push for _, push in pushes]) / closeness
-        return Evaluation(y, self._constant + pull + math.log(closeness / len(groups)), slope)
+        kl = self._constant + pull + math.log(closeness / len(groups))
+        return Evaluation(y, kl, slope, taken)
 
     def handing_on(self) -> Any:
         """The matrix that shares each point's value out among its neighbours, as P does."""

@@ -16,6 +16,7 @@ from pl_qtsne.seeds import seed_identity
 from pl_qtsne.states.base import States
 from pl_qtsne.states.identity import identity_of
 from pl_qtsne.states.shadows import Shadows
+from pl_qtsne.training.checkpoints import ONLY_REHEARSED
 from pl_qtsne.training.recipe import (
     EXACT,
     Recipe,
@@ -84,7 +85,7 @@ class Fit(NamedTuple):
             is_narrow = can_be_simulated(self._dry_module(venue, "warm"), self.points)
             strategy = "warm" if is_narrow else "scratch"
         notes = venue.notes_of("fit", partial(self._identity, venue, strategy))
-        if notes and "recipe" in notes:
+        if notes and "recipe" in notes and not notes.get(ONLY_REHEARSED):
             return Recipe(**notes["recipe"])
         full = full_recipe(self.settings, strategy, self._dry_module(venue, strategy), self.points)
         if venue.budget is None or not full.saves_shots:
@@ -94,7 +95,8 @@ class Fit(NamedTuple):
     def _plan(self, venue: Venue, recipe: Recipe) -> Plan:
         """Count a dry run of a few steps, and multiply."""
         before_each: list[Usage] = []
-        n_dry = _DRY_STEPS if recipe.saves_shots else min(recipe.n_steps, _DRY_STEPS)
+        is_sized_by_step = recipe.saves_shots and recipe.n_steps  # no step, no calibration for it
+        n_dry = _DRY_STEPS if is_sized_by_step else min(recipe.n_steps, _DRY_STEPS)
 
         def train(dry: Venue) -> None:
             changes: Settings = {"device": dry, "verbose": False, "random_state": 0}
@@ -102,7 +104,7 @@ class Fit(NamedTuple):
             brief = recipe._replace(n_steps=n_dry, n_rehearsed=0)
             self.train(self._shaped(recipe.strategy) | changes, brief)
 
-        counted = venue.count(train)
+        counted = venue.count(train)._replace(advice=_SIZED if recipe.saves_shots else "")
         if n_dry < _DRY_STEPS:
             return counted
         step = before_each[-1].plus(before_each[-2], -1)
@@ -111,7 +113,6 @@ class Fit(NamedTuple):
             n_steps=recipe.n_steps,
             step_seconds=step.qpu_seconds,
             readout_seconds=counted.total.qpu_seconds - before_each[-1].qpu_seconds,
-            advice=_SIZED if recipe.saves_shots else "",
         )
 
     def _shaped(self, strategy: str) -> Settings:

@@ -7,7 +7,8 @@ import torch
 
 from pl_qtsne.circuits.batch import Structure
 from pl_qtsne.circuits.light_cone import cones_by_word
-from pl_qtsne.nn.circuit_map import CircuitMap
+from pl_qtsne.circuits.readouts import Readouts
+from pl_qtsne.nn.circuit_map import DEFAULT_LAYERS, CircuitMap
 from pl_qtsne.nn.state_embedding import StateEmbedding
 from pl_qtsne.states.base import States
 from pl_qtsne.states.shadows import Shadows
@@ -83,7 +84,10 @@ def shaped(settings: Settings, strategy: str, points: np.ndarray | States) -> Se
     if settings["n_layers"] == "auto" and isinstance(width, int | np.integer):
         for_shots = strategy != EXACT or settings["train_shots"] is not None
         layers = _layers(int(width), is_table)
-        chosen["n_layers"] = min(layers, _LAYERS_FOR_SHOTS) if for_shots else layers
+        layers = min(layers, _LAYERS_FOR_SHOTS) if for_shots else layers
+        if width > _MIXED_WIRES and _reads_only_some(settings, int(width)):
+            layers = DEFAULT_LAYERS  # the light cones of fewer would miss the far wires
+        chosen["n_layers"] = layers
     return chosen
 
 
@@ -110,8 +114,8 @@ def full_recipe(
         return _with_shots(Recipe(strategy, n_steps), module, _SHARE_OF_SHOTS * copies)
 
     n_steps, batch_rows = _simulated_steps(len(points), _work(structure))
-    if strategy == "warm_shift" or settings["scale"] == "per_point":
-        batch_rows = None  # these keep something for each point
+    if batch_rows and (strategy == "warm_shift" or settings["scale"] == "per_point"):
+        n_steps, batch_rows = _FEWEST_STEPS, None  # these keep something for each point
     is_papers = settings["scale"] is not None and batch_rows is None
     n_steps = min(n_steps, _TEXTBOOK_STEPS) if is_papers else n_steps
     exaggerates = settings["scale"] is None and not isinstance(points, States)
@@ -135,6 +139,12 @@ def _with_shots(recipe: Recipe, module: CircuitMap, share: float) -> Recipe:
 def _is_default_circuit(settings: Settings) -> bool:
     own = (settings[name] for name in ("encoding", "ansatz", "observables", "scale"))
     return all(setting is None for setting in own) and settings["reupload"] is True
+
+
+def _reads_only_some(settings: Settings, width: int) -> bool:
+    if settings["observables"] is None:
+        return settings["scale"] is not None
+    return len(Readouts.of(settings["observables"]).wires) < width
 
 
 def _layers(width: int, is_table: bool) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from pl_qtsne.hardware.run import ROUNDING
 from pl_qtsne.hardware.usage import Plan
 from pl_qtsne.training.recipe import Recipe
 
@@ -21,7 +22,7 @@ def sized(
         keeps_steps: Whether the user has set their number.
     """
     plan = plan_of(full)
-    if plan.total.qpu_seconds <= seconds or not plan.step_seconds:
+    if plan.total.qpu_seconds <= seconds + ROUNDING / 2 or not plan.step_seconds:
         return full
     fixed = plan.total.qpu_seconds - full.n_steps * plan.step_seconds
     spare = _SLACK * (seconds - plan.readout_seconds - plan.calibration.qpu_seconds) - fixed

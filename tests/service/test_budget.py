@@ -4,6 +4,7 @@ import json
 import logging
 import pickle
 import zipfile
+from functools import partial
 
 import numpy as np
 import pennylane as qp
@@ -102,10 +103,11 @@ def test_an_unknown_device_counts_as_paid(name):
 
 
 @pytest.mark.slow
-def test_an_unknown_device_is_paid_only_once_for_what_came_back(model, rows):
-    device = Vendor()
+@pytest.mark.parametrize("strategy", ["textbook", "warm", "warm_shift", "scratch"])
+def test_an_unknown_device_is_paid_only_once_for_what_came_back(strategy, model, rows):
+    device, model = Vendor(), partial(model, strategy=strategy)
     plan = model(device=device, max_iter=2).plan(rows)
-    device._breaks_at = 100
+    device._breaks_at = 0.7 * plan.circuits
     with pytest.raises(ConnectionError):
         model(device=device, max_iter=2).fit(rows)
     device._breaks_at = np.inf
@@ -167,6 +169,13 @@ def test_a_refusal_says_what_would_fit(budget, quota, ibm, model, rows):
         model(budget=budget, max_iter=50).fit(rows)
     assert ibm.n_posts == 0
     assert model(max_iter=4).plan(rows).qpu_seconds <= 30 < model(max_iter=5).plan(rows).qpu_seconds
+
+
+def test_a_fit_that_could_shrink_to_the_account_is_told_so(ibm, model, rows):
+    ibm.quota = 20
+    with pytest.raises(BudgetError, match=r"20\.0 are left of the IBM .* Set a budget of no more"):
+        model(strategy="auto", max_iter=20).fit(rows)
+    assert model(strategy="auto", max_iter=20, budget=20).fit(rows).usage_.qpu_seconds <= 20
 
 
 @pytest.mark.parametrize("billing_seconds", [0, 100])

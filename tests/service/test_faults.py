@@ -265,3 +265,34 @@ def test_the_user_sees_the_queue_and_the_spending(ibm, model, rows, capsys):
     told = capsys.readouterr().err
     assert "queued on ibm_manila, where 7 jobs wait" in told
     assert f"done. {ibm.billed:.1f} of 1,000 QPU seconds used" in told
+
+
+@pytest.mark.parametrize(
+    ("strategy", "budget"),
+    [
+        ("warm", 14),  # which leaves no step on the device
+        pytest.param("warm_shift", 30, marks=pytest.mark.slow),
+        pytest.param("warm", 30, marks=pytest.mark.slow),
+        pytest.param("scratch", 30, marks=pytest.mark.slow),
+    ],
+)
+def test_a_sized_fit_that_is_killed_again_and_again(
+    strategy, budget, new_service, model, rows, weights, stand_in
+):
+    settings = {"strategy": strategy, "budget": budget, "max_iter": 6, "optimizer": "sam"}
+    calm_service = new_service()
+    calm = model("calm", **settings).fit(rows)
+    ibm, fitted, n_deaths = new_service(), None, 0
+    while fitted is None:
+        ibm.dies_at = ibm.n_moments + 25 + 3 * n_deaths
+        try:
+            fitted = model(**settings).fit(rows)
+        except stand_in.Killed:
+            n_deaths += 1
+    ibm.dies_at = math.inf
+    assert n_deaths > 1 and not ibm.paid_twice() and len(ibm.jobs) == len(calm_service.jobs)
+    np.testing.assert_array_equal(weights(fitted), weights(calm))
+    steps = []
+    again = model(callbacks=steps.append, **settings).fit(rows)
+    np.testing.assert_array_equal(again.embedding_, calm.embedding_)
+    assert not steps and len(ibm.jobs) == len(calm_service.jobs)

@@ -89,7 +89,8 @@ def test_a_fit_in_mini_batches_makes_no_square_array(are_states, monkeypatch):
     sizes, shape = set(), {"n_layers": 3, "random_state": 0}
     model = QuantumTSNE(max_iter=150, callbacks=lambda s: sizes.add(len(s.embedding)), **shape)
     points = model.fit_transform(data)
-    assert sizes == {128} and model.kl_divergence_ < 0.5 * model.history_[0]
+    assert sizes == {600} and model.usage_.circuits == 150 * 128 + 600
+    assert model.kl_divergence_ < 0.5 * model.history_[0]
     assert KNeighborsClassifier().fit(points[::2], labels[::2]).score(points, labels) > 0.97
     np.testing.assert_allclose(model.transform(data), points, atol=1e-8)
 

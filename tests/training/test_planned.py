@@ -12,7 +12,7 @@ from pl_qtsne import QuantumTSNE, StateCompressor, States
 from pl_qtsne.devices.native import NativeRunner
 from pl_qtsne.errors import BudgetError, InputError
 from pl_qtsne.hardware.local import LocalExecutor
-from pl_qtsne.training import checkpoints
+from pl_qtsne.training import checkpoints, recipe
 
 pytestmark = pytest.mark.filterwarnings("ignore::pl_qtsne.errors.MapWarning")
 RNG = np.random.default_rng(0)
@@ -148,6 +148,7 @@ def interrupt_at(iteration):
         ("table", {"shots": 50, "optimizer": "sam", "scale": "per_point", "n_layers": 2}),
         ("wide", {"n_qubits": 3}),
         ("circuits", {"device": "fake_manila", "shots": 50, "n_layers": 2}),
+        ("circuits", {"shots": 50, "max_iter": 9}),  # in the rehearsal
         ("shadows", {}),
     ],
 )
@@ -159,7 +160,7 @@ def test_an_interrupted_fit_carries_on_from_its_checkpoint(kind, settings, tmp_p
         small(callbacks=interrupt_at(3), **settings).fit(data_of(kind))
     resumed = small(callbacks=lambda s: steps.append(s.iteration), **settings).fit(data_of(kind))
     calm = small(**settings | {"random_state": resumed.seed_, "run_dir": None}).fit(data_of(kind))
-    assert steps == [3, 4] and resumed.usage_ == calm.usage_
+    assert steps == [*range(3, calm.n_iter_)] and resumed.usage_ == calm.usage_
     np.testing.assert_array_equal(resumed.embedding_, calm.embedding_)
     np.testing.assert_array_equal(resumed.history_, calm.history_)
     np.testing.assert_array_equal(resumed._map.plane.path, calm._map.plane.path)
@@ -195,3 +196,64 @@ def test_the_compressor_plans_and_carries_on(tmp_path):
     calm = StateCompressor(1, **settings)
     assert resumed.usage_.shots == calm.plan(states).shots
     np.testing.assert_array_equal(resumed.history_, calm.fit(states).history_)
+
+
+@pytest.mark.parametrize("strategy", ["warm", "scratch"])
+def test_a_fit_with_no_step_on_the_chip_is_planned_with_one_calibration(strategy):
+    model = small(device="fake_manila", strategy=strategy, max_iter=0, shots=64)
+    assert model.plan(ROWS[:, :2]).jobs == model.fit(ROWS[:, :2]).usage_.jobs == 2
+    with pytest.raises(BudgetError, match="least size"):
+        small(strategy=strategy, max_iter=0, shots=64, budget=1).fit(ROWS)
+
+
+def test_a_budget_of_just_the_plan_shrinks_nothing():
+    plan = small(shots=100).plan(ROWS)
+    assert small(shots=100, budget=plan.qpu_seconds * (1 - 1e-15)).plan(ROWS) == plan
+
+
+@pytest.mark.parametrize(("before", "after"), [(100, 18), (18, 100)])
+def test_a_fit_that_has_only_rehearsed_takes_the_size_of_its_new_budget(
+    before, after, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(checkpoints, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(checkpoints, "_PAUSE_FACTOR", 0)
+    model, steps = partial(small, shots=100, max_iter=20), []
+    with pytest.raises(KeyboardInterrupt):
+        model(budget=before, run_dir=tmp_path, callbacks=interrupt_at(4)).fit(ROWS)
+    resumed = model(budget=after, run_dir=tmp_path, callbacks=steps.append).fit(ROWS)
+    assert steps[0].iteration == 4 and resumed.usage_.jobs == model(budget=after).plan(ROWS).jobs
+
+
+@pytest.mark.parametrize("strategy", ["warm", "warm_shift", "scratch"])
+def test_a_callback_may_place_other_rows_and_spends_nothing_in_a_rehearsal(strategy):
+    placed, model = [], partial(small, strategy=strategy, shots=100, max_iter=6)
+    watched = model(callbacks=lambda step: placed.append(step.module(ROWS[:3] / 4))).fit(ROWS)
+    assert {points.shape for points in placed} == {(3, 2)}
+    extra = watched.usage_.shots - model().plan(ROWS).shots
+    assert extra == (6 if strategy == "scratch" else 3) * 3 * 100
+
+
+@pytest.mark.parametrize("kind", ["table", "circuits"])
+def test_a_callback_of_mini_batches_sees_every_point_and_changes_nothing(kind, monkeypatch):
+    monkeypatch.setattr(recipe, "_MAX_WHOLE_BATCH", 4)
+    monkeypatch.setattr(recipe, "_BATCH_ROWS", (6, 6))
+    model, steps = partial(small, learning_rate=1e-9, head="linear"), []
+    watched = model(callbacks=steps.append).fit(data_of(kind))
+    for step in steps:
+        np.testing.assert_allclose(step.embedding, watched.embedding_, atol=1e-6)
+    plain, watched = (
+        small(shots=50, callbacks=given).fit(data_of(kind)) for given in (None, steps.append)
+    )
+    np.testing.assert_array_equal(plain.embedding_, watched.embedding_)
+    assert plain.usage_ == watched.usage_ and not np.allclose(*(s.embedding for s in steps[-2:]))
+
+
+@pytest.mark.parametrize("readouts", [{"scale": 3.0}, {"observables": [qp.X(0), qp.Z(1)]}])
+def test_a_model_that_reads_few_wires_is_deep_enough_to_see_all(readouts):
+    model = small(n_layers="auto", n_qubits=11, max_iter=0, **readouts).fit(WIDE)
+    assert model.module_.circuit.n_layers == 6
+
+
+def test_a_model_that_ran_on_a_stock_device_can_be_pickled():
+    model = small(device="qiskit.aer", shots=10, max_iter=0).fit(ROWS[:3])
+    assert pickle.loads(pickle.dumps(model)).transform(ROWS[:1]).shape == (1, 2)
