@@ -8,6 +8,7 @@ import torch
 from pl_qtsne.circuits.batch import Structure
 from pl_qtsne.circuits.light_cone import cones_by_word
 from pl_qtsne.circuits.readouts import Readouts
+from pl_qtsne.devices.simulator.simulation import require_room_to_train
 from pl_qtsne.nn.circuit_map import DEFAULT_LAYERS, CircuitMap
 from pl_qtsne.nn.state_embedding import StateEmbedding
 from pl_qtsne.states.base import States
@@ -113,6 +114,8 @@ def full_recipe(
         n_steps = _SCRATCH_STEPS if given is None else given
         return _with_shots(Recipe(strategy, n_steps), module, _SHARE_OF_SHOTS * copies)
 
+    if strategy != EXACT and max(_cone_widths(structure)) > _MAX_SIMULATED_WIRES:
+        require_room_to_train(structure)  # before the affinities are paid for
     n_steps, batch_rows = _simulated_steps(len(points), _work(structure))
     if batch_rows and (strategy == "warm_shift" or settings["scale"] == "per_point"):
         n_steps, batch_rows = _FEWEST_STEPS, None  # these keep something for each point

@@ -10,7 +10,7 @@ import pytest
 
 from pl_qtsne import QuantumTSNE, StateCompressor, States
 from pl_qtsne.devices.native import NativeRunner
-from pl_qtsne.errors import BudgetError, InputError
+from pl_qtsne.errors import BudgetError, InputError, TooLargeError
 from pl_qtsne.hardware.local import LocalExecutor
 from pl_qtsne.training import checkpoints, recipe
 
@@ -257,3 +257,13 @@ def test_a_model_that_reads_few_wires_is_deep_enough_to_see_all(readouts):
 def test_a_model_that_ran_on_a_stock_device_can_be_pickled():
     model = small(device="qiskit.aer", shots=10, max_iter=0).fit(ROWS[:3])
     assert pickle.loads(pickle.dumps(model)).transform(ROWS[:1]).shape == (1, 2)
+
+
+@pytest.mark.parametrize("strategy", ["warm", "warm_shift"])
+def test_a_warm_start_that_cannot_be_simulated_is_refused_by_its_plan(strategy):
+    def chain(angles):
+        qp.BasicEntanglerLayers(angles, wires=range(50))
+
+    states = States.from_circuit(chain, RNG.normal(size=(4, 2, 50)), 50)
+    with pytest.raises(TooLargeError, match="50 qubits"):
+        small(strategy=strategy, shots=10, metric="observables", seriation=False).plan(states)
