@@ -153,10 +153,14 @@ def total(_: Any, value: Any) -> Any:
     """The sum of the lanes."""
 
     def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        parts = _lanes_of(builder, args[0]) if isinstance(value, _Vector) else [args[0]]
-        while len(parts) > 1:
-            parts = [builder.fadd(a, b) for a, b in zip(parts[::2], parts[1::2], strict=True)]
-        return parts[0]
+        if not isinstance(value, _Vector):
+            return args[0]
+        vector = args[0]
+        while half := vector.type.count // 2:
+            picks = ir.VectorType(ir.IntType(32), half)
+            low, high = (picks(list(range(start, start + half))) for start in (0, half))
+            vector = builder.fadd(*(builder.shuffle_vector(vector, vector, p) for p in (low, high)))
+        return _lanes_of(builder, vector)[0]
 
     return types.float64(value), build
 
@@ -202,13 +206,14 @@ def load_rows(_: Any, matrix: Any, first: Any, column: Any, like: Any) -> Any:
     kind = _item_type(like)
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = context.get_value_type(kind)(None)
+        vector = zeros = context.get_value_type(kind)(None)
+        mask = ir.VectorType(ir.IntType(1), kind.width)(None)
         for lane, (exists, cell) in enumerate(
             _cells(context, builder, signature, args, kind.width)
         ):
-            number = builder.select(exists, builder.load(cell), ir.DoubleType()(0))
-            vector = builder.insert_element(vector, number, ir.IntType(32)(lane))
-        return vector
+            vector = builder.insert_element(vector, builder.load(cell), ir.IntType(32)(lane))
+            mask = builder.insert_element(mask, exists, ir.IntType(32)(lane))
+        return builder.select(mask, vector, zeros)
 
     return kind(matrix, types.intp, types.intp, like), build
 

@@ -12,11 +12,17 @@ from functools import cache
 import numba
 
 _WORK_PER_THREAD = 1_000_000  # vector operations; less is done before a thread has woken
+_MAX_SHARES = 16
 
 
 def thread_limit() -> int:
     """The cores this process may use, or `NUMBA_NUM_THREADS` where that is set."""
     return numba.config.NUMBA_NUM_THREADS
+
+
+def shares_for(work: int) -> int:
+    """Into how many parts to split a sum: one for each thread that would pay, on any machine."""
+    return min(_MAX_SHARES, 1 << (work // (2 * _WORK_PER_THREAD)).bit_length())
 
 
 @cache

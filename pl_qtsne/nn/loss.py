@@ -10,14 +10,12 @@ from torch.autograd.function import once_differentiable
 from pl_qtsne.cpu import lanes
 from pl_qtsne.cpu.elementary import reduced_for_log, twice_artanh
 from pl_qtsne.cpu.lanes import WIDTH, any_below, inlined, kernel, load, spread, store, total
-from pl_qtsne.cpu.threads import run_in_threads
+from pl_qtsne.cpu.threads import run_in_threads, shares_for
 from pl_qtsne.errors import InputError
 from pl_qtsne.nn.host import HostModule
 from pl_qtsne.nn.tensors import as_matrix, require_finite
 
 _FAR_AWAY = 1e40  # where a point stands while it is not to count: the padding, and earlier rows
-# Sums are taken share by share, so that they do not depend on the thread count.
-_ROWS_PER_SHARE, _MAX_SHARES = 160, 16
 # The scratch holds a row of P, three working rows, a strip of P's columns, and the points.
 _COLUMNS, _COORDINATES = 4, 4 + WIDTH
 
@@ -58,7 +56,8 @@ def divergence(y: np.ndarray, affinities: np.ndarray) -> tuple[float, np.ndarray
     require_finite("y", y)
     n_points, n_dimensions = y.shape
     n_vectors = -(-n_points // WIDTH)
-    n_shares = min(_MAX_SHARES, 1 << (n_points // _ROWS_PER_SHARE).bit_length())
+    work = 40 * n_points * n_vectors
+    n_shares = shares_for(work)  # so that the sums do not depend on the thread count
     points, axes = np.array(y, order="C", dtype=float), tuple(range(n_dimensions))
     sums = np.zeros((n_shares, 4))
     forces = np.zeros((n_shares, 2, n_dimensions, n_vectors, WIDTH))
@@ -67,7 +66,7 @@ def divergence(y: np.ndarray, affinities: np.ndarray) -> tuple[float, np.ndarray
         scratch = lanes.empty((_COORDINATES + n_dimensions, n_vectors))
         _pair_sums(points, axes, affinities, start, stop, scratch, sums, forces)
 
-    run_in_threads(sweep, n_shares, 40 * n_points * n_vectors // n_shares)
+    run_in_threads(sweep, n_shares, work // n_shares)
     weighted_logs, mass, half_normaliser, has_negative = np.add.reduce(sums).tolist()
     if not 0 < mass < math.inf or has_negative:
         raise InputError("affinities must be finite, not negative, and not all zero.")

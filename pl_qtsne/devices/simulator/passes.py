@@ -18,7 +18,7 @@ from numba.extending import intrinsic
 from pl_qtsne.cpu.lanes import inlined, load, load_at, spread, store, store_at
 from pl_qtsne.devices.simulator.program import IMAGINARY_PART, ITEMS_PER_STEP
 
-COSINE, SINE, SUM = range(ITEMS_PER_STEP)  # a pair keeps the tangent in place of the sine
+COSINE, SINE, SUM, SHARED = range(ITEMS_PER_STEP)  # a pair keeps the tangent in place of the sine
 _SIGNS = np.array([1.0, -1.0])
 
 

@@ -21,7 +21,9 @@ from pl_qtsne.devices.simulator.rotations import Matrix, Reading, Rotation, Rota
 from pl_qtsne.devices.simulator.schedule import WINDOW_BITS, Pass, Window, schedule
 
 PAIR, DIAGONAL, READING, MATRIX = range(4)  # the kinds of pass
-ITEMS_PER_STEP = 3  # in the table: a rotation's cosine, its tangent or sine, and its derivative
+# In the table, a rotation has a cosine, a tangent or sine, a derivative, and its shared angle.
+ITEMS_PER_STEP = 4
+_ITEMS_PER_ENTRY = 3  # of a diagonal pass, which has no angles
 IMAGINARY_PART = REGISTER_WIDTH  # the address of item 1, as `load_at` counts
 _CACHE_SET_BITS = WINDOW_BITS - 3  # the first cache repeats every 4 KiB
 
@@ -36,16 +38,21 @@ def _record(names: str, **others: type) -> np.dtype:
 # diagonal pass has the masks that move through its entries there.
 _WINDOW = _record("first last masks turns n_inner n_outer")
 _PASS = _record("first last masks turns n_inner n_outer kind place highest_slot")
-_STEP = _record("flips signs negative first last column", offset=np.float64)
-_TERM = _record("slot", rate=np.float64)
+_STEP = _record("flips signs negative column")
+_ANGLE = _record("slot item kind", offset=np.float64)  # with the highest slot of its terms
+_TERM = _record("slot item", rate=np.float64)
 
 
 class Code(NamedTuple):
-    """Windows hold the passes `first` to `last`, passes hold steps, and steps hold terms."""
+    """Windows hold the passes `first` to `last`, and passes hold steps.
+
+    The rotations' angles and their terms are sorted by slot, so those that vary by row come last.
+    """
 
     windows: np.ndarray
     passes: np.ndarray
     steps: np.ndarray
+    angles: np.ndarray
     terms: np.ndarray
     masks: np.ndarray
     entries: np.ndarray  # of the matrices, each from its pass's `place`
@@ -99,7 +106,8 @@ class _Packer:
         self.windows: list[tuple[int, ...]] = []
         self.passes: list[tuple[int, ...]] = []
         self.steps: list[tuple[Any, ...]] = []
-        self.terms: list[tuple[int, float]] = []
+        self.angles: list[tuple[int, int, int, float]] = []
+        self.terms: list[tuple[int, int, float]] = []
         self.masks: list[int] = []
         self.entries = [np.zeros(0, complex)]
         self.n_entries = self.n_items = self.n_spare = 0
@@ -130,34 +138,35 @@ class _Packer:
             inner, outer = split_by_parity(others, word.signs)
         elif lead.is_diagonal:
             kind, place = DIAGONAL, self.n_items
-            self.n_items += ITEMS_PER_STEP << len(steps)
-            signs = [flip.signs for flip in self.add_rotations(steps)]
+            self.n_items += _ITEMS_PER_ENTRY << len(steps)
+            signs = [flip.signs for flip in self.add_rotations(steps, kind)]
             entries = (
                 sum(parity(mask & s) << k for k, s in enumerate(signs)) for mask in amplitudes
             )
             inner, outer = amplitudes, [REGISTER_WIDTH * entry for entry in entries]
         else:
             kind = PAIR
-            a, b = self.add_rotations([*steps, Rotation(TIMES_MINUS_I)][:2])
+            a, b = self.add_rotations([*steps, Rotation(TIMES_MINUS_I)][:2], kind)
             others = Span([a.flips, b.flips]).extend(inside)
             others = [mask ^ a.flips * parity(mask & a.signs) for mask in others]
             # Both rotations' signs can often be held still by starting from another corner.
             corner = b.flips ^ a.flips * parity(b.flips & a.signs)
             others = [mask ^ corner * parity(mask & b.signs) for mask in others]
             inner, outer = split_by_parity(others, b.signs)
-        highest_slot = max((slot for slot, _ in self.terms[n_terms:]), default=-1)
+        highest_slot = max((slot for slot, *_ in self.terms[n_terms:]), default=-1)
         loops = self.loops(inner, outer)
         self.passes.append((first, len(self.steps), *loops, kind, place, highest_slot))
 
-    def add_rotations(self, rotations: list[Rotation]) -> list[Flip]:
-        flips = [self.moved(rotation.flip) for rotation in rotations]
-        for flip, (_, terms, offset) in zip(flips, rotations, strict=True):
-            self.steps.append((*flip, len(self.terms), len(self.terms) + len(terms), 0, offset))
-            self.terms += terms
-        return flips
+    def add_rotations(self, rotations: list[Rotation], kind: int) -> list[Flip]:
+        for flip, terms, offset in rotations:
+            item = ITEMS_PER_STEP * len(self.steps)
+            self.steps.append(self.step(flip))
+            self.angles.append((max(terms, default=(-1,))[0], item, kind, offset))
+            self.terms += ((slot, item, rate) for slot, rate in terms)
+        return [Flip(*step[:3]) for step in self.steps[-len(rotations) :]]
 
     def step(self, flip: Flip, column: int = 0) -> tuple[Any, ...]:
-        return (*self.moved(flip), 0, 0, column, 0.0)
+        return (*self.moved(flip), column)
 
     def loops(self, inner: list[int], outer: list[int]) -> tuple[int, ...]:
         self.masks += inner + outer
@@ -183,7 +192,8 @@ class _Packer:
             np.array(self.windows, _WINDOW),
             passes,
             np.array(self.steps, _STEP),
-            np.array(self.terms, _TERM),
+            np.array(sorted(self.angles), _ANGLE),
+            np.array(sorted(self.terms), _TERM),
             np.array(
                 self.masks + [0] * 128, np.int64
             ),  # a loop's last turn reads 64 past its first

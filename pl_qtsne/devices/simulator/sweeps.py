@@ -25,7 +25,7 @@ from pl_qtsne.cpu.lanes import (
     width_of,
 )
 from pl_qtsne.devices.simulator import passes
-from pl_qtsne.devices.simulator.passes import COSINE, SINE, SUM, add_to, trailing_zeros
+from pl_qtsne.devices.simulator.passes import COSINE, SHARED, SINE, SUM, add_to, trailing_zeros
 from pl_qtsne.devices.simulator.program import (
     DIAGONAL,
     IMAGINARY_PART,
@@ -42,32 +42,51 @@ _SMALLEST_SQUARE = 1e-80
 
 
 @inlined
+def _n_below(records: np.ndarray, slot: int) -> int:
+    count = len(records)
+    while count and records[count - 1].slot >= slot:
+        count -= 1
+    return count
+
+
+@inlined
+def _begin(code: Code, shared: np.ndarray, table: np.ndarray) -> Any:
+    """Enter the shared part of every angle, and count the angles and terms that do not vary."""
+    n_terms = _n_below(code.terms, len(shared))
+    for angle in code.angles:
+        store(table, angle.item + SHARED, angle.offset)
+    for term in code.terms[:n_terms]:
+        add_to(table, term.item + SHARED, shared[term.slot] * term.rate)
+    return _n_below(code.angles, len(shared)), n_terms
+
+
+@inlined
 def _tabulate(
-    code: Code, shared: np.ndarray, varying: np.ndarray, row: int, table: np.ndarray
+    code: Code, n_fixed: Any, n_shared: int, varying: np.ndarray, row: int, table: np.ndarray
 ) -> None:
-    """Fill the table for the tile that starts at `row`. After the first, only what varies."""
-    loops, steps, terms = code.passes, code.steps, code.terms
-    for k in range(len(steps)):
+    """Fill the table for the tile that starts at `row`. After the first, only what varies.
+
+    The loops are short and flat, so that the processor works on several angles at once.
+    """
+    angles = code.angles[n_fixed[0] if row else 0 :]
+    for k in range(len(code.steps)):
         store(table, ITEMS_PER_STEP * k + SUM, 0.0)
-    for position in range(len(loops)):
-        loop = loops[position]
-        if loop.kind > DIAGONAL or (row and loop.highest_slot < len(shared)):
-            continue
-        for k in range(loop.first, loop.last):
-            angle = spread(steps[k].offset, table)
-            for term in range(steps[k].first, steps[k].last):
-                slot, rate = terms[term].slot, terms[term].rate
-                if slot < len(shared):
-                    angle = angle + shared[slot] * rate
-                else:
-                    angle = angle + load_rows(varying, row, slot - len(shared), table) * rate
-            cosine, sine = cos_sin(angle)
-            if loop.kind == PAIR:
-                cosine = cosine + _NEVER_ZERO
-                sine = sine / cosine
-            store(table, ITEMS_PER_STEP * k + COSINE, cosine)
-            store(table, ITEMS_PER_STEP * k + SINE, sine)
-        if loop.kind == DIAGONAL:
+    for angle in angles:
+        store(table, angle.item + COSINE, load(table, angle.item + SHARED))
+    for term in code.terms[n_fixed[1] :]:
+        own = load_rows(varying, row, term.slot - n_shared, table)
+        add_to(table, term.item + COSINE, own * term.rate)
+    for angle in angles:
+        cosine, sine = cos_sin(load(table, angle.item + COSINE))
+        store(table, angle.item + COSINE, cosine)
+        store(table, angle.item + SINE, sine)
+    for angle in angles:
+        if angle.kind == PAIR:
+            cosine = load(table, angle.item + COSINE) + _NEVER_ZERO
+            store(table, angle.item + COSINE, cosine)
+            store(table, angle.item + SINE, load(table, angle.item + SINE) / cosine)
+    for loop in code.passes:
+        if loop.kind == DIAGONAL and (loop.highest_slot >= n_shared or not row):
             _multiply_out(loop, table)
 
 
@@ -150,9 +169,10 @@ def forward(
     Given one tile of `states`, all tiles reuse it. A tile's last item is left holding its scale.
     """
     windows, loops, steps, masks = code.windows, code.passes, code.steps, code.masks
+    n_fixed = _begin(code, shared, table)
     for row in range(0, len(varying), width_of(table)):
         state = states[row // width_of(table) % len(states)]
-        _tabulate(code, shared, varying, row, table)
+        _tabulate(code, n_fixed, len(shared), varying, row, table)
         scale = spread(1.0, table)
         _fill(code.entry, starts, row, state, scale)
         if not starts.shape[1]:
@@ -209,10 +229,11 @@ def backward(
     These are added to `by_varying`, and to a row of `by_shared` for each tile.
     """
     windows, loops, steps, masks = code.windows, code.passes, code.steps, code.masks
+    n_fixed = _begin(code, shared, table)
     for row in range(0, len(varying), width_of(table)):
         tile = row // width_of(table)
         state = states[tile]
-        _tabulate(code, shared, varying, row, table)
+        _tabulate(code, n_fixed, len(shared), varying, row, table)
         scale = load(state, len(state) - 1)
         _fill(code.exit, by_ends, row, adjoint, scale)
         for w in range(len(windows) - 1, -1, -1):
@@ -249,22 +270,16 @@ def backward(
                             passes.multiply(loop, steps, strides, code.entries, table, vector, -1.0)
                 coset ^= cosets[trailing_zeros(count + 1)]
         _drain(code.entry, by_starts, row, adjoint, scale)
-        _credit(code, table, row, by_shared[tile], by_varying)
+        _credit(code.terms, n_fixed[1], table, row, by_shared[tile], by_varying)
 
 
 @inlined
 def _credit(
-    code: Code, table: np.ndarray, row: int, by_shared: np.ndarray, by_varying: np.ndarray
+    terms: Any, n_fixed: int, table: Any, row: int, by_shared: np.ndarray, by_varying: np.ndarray
 ) -> None:
     """From the derivatives by the rotations to those by the angles."""
-    steps, terms = code.steps, code.terms
-    for k in range(len(steps)):
-        for term in range(steps[k].first, steps[k].last):
-            slope = load(table, ITEMS_PER_STEP * k + SUM) * terms[term].rate
-            column = terms[term].slot - len(by_shared)
-            if column < 0:
-                by_shared[terms[term].slot] += total(slope)
-            else:
-                store_rows(
-                    by_varying, row, column, load_rows(by_varying, row, column, table) + slope
-                )
+    for term in terms[:n_fixed]:
+        by_shared[np.uint64(term.slot)] += total(load(table, term.item + SUM)) * term.rate
+    for term in terms[n_fixed:]:
+        column, slope = term.slot - len(by_shared), load(table, term.item + SUM) * term.rate
+        store_rows(by_varying, row, column, load_rows(by_varying, row, column, table) + slope)
