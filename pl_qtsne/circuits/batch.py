@@ -2,13 +2,30 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pl_qtsne.circuits.gates import Gate
 from pl_qtsne.circuits.readouts import Word
+from pl_qtsne.cpu.bridge import all_finite
 from pl_qtsne.errors import CircuitError
+
+
+class Hashed(tuple[Any, ...]):
+    """A tuple that is hashed once. Every step looks its gates up in several caches."""
+
+    @cached_property
+    def _hash(self) -> int:
+        return super().__hash__()
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __reduce__(self) -> Any:
+        """Without the hash, which differs between processes."""
+        return Hashed, (tuple(self),)
 
 
 class Structure(NamedTuple):
@@ -40,7 +57,7 @@ class Batch:
 
     def __post_init__(self) -> None:
         # Sampling devices turn a NaN angle into counts that look ordinary.
-        if not (np.isfinite(self.shared).all() and np.isfinite(self.varying).all()):
+        if not (all_finite(self.shared) and all_finite(self.varying)):
             raise CircuitError(
                 "A gate's angle is NaN or infinite. Check the inputs and the weights, and that "
                 "the circuit's functions are defined for them: train_inputs=False keeps an "

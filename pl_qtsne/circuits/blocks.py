@@ -17,7 +17,7 @@ from pennylane.operation import Operator
 from pennylane.tape import QuantumScript
 
 from pl_qtsne.circuits.gates import ROTATIONS, Gate, as_gate, decompose, operators
-from pl_qtsne.cpu.linear import linear
+from pl_qtsne.cpu.linear import linear, scaled
 from pl_qtsne.errors import CircuitError
 
 QuantumFunction = Callable[..., Any]
@@ -48,16 +48,23 @@ class AffineBlock:
 
     def groups(self, arguments: torch.Tensor) -> list[Group]:
         """The gates and angles for (count, size) flattened arguments."""
-        unchanged = self._is_identity
-        angles = arguments if unchanged else linear(arguments, self.matrix, self.offsets.numpy())
-        return [Group(None, self.gates, angles, self._moves)]
+        return [Group(None, self.gates, self.angles(arguments), self.moves)]
+
+    def angles(self, arguments: torch.Tensor) -> torch.Tensor:
+        """The angles of arguments of any shape, in their order. Two-dimensional ones keep rows."""
+        if self._factor is not None:
+            return scaled(arguments, self._factor)
+        return linear(arguments.reshape(-1, len(self.matrix)), self.matrix, self.offsets.numpy())
 
     @cached_property
-    def _is_identity(self) -> bool:
-        return np.array_equal(self.matrix, np.eye(len(self.matrix))) and not self.offsets.any()
+    def _factor(self) -> float | None:
+        """The number by which each argument becomes an angle, if the block does no more."""
+        matrix = self.matrix.numpy()
+        factor = float(matrix.flat[0]) if matrix.size and not self.offsets.any() else math.nan
+        return factor if np.array_equal(matrix, factor * np.eye(len(matrix))) else None
 
     @cached_property
-    def _moves(self) -> np.ndarray:
+    def moves(self) -> np.ndarray:
         return np.count_nonzero(self.matrix.numpy(), axis=0) > 0
 
     def __call__(self, argument: torch.Tensor, wires: Sequence[int]) -> None:

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from pl_qtsne.circuits.batch import Structure
+from pl_qtsne.circuits.batch import Hashed, Structure
 from pl_qtsne.circuits.blocks import (
     AffineBlock,
-    Group,
+    Block,
     QuantumFunction,
     TracedBlock,
     compile_block,
@@ -79,10 +79,8 @@ class AnsatzCircuit:
         ]
 
     def _layers(self, weights: torch.Tensor) -> tuple[tuple[_Gates, ...], torch.Tensor, np.ndarray]:
-        [(_, layers, shared, moves)] = _sequences(
-            self.ansatz.groups(weights.flatten(1)), 1, self.n_layers
-        )
-        return layers, shared.view(-1), moves
+        [(_, layers, shared, moves)] = _sequences(self.ansatz, weights, (), self.n_layers)
+        return layers, shared.flatten(), moves
 
 
 class LayeredCircuit(AnsatzCircuit):
@@ -125,7 +123,7 @@ class LayeredCircuit(AnsatzCircuit):
     ) -> list[Angles]:
         """The batches that run these inputs: one, unless the encoding branches."""
         layers, shared, shared_moves = self._layers(weights)
-        groups = self.encoding.groups(inputs.flatten(0, 1))
+        sequences = _sequences(self.encoding, inputs, inputs.shape[:1], self.n_uploads)
         return [
             Angles(
                 rows,
@@ -134,7 +132,7 @@ class LayeredCircuit(AnsatzCircuit):
                 varying,
                 np.concatenate([shared_moves, moves]),
             )
-            for rows, uploads, varying, moves in _sequences(groups, inputs.shape[0], self.n_uploads)
+            for rows, uploads, varying, moves in sequences
         ]
 
     @torch.no_grad()
@@ -185,10 +183,20 @@ def _effective_gates(structure: Structure) -> _Gates:
     return tuple(gates)
 
 
+@lru_cache(maxsize=64)
+def _repeated(block: AffineBlock, length: int) -> tuple[tuple[_Gates, ...], np.ndarray]:
+    return Hashed((block.gates,) * length), np.tile(block.moves, length)
+
+
 def _sequences(
-    groups: list[Group], n_rows: int, length: int
+    block: Block, arguments: torch.Tensor, batch_shape: tuple[int, ...], length: int
 ) -> list[tuple[np.ndarray | None, tuple[_Gates, ...], torch.Tensor, np.ndarray]]:
-    """Read a block's groups as rows of `length` calls each, and gather the rows that are alike."""
+    """Call a block `length` times for each row of a batch, and gather the rows that are alike."""
+    if isinstance(block, AffineBlock):
+        blocks, moves = _repeated(block, length)
+        return [(None, blocks, block.angles(arguments).reshape(*batch_shape, len(moves)), moves)]
+    n_rows = math.prod(batch_shape)
+    groups = block.groups(arguments.reshape(n_rows * length, math.prod(block.shape)))
     if len(groups) == 1:
         _, gates, angles, moves = groups[0]
         by_row = angles.reshape(n_rows, length * len(moves))
@@ -220,7 +228,7 @@ def _assemble(
     gates = []
     for k in range(len(layers)):
         gates += (blocks[len(layers) + k] if k < len(uploads) else []) + blocks[k]
-    return Structure(n_qubits, tuple(gates), words)
+    return Structure(n_qubits, Hashed(gates), words)
 
 
 def _weight_shape(

@@ -65,7 +65,7 @@ def registers(shape: tuple[int, ...], width: int) -> np.ndarray:
 
 
 def _bytes_to_a_line(array: np.ndarray) -> int:
-    return -ctypes.addressof(ctypes.c_char.from_buffer(array.data)) % 64
+    return -ctypes.addressof(ctypes.c_char.from_buffer(array)) % 64
 
 
 @cache

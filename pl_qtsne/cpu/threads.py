@@ -25,6 +25,11 @@ def shares_for(work: int) -> int:
     return min(_MAX_SHARES, 1 << (work // (2 * _WORK_PER_THREAD)).bit_length())
 
 
+def share_of(n_items: int, k: int, n_shares: int) -> slice:
+    """The k-th of equal runs of items."""
+    return slice(n_items * k // n_shares, n_items * (k + 1) // n_shares)
+
+
 @cache
 def _pool(process_id: int) -> ThreadPoolExecutor:
     """One pool for each process, since a forked child inherits no threads."""

@@ -63,12 +63,9 @@ class Meter:
 
     def __init__(self, is_paid: bool) -> None:
         self._is_paid = is_paid
-        self._last: tuple[tuple[Gate, ...], tuple[int, int]] = ((), (0, 0))
 
     def __call__(self, batch: Batch) -> Usage:
         structure = batch.structure
-        if structure.gates is not self._last[0]:  # even hashing them would show in a fast step
-            self._last = structure.gates, _size(structure.gates)
         circuits, shots, jobs = len(batch), 0, 0
         if batch.shots is not None:
             n_settings = _n_settings(structure)
@@ -76,7 +73,7 @@ class Meter:
             jobs = -(-shots // _LIMITS.executions_per_job)
         jobs = circuits if self._is_paid else jobs
         seconds = JOB_SECONDS * jobs + _SHOT_SECONDS * shots
-        return Usage(circuits, shots, jobs, seconds, *self._last[1])
+        return Usage(circuits, shots, jobs, seconds, *_size(structure.gates))
 
 
 class CountingRunner(Forwarding):

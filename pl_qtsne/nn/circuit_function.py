@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.autograd.function import once_differentiable
 
 from pl_qtsne.circuits.batch import Batch
 from pl_qtsne.circuits.layered import Angles
+from pl_qtsne.cpu.bridge import numbers, once_differentiable
 from pl_qtsne.devices.runner import Runner
 from pl_qtsne.measure.shadow_circuits import ShadowRunner
 
@@ -25,29 +25,36 @@ def expectations(batches: list[Angles], runner: _Runner, shots: int | None) -> t
 def _run(angles: Angles, runner: _Runner, shots: int | None) -> torch.Tensor:
     batch = Batch(
         angles.structure,
-        angles.shared.numpy(force=True).copy(),  # may be a view of weights that change
-        angles.varying.numpy(force=True),
+        numbers(angles.shared).copy(),  # may be a view of weights that change
+        numbers(angles.varying),
         angles.amplitudes,
         shots=None if shots is None else np.full(len(angles.varying), shots),
     )
-    needed = [angles.shared.requires_grad, angles.varying.requires_grad]
-    if not any(needed):
+    for_shared, for_varying = angles.shared.requires_grad, angles.varying.requires_grad
+    if not ((for_shared or for_varying) and torch.is_grad_enabled()):
         return torch.from_numpy(runner.run(batch))
     wanted = angles.moves.copy()
-    wanted[: len(batch.shared)] &= needed[0]
-    wanted[len(batch.shared) :] &= needed[1]
-    return _Circuit.apply(angles.shared, angles.varying, runner, batch, wanted)
+    if not for_shared:
+        wanted[: len(batch.shared)] = False
+    if not for_varying:
+        wanted[len(batch.shared) :] = False
+    return _Circuit.apply(angles.shared, angles.varying, (runner, batch, wanted))
 
 
 class _Circuit(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, _: Any, __: Any, runner: Any, batch: Batch, wanted: np.ndarray) -> Any:
+    def forward(ctx: Any, _: Any, __: Any, job: tuple[Any, Batch, np.ndarray]) -> Any:
+        runner, batch, ctx.wanted = job
         values, ctx.pullback = runner.run_with_pullback(batch)
-        ctx.wanted = wanted
         return torch.from_numpy(values)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, upstream: torch.Tensor) -> Any:
         by_shared, by_varying = ctx.pullback(upstream.numpy(), ctx.wanted)
-        return torch.from_numpy(by_shared), torch.from_numpy(by_varying), None, None, None
+        for_varying = ctx.needs_input_grad[1]
+        return (
+            torch.from_numpy(by_shared),
+            torch.from_numpy(by_varying) if for_varying else None,
+            None,
+        )

@@ -10,6 +10,7 @@ from pl_qtsne.circuits.blocks import QuantumFunction
 from pl_qtsne.circuits.layered import Angles, LayeredCircuit
 from pl_qtsne.circuits.library import paper_layer, ry_encoding
 from pl_qtsne.circuits.readouts import Word
+from pl_qtsne.cpu.bridge import as_doubles, numbers
 from pl_qtsne.errors import CircuitError, InputError, require_flag
 from pl_qtsne.nn.circuit_map import DEFAULT_LAYERS, CircuitMap
 from pl_qtsne.nn.inputs import InputLayer
@@ -75,7 +76,7 @@ class QuantumEmbedding(CircuitMap):
         rows = as_matrix("x", x)
         if rows.shape[1] != self.n_features:
             raise InputError(f"x must have {self.n_features} columns, but it has {rows.shape[1]}.")
-        require_finite("x", rows.detach().numpy())
+        require_finite("x", numbers(rows))
         return rows
 
     def sample_circuits(self, points: Any) -> list[Angles]:
@@ -83,7 +84,7 @@ class QuantumEmbedding(CircuitMap):
         return self.circuit.angles(inputs, self.weights.double(), self.readouts.words)
 
     def _measure(self, x: Any, words: tuple[Word, ...]) -> torch.Tensor:
-        batches = self.circuit.angles(self.inputs(self.checked(x)), self.weights.double(), words)
+        batches = self.circuit.angles(self.inputs(self.checked(x)), as_doubles(self.weights), words)
         return self._read(batches, self.n_qubits)
 
     def _cones(self, x: Any) -> list[int] | None:

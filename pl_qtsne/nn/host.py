@@ -25,4 +25,6 @@ class HostModule(torch.nn.Module):
         """`y` on the device of a tensor `x` and in its precision, or else on the module's."""
         if not torch.is_tensor(x):
             return y.to(self._destination)
+        if x.dtype is y.dtype and x.is_cpu and y.is_cpu:
+            return y
         return y.to(x) if x.is_floating_point() else y.to(x.device)

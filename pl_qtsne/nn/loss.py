@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.autograd.function import once_differentiable
 
 from pl_qtsne.cpu import lanes
+from pl_qtsne.cpu.bridge import numbers, once_differentiable
 from pl_qtsne.cpu.elementary import reduced_for_log, twice_artanh
 from pl_qtsne.cpu.lanes import WIDTH, any_below, inlined, kernel, load, spread, store, total
 from pl_qtsne.cpu.threads import run_in_threads, shares_for
@@ -35,7 +35,7 @@ class KLLoss(HostModule):
                 "KLLoss takes (y, affinities) of shapes (N, d) and (N, N) with N of at least 2, "
                 f"but they are {tuple(points.shape)} and {tuple(targets.shape)}."
             )
-        loss = _Divergence.apply(points, np.ascontiguousarray(targets.numpy(force=True)))
+        loss = _Divergence.apply(points, np.ascontiguousarray(numbers(targets)))
         return self._answer(loss, y)
 
 
@@ -67,12 +67,29 @@ def divergence(y: np.ndarray, affinities: np.ndarray) -> tuple[float, np.ndarray
         _pair_sums(points, axes, affinities, start, stop, scratch, sums, forces)
 
     run_in_threads(sweep, n_shares, work // n_shares)
-    weighted_logs, mass, half_normaliser, has_negative = np.add.reduce(sums).tolist()
-    if not 0 < mass < math.inf or has_negative:
+    gradient = np.empty((n_points, n_dimensions))
+    loss, is_sound = _add_shares(sums, forces, gradient)
+    if not is_sound:
         raise InputError("affinities must be finite, not negative, and not all zero.")
-    pulls, pushes = np.add.reduce(forces).reshape(2, n_dimensions, -1)[..., :n_points]
-    gradient = 2 * pulls - 2 * mass / np.float64(half_normaliser) * pushes
-    return weighted_logs + mass * float(np.log(2 * half_normaliser)), gradient.T
+    return loss, gradient
+
+
+@kernel
+def _add_shares(sums: np.ndarray, forces: np.ndarray, gradient: np.ndarray) -> tuple[float, bool]:
+    """Fill in the gradient. Return the divergence, and whether the affinities allow one."""
+    weighted_logs = mass = half_normaliser = negatives = 0.0
+    for share in range(len(sums)):
+        weighted_logs, mass = weighted_logs + sums[share, 0], mass + sums[share, 1]
+        half_normaliser, negatives = half_normaliser + sums[share, 2], negatives + sums[share, 3]
+    for i in range(len(gradient)):
+        for axis in range(gradient.shape[1]):
+            pull = push = 0.0
+            for share in range(len(sums)):
+                pull += forces[share, 0, axis, i // WIDTH, i % WIDTH]
+                push += forces[share, 1, axis, i // WIDTH, i % WIDTH]
+            gradient[i, axis] = 2 * (pull - mass / half_normaliser * push)
+    loss = weighted_logs + mass * np.log(2 * half_normaliser)
+    return loss, 0 < mass < math.inf and not negatives
 
 
 # The loops over pairs are short, so that the processor can work on several turns at once.
@@ -146,12 +163,12 @@ def _pair_sums(
     Each pair is visited once, with both p_ij and p_ji, so P need not be symmetric. Strips of rows
     are dealt to the shares in turn. `axes` is a tuple, so that the compiler knows its length.
     """
-    n_points, numbers = len(points), scratch.reshape(len(scratch), -1)
-    row, columns, others = numbers[0], numbers[_COLUMNS:], numbers[_COORDINATES:]
+    n_points, plain = len(points), scratch.reshape(len(scratch), -1)
+    row, columns, others = plain[0], plain[_COLUMNS:], plain[_COORDINATES:]
     for share in range(start, stop):
-        for j in range(numbers.shape[1]):
+        for j in range(plain.shape[1]):
             for k in range(_COORDINATES):
-                numbers[k, j] = 0.0
+                plain[k, j] = 0.0
             for axis in range(len(axes)):
                 others[axis, j] = points[j, axis] if j < n_points else _FAR_AWAY
         for top in range(share * WIDTH, n_points, len(sums) * WIDTH):

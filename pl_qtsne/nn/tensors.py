@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from pl_qtsne.cpu.bridge import all_finite, as_doubles
 from pl_qtsne.errors import InputError
 
 USE_STATES = "For quantum states, pass States.from_vectors(x) or States.from_density_matrices(x)."
@@ -17,12 +18,12 @@ def as_matrix(name: str, values: Any) -> torch.Tensor:
         raise InputError(f"{name} must be real, but it holds complex numbers. {USE_STATES}")
     if tensor.ndim != 2:
         raise InputError(f"{name} must have rows and columns, but has shape {tuple(tensor.shape)}.")
-    return tensor.cpu().double()
+    return as_doubles(tensor)
 
 
 def require_finite(name: str, matrix: np.ndarray, columns: Any = None) -> None:
     """Refuse NaN and infinity, naming the first place, by its name if `columns` are given."""
-    if not np.isfinite(matrix).all():
+    if not all_finite(matrix):
         row, column = np.argwhere(~np.isfinite(matrix))[0]
         where = column if columns is None else repr(columns[column])
         raise InputError(

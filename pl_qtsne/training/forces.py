@@ -13,7 +13,7 @@ import numpy as np
 from pl_qtsne.cpu import lanes
 from pl_qtsne.cpu.elementary import log
 from pl_qtsne.cpu.lanes import WIDTH, kernel, load, spread, store, total
-from pl_qtsne.cpu.threads import run_in_threads, shares_for
+from pl_qtsne.cpu.threads import run_in_threads, share_of, shares_for
 
 _MAX_DOUBLES = 500  # points; more repel in single precision, which is twice as fast
 _STRIP = 32  # points, which the compiler's widest loop takes at a turn
@@ -34,7 +34,7 @@ def attraction(
     def pull(start: int, stop: int) -> None:
         scratch = np.ones((2, _PAIRS_AT_ONCE // WIDTH, WIDTH))
         for k in range(start, stop):
-            some = slice(len(heads) * k // n_shares, len(heads) * (k + 1) // n_shares)
+            some = share_of(len(heads), k, n_shares)
             pairs = heads[some], tails[some], weights[some]
             logs[k] = _pulls(vectors[0], *pairs, scratch, vectors[1 + k])
 

@@ -78,6 +78,8 @@ class Program:
         self._columns = columns
         self.n_wires = len(self._touched) - 1
         """The state holds 2^n_wires amplitudes, which may be fewer than the structure has."""
+        self.tile_size = (2 << self.n_wires) + 2
+        """The items of a tile: its amplitudes and its scale, in whole cache lines."""
         self.work = sum(
             len(window.passes) * ((2 << len(window.inside + window.cosets)) + 100)
             for window in self._windows

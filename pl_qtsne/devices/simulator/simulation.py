@@ -101,11 +101,7 @@ class Simulation:
 
         def sweep(start: int, stop: int) -> None:
             for k, program in enumerate(self._programs):
-                code, table, adjoint = (
-                    program.packed[0],
-                    self._table(program),
-                    self._states(program, 1),
-                )
+                code, (adjoint, table) = program.packed[0], self._scratch(program)
                 at_once = stop - start if kept else max(1, _REDONE_BYTES // adjoint.nbytes)
                 states = kept[k][start:stop] if kept else self._states(program, at_once)
                 for first in range(start, stop, at_once):
@@ -132,8 +128,8 @@ class Simulation:
     def _evolve(self, start: int, stop: int) -> None:
         rows = slice(start * self._width, stop * self._width)
         for k, program in enumerate(self._programs):
-            states = self._kept[k][start:stop] if self._kept else self._states(program, 1)
-            self._forward(program, rows, states, self._table(program))
+            state, table = self._scratch(program)
+            self._forward(program, rows, self._kept[k][start:stop] if self._kept else state, table)
 
     def _forward(
         self, program: Program, rows: slice, states: np.ndarray, table: np.ndarray
@@ -142,11 +138,12 @@ class Simulation:
         sweeps.forward(*given, states, table, self._values[rows], self._ends[rows])
 
     def _states(self, program: Program, n_tiles: int) -> np.ndarray:
-        """Room for the amplitudes and the scale, in whole cache lines."""
-        return lanes.registers((n_tiles, (2 << program.n_wires) + 2), self._width)
+        return lanes.registers((n_tiles, program.tile_size), self._width)
 
-    def _table(self, program: Program) -> np.ndarray:
-        return lanes.registers((program.packed[1],), self._width)
+    def _scratch(self, program: Program) -> tuple[np.ndarray, np.ndarray]:
+        """One tile of states, and a table."""
+        room = lanes.registers((program.tile_size + program.packed[1],), self._width)
+        return room[: program.tile_size].reshape(1, -1), room[program.tile_size :]
 
     def _phase_rates(self) -> np.ndarray:
         rates = np.zeros(len(self._shared) + self._varying.shape[1])
