@@ -37,7 +37,7 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
         return numba.njit(function, nogil=True, **options)
 
 
-kernel: Callable[[Callable[..., Any]], Any] = partial(compiled, **_OPTIONS)
+kernel: Callable[..., Any] = partial(compiled, **_OPTIONS)
 
 
 class _Vector(types.Type):
@@ -65,7 +65,7 @@ def registers(shape: tuple[int, ...], width: int) -> np.ndarray:
 
 
 def _bytes_to_a_line(array: np.ndarray) -> int:
-    return -ctypes.addressof(ctypes.c_char.from_buffer(array)) % 64
+    return -ctypes.addressof(ctypes.c_char.from_buffer(array.data)) % 64
 
 
 @cache
