@@ -214,7 +214,7 @@ def test_the_qnode_is_the_trained_circuit(iris, iris_model):
     np.testing.assert_allclose(model.qnode_(iris[0][7]) @ head, model.embedding_[7], atol=1e-10)
     np.testing.assert_allclose(np.transpose(model.qnode_(iris[0])) @ head, model.embedding_)
     drawing = qp.draw(iris_model.qnode_, max_length=10**4)()
-    assert (drawing.count("RY"), drawing.count("<X>")) == (6 * 12, 4)
+    assert (drawing.count("RY"), drawing.count("<X>")) == (10 * 12, 4)
 
 
 @pytest.mark.parametrize(
