@@ -289,7 +289,9 @@ def main(name, budget, jobs):
         times = {}
         for count in sorted({1, len(cores)}) if task else ():
             use_threads(cores[:count])
-            times[count] = median_seconds(task, float(budget), is_warm=True)
+            # OpenMP threads that share a core with another program can take a minute for a call.
+            lost = 1 + 3 * times.get(1, np.inf)
+            times[count] = median_seconds(task, float(budget), is_warm=True, lost=lost)
         print(json.dumps(task and {"times": times, "result": result.tolist()}), flush=True)
 
 
