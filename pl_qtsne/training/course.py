@@ -22,7 +22,6 @@ from pl_qtsne.training.objective import NearPairs, Objective
 from pl_qtsne.training.recipe import Recipe
 from pl_qtsne.training.trajectory import Trajectory
 
-_SHIFT_SHARE = 1 / 24  # of a row's shots, for each shift: about three in all for each plain one
 _FEW_SHOTS = 1 / 8  # the share of the final shots at which half of a value is the last step's
 
 
@@ -94,7 +93,7 @@ def _reading(module: CircuitMap, recipe: Recipe, objective: Objective) -> Iterat
         module.reader = SampledSlopes(
             (objective.n_points, len(module.readouts.words)),
             recipe.shots,
-            recipe.shots * _SHIFT_SHARE,
+            recipe.shots * recipe.shift_share,
             recipe.base_shots,
             objective.handing_on(),
             1 / (1 + recipe.shots / (_FEW_SHOTS * module.shots)),

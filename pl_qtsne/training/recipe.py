@@ -33,7 +33,10 @@ _MAX_WHOLE_BATCH, _BATCH_ROWS = 3000, (256, 2048)
 _VISITS, _MOST_BATCHES = 100, 3000  # of each point
 
 _TUNING_STEPS, _SCRATCH_STEPS = 10, 200
-_SHARE_OF_SHOTS = 0.05  # that a row gets in a step from scratch, for each copy on the chip
+# From scratch: the rate, the share of `shots` that reads a row for each copy on the chip, and the
+# share of those for each shift. A fixed scale cannot shrink its noise away, so it reads with more.
+_WITH_TRAINED_HEAD, _WITH_SCALE = (0.12, 0.05, 1 / 24), (0.06, 0.08, 1 / 50)
+_RATE_OF_BATCHES = 0.03
 _BASE_SHOTS = {"native": 4, "qiskit": 16, "other": 64}  # a row costs the last two more time
 
 
@@ -48,17 +51,12 @@ class Recipe(NamedTuple):
     base_shots: int = 0  # of a shifted row
     exaggerates: bool = False
     stops: bool = False
+    learning_rate: float | str = "auto"
+    shift_share: float = _WITH_TRAINED_HEAD[2]  # of a row's shots, on average, for each shift
 
     @property
     def pace(self) -> Pace:
         return Pace(self.n_steps, self.n_rehearsed, self.exaggerates, self.stops)
-
-    @property
-    def learning_rate(self) -> float | str:
-        """Mini-batches scatter, and a fit from scratch has few steps."""
-        if self.strategy == "scratch":
-            return 0.12
-        return "auto" if self.batch_rows is None else 0.03
 
     @property
     def saves_shots(self) -> bool:
@@ -112,7 +110,9 @@ def full_recipe(
     if strategy == "scratch":
         copies = module.connection.runner(structure.n_wires).copies(structure)
         n_steps = _SCRATCH_STEPS if given is None else given
-        return _with_shots(Recipe(strategy, n_steps), module, _SHARE_OF_SHOTS * copies)
+        rate, share, shift_share = _WITH_TRAINED_HEAD if settings["scale"] is None else _WITH_SCALE
+        recipe = Recipe(strategy, n_steps, learning_rate=rate, shift_share=shift_share)
+        return _with_shots(recipe, module, share * copies)
 
     if strategy != EXACT and max(_cone_widths(structure)) > _MAX_SIMULATED_WIRES:
         require_room_to_train(structure)  # before the affinities are paid for
@@ -123,6 +123,8 @@ def full_recipe(
     n_steps = min(n_steps, _TEXTBOOK_STEPS) if is_papers else n_steps
     exaggerates = settings["scale"] is None and not isinstance(points, States)
     recipe = Recipe(strategy, n_steps if given is None else given, 0, batch_rows, 0, 0, exaggerates)
+    if batch_rows is not None:
+        recipe = recipe._replace(learning_rate=_RATE_OF_BATCHES)
     if strategy == EXACT:
         return recipe._replace(stops=given is None and batch_rows is None and not is_papers)
     n_tuning = min(_TUNING_STEPS, -(-recipe.n_steps // 2))
