@@ -107,7 +107,8 @@ def maps_of(old: np.ndarray, new: np.ndarray, seed: int) -> dict[str, tuple[Any,
     }
     ours, scaler = models["default"], models["default"]._map.scaler
     peer, network = openTSNE.TSNE(random_state=seed).fit(old), classical(old, ours.n_iter_, seed)
-    maps = {"openTSNE": (np.array(peer), np.array(peer.transform(new)))}
+    placed = np.array(peer.transform(new))  # first, since it centres the training map in place
+    maps = {"openTSNE": (np.array(peer), placed)}
     maps |= {name: (model.embedding_, model.transform(new)) for name, model in models.items()}
     maps["classical network"] = network(old), network(scaler(new))
     if scaler.rebuilds:

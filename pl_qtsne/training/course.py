@@ -92,11 +92,11 @@ def _reading(module: CircuitMap, recipe: Recipe, objective: Objective) -> Iterat
         assert isinstance(objective, NearPairs) and module.shots is not None
         module.reader = SampledSlopes(
             (objective.n_points, len(module.readouts.words)),
-            recipe.shots,
-            recipe.shots * recipe.shift_share,
+            recipe.shots_by_step,
+            recipe.shift_share,
             recipe.base_shots,
             objective.handing_on(),
-            1 / (1 + recipe.shots / (_FEW_SHOTS * module.shots)),
+            _FEW_SHOTS * module.shots,
         )
     try:
         yield

@@ -28,7 +28,7 @@ from pl_qtsne.training.recipe import (
 )
 from pl_qtsne.training.sizing import sized
 
-_DRY_STEPS = 3  # the first may calibrate, and the cost of a step is that from the second to this
+_DRY_STEPS = 4  # the second stands for the steps in a run's first half, the last for the rest
 # These do not change the result, or are known by the circuits that they give.
 _NOT_DEFINING = {"device", "assume_local", "budget", "run_dir", "callbacks", "verbose", "executor"}
 _NOT_DEFINING |= {"encoding", "ansatz", "observables", "strategy"}
@@ -107,11 +107,12 @@ class Fit(NamedTuple):
         counted = venue.count(train)._replace(advice=_SIZED if recipe.saves_shots else "")
         if n_dry < _DRY_STEPS:
             return counted
-        step = before_each[-1].plus(before_each[-2], -1)
+        early, late = (before_each[k].plus(before_each[k - 1], -1) for k in (1, 3))
+        n_early = recipe.n_steps // 2
         return counted._replace(
-            total=counted.total.plus(step, recipe.n_steps - _DRY_STEPS),
+            total=counted.total.plus(early, n_early - 2).plus(late, recipe.n_steps - n_early - 2),
             n_steps=recipe.n_steps,
-            step_seconds=step.qpu_seconds,
+            step_seconds=(early.qpu_seconds + late.qpu_seconds) / 2,
             readout_seconds=counted.total.qpu_seconds - before_each[-1].qpu_seconds,
         )
 

@@ -36,6 +36,7 @@ _TUNING_STEPS, _SCRATCH_STEPS = 10, 200
 # From scratch: the rate, the share of `shots` that reads a row for each copy on the chip, and the
 # share of those for each shift. A fixed scale cannot shrink its noise away, so it reads with more.
 _WITH_TRAINED_HEAD, _WITH_SCALE = (0.12, 0.05, 1 / 24), (0.06, 0.08, 1 / 50)
+_SPARED_EARLY = 0.6
 _RATE_OF_BATCHES = 0.03
 _BASE_SHOTS = {"native": 4, "qiskit": 16, "other": 64}  # a row costs the last two more time
 
@@ -47,7 +48,7 @@ class Recipe(NamedTuple):
     n_steps: int  # on the device
     n_rehearsed: int = 0  # before those, on the simulator
     batch_rows: int | None = None  # None for all of them in each step
-    shots: int = 0  # that read a row in a step, unless the strategy is the textbook's
+    shots: int = 0  # that read a row in a step on average, unless by the textbook
     base_shots: int = 0  # of a shifted row
     exaggerates: bool = False
     stops: bool = False
@@ -57,6 +58,14 @@ class Recipe(NamedTuple):
     @property
     def pace(self) -> Pace:
         return Pace(self.n_steps, self.n_rehearsed, self.exaggerates, self.stops)
+
+    @property
+    def shots_by_step(self) -> list[int]:
+        """From scratch, the first half needs only a rough direction, and leaves the rest shots."""
+        spared = int(_SPARED_EARLY * self.shots / self.base_shots) * self.base_shots
+        spared *= self.strategy == "scratch"
+        n_early = self.n_steps // 2
+        return [self.shots - spared] * n_early + [self.shots + spared] * (self.n_steps - n_early)
 
     @property
     def saves_shots(self) -> bool:

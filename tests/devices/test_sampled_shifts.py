@@ -53,7 +53,7 @@ def test_the_mean_gradient_is_the_exact_jacobian_product():
         return np.concatenate([part.ravel() for part in slopes])
 
     exact, layer = gradient(QuantumEmbedding(3, **shape)), QuantumEmbedding(3, shots=8, **shape)
-    layer.reader, draws = SampledSlopes((5, 3), 8, 4.8, 4), []
+    layer.reader, draws = SampledSlopes((5, 3), [8], 0.6, 4), []
     for _ in range(n_draws):
         layer.reader.importance = torch.arange(5.0).double()[:, None].expand(5, 3)
         draws.append(gradient(layer))
