@@ -68,7 +68,7 @@ def _fit_map(
     recipe: Recipe,
 ) -> FittedMap:
     if settings["learning_rate"] == "auto":
-        settings = settings | {"learning_rate": recipe.learning_rate}
+        settings = settings | {"learning_rate": recipe.highest_rate}
     target, trainer = from_keywords(Target, settings), from_keywords(Trainer, settings)
     module, similarity = _new_module(points, data, settings), None
     module.connection.packs = recipe.saves_shots

@@ -60,6 +60,14 @@ class Recipe(NamedTuple):
         return Pace(self.n_steps, self.n_rehearsed, self.exaggerates, self.stops)
 
     @property
+    def highest_rate(self) -> float | str:
+        """A fit from scratch that has been cut short takes longer strides."""
+        if self.strategy != "scratch" or isinstance(self.learning_rate, str):
+            return self.learning_rate
+        longer = self.learning_rate * (_SCRATCH_STEPS / max(self.n_steps, 1)) ** 0.5
+        return min(longer, _WITH_TRAINED_HEAD[0])
+
+    @property
     def shots_by_step(self) -> list[int]:
         """From scratch, the first half needs only a rough direction, and leaves the rest shots."""
         spared = int(_SPARED_EARLY * self.shots / self.base_shots) * self.base_shots
