@@ -1,7 +1,7 @@
 """One loss and gradient beside the peers, the share of the processor's peak, and the first run.
 
 `python benchmarks/speed.py [--quick] [--peers PYTHON] [PART ...]`, on Linux. The parts `step`,
-`peak` and `first` run by default, and `wide` and `states` when they are named.
+`peak` and `first` run by default, and `wide` when it is named.
 """
 
 import argparse
@@ -187,18 +187,8 @@ def wide(_):
     print_fit("shadows of 1,000 shots", States.from_shadows(bits, recipes))
 
 
-def states(_):
-    """Superpositions of eight random states, in ten clusters."""
-    rng = np.random.default_rng(0)
-    mixes = rng.normal(size=(10, 8))[rng.integers(0, 10, 10_000)] + rng.normal(0, 0.3, (10_000, 8))
-    vectors = mixes @ rng.normal(size=(8, 2 << 12)).view(complex)
-    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    print_header("Default settings", "`fit`", "Peak memory", "KL")
-    print_fit("10,000 states of 12 qubits", States.from_vectors(vectors))
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (step, peak, first, wide, states)}
+    parts = {part.__name__: part for part in (step, peak, first, wide)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "parts", nargs="*", default=["step", "peak", "first"], help=", ".join(parts)
