@@ -89,21 +89,29 @@ def timed(name, works, options):
         0.05 if options.quick else 0.25,
     )
     command = [python, script, name, str(budget), json.dumps(list(jobs.values()))]
-    lines = subprocess.run(
-        command, stdout=subprocess.PIPE, text=True, check=True
-    ).stdout.splitlines()
+    counts = [str(count) for count in sorted({1, len(os.sched_getaffinity(0))})]
+    # Qulacs reads its thread count once, so it needs a process for each.
+    runs = [[count] for count in counts] if name == "qulacs" else [counts]
+    outputs = [answers(command, some)[-len(jobs) :] for some in runs]
     cells = {}
-    for (work, (run, unrolled)), line in zip(jobs.items(), lines[-len(jobs) :], strict=True):
-        if found := json.loads(line):
+    for (work, (run, unrolled)), *lines in zip(jobs.items(), *outputs, strict=True):
+        if found := json.loads(lines[0]):
             ours = layers(run)()
             # lightning.qubit hands torch its results in single precision.
             tolerance = (1e-4 if name == "lightning.qubit" else 1e-8) * np.abs(ours).max()
             np.testing.assert_allclose(found["result"], ours, 0, tolerance, err_msg=f"{name} {run}")
-            threads, seconds = min(found["times"].items(), key=lambda pair: pair[1])
+            times = [pair for line in lines for pair in json.loads(line)["times"].items()]
+            threads, seconds = min(times, key=lambda pair: pair[1])
             seconds *= work.n_points / run.n_points
             marks = "*" * (run != work) + "†" * (unrolled == [False])
             cells[work] = seconds, f"{duration(seconds)} ({threads}){marks}"
     return cells
+
+
+def answers(command, counts):
+    """The lines that a contestant prints, when it is timed with each of these thread counts."""
+    environment = os.environ | {"QULACS_NUM_THREADS": counts[-1]}
+    return subprocess.check_output([*command, *counts], env=environment, text=True).splitlines()
 
 
 @numba.njit

@@ -279,7 +279,7 @@ def use_threads(cores):
         sys.modules["numba"].config.NUMBA_NUM_THREADS = len(cores)
 
 
-def main(name, budget, jobs):
+def main(name, budget, jobs, *counts):
     from timing import median_seconds
 
     tasks = [CONTESTANTS[name](Workload(*work), *options) for work, options in json.loads(jobs)]
@@ -287,7 +287,7 @@ def main(name, budget, jobs):
     cores = sorted(os.sched_getaffinity(0))
     for task, result in zip(tasks, results, strict=True):
         times = {}
-        for count in sorted({1, len(cores)}) if task else ():
+        for count in map(int, counts) if task else ():
             use_threads(cores[:count])
             # OpenMP threads that share a core with another program can take a minute for a call.
             lost = 1 + 3 * times.get(1, np.inf)
