@@ -16,7 +16,6 @@ from timing import duration, median_seconds, print_header, print_row
 
 from pl_qtsne import QuantumTSNE, StateCompressor, States, datasets, fidelity_matrix
 from pl_qtsne.errors import ShotNoiseWarning
-from pl_qtsne.nn import KLLoss, PerplexityAffinity, StateEmbedding
 
 SEEDS = range(3)
 
@@ -120,16 +119,6 @@ def compression():
 
 
 def speed():
-    print_header("One loss and gradient, L = 4", "`StateEmbedding`", "on `default.qubit`")
-    for states in (datasets.annealing().snapshots[4000], datasets.xxz_chain(10)[0]):
-        affinities = PerplexityAffinity(precomputed=True)(infidelities(states))
-        times = []
-        for device in ("qtsne.qubit", "default.qubit"):
-            layer = StateEmbedding(states.n_qubits, n_layers=4, head="linear", device=device)
-            step = partial(loss_and_gradient, layer, layer.prepare(states), affinities)
-            times.append(duration(median_seconds(step)))
-        print_row([f"{len(states)} states of {states.n_qubits} qubits", *times])
-
     print_header("All pairs", "exact", "swap", "Bell", "inversion", "PennyLane's `kernels`")
     for n_states, n_qubits in ((40, 4), (100, 6)):
         weights = np.random.default_rng(0).uniform(0, 3, (n_states, 2, n_qubits))
@@ -140,24 +129,6 @@ def speed():
         qp.kernels.square_kernel_matrix(weights, inversion_kernel(n_qubits), True)
         times.append(time.perf_counter() - start)
         print_row([f"{n_states} circuits of {n_qubits} qubits", *map(duration, times)])
-
-    print_header("Default fit", "`fit`", "`transform`", "exact `TSNE`")
-    for states in (
-        datasets.annealing().snapshots[4000],
-        datasets.ising_chain(8)[0],
-        datasets.ising_chain(12)[0][::2],
-    ):
-        model, start = QuantumTSNE(random_state=0, verbose=False), time.perf_counter()
-        model.fit(states)
-        times = [time.perf_counter() - start, median_seconds(partial(model.transform, states), 0.5)]
-        tsne = TSNE(metric="precomputed", method="exact", init="random")
-        times.append(median_seconds(partial(tsne.fit, infidelities(states)), 0.5))
-        print_row([f"{len(states)} states of {states.n_qubits} qubits", *map(duration, times)])
-    print(f"\ndatasets.annealing(): {duration(median_seconds(datasets.annealing))}")
-
-
-def loss_and_gradient(layer, states, affinities):
-    KLLoss()(layer(states), affinities).backward()
 
 
 def inversion_kernel(n_qubits):
