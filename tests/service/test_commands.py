@@ -48,7 +48,7 @@ def test_plan_takes_embeds_options_and_writes_nothing(rows):
 
 @pytest.mark.slow
 def test_embed_on_a_qpu_stops_plainly_and_carries_on(ibm):
-    command = f"embed {SMALL} --device qpu.toml --out out"
+    command = f"embed {SMALL} --device qpu.toml --out out --strategy textbook"
     assert "Set a budget" in run(command, 1) and not Path("out").exists()
     ibm.faults = {4: "user error"}
     assert "Error: Job step1" in run(f"{command} --budget 60", 1)
