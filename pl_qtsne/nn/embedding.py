@@ -16,7 +16,7 @@ from pl_qtsne.nn.circuit_map import DEFAULT_LAYERS, CircuitMap
 from pl_qtsne.nn.inputs import InputLayer
 from pl_qtsne.nn.tensors import as_matrix, require_finite
 
-_MAX_AUTO_QUBITS = 8
+MAX_AUTO_QUBITS = 8
 _SAMPLED_ROWS = 32
 
 
@@ -91,7 +91,7 @@ class QuantumEmbedding(CircuitMap):
         return self.circuit.cones(self.weights.double(), self.readouts.words)
 
     def _automatic_width(self) -> int:
-        return max(min(self.n_features, _MAX_AUTO_QUBITS), 2)
+        return max(min(self.n_features, MAX_AUTO_QUBITS), 2)
 
     def _require_every_feature_read(self) -> None:
         unread = self.circuit.unread_inputs(self.weights, self.readouts.words)

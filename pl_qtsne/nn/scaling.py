@@ -94,3 +94,8 @@ class ColumnScaler:
 def even_sample(n_items: int, most: int) -> np.ndarray:
     """The positions of all items, or of `most` that are evenly spaced."""
     return np.linspace(0, n_items - 1, min(n_items, most)).round().astype(int)
+
+
+def random_sample(n_items: int, most: int) -> np.ndarray:
+    """A fixed draw, for where evenly spaced items could fall in step with the table's order."""
+    return np.random.default_rng(0).permutation(n_items)[:most]

@@ -17,7 +17,7 @@ from pl_qtsne.training.optimizers import Adam, looking_ahead, optimizer_named
 from pl_qtsne.training.pace import Pace, Stage
 from pl_qtsne.training.progress import progress_bar
 
-_DEFAULT_STEPS = 600
+DEFAULT_STEPS = 600
 _DEFAULT_RATE = 0.08
 _MOMENTUM_OF_FEW_STEPS = 0.8
 
@@ -52,7 +52,7 @@ class Trainer:
         self._make_optimizer = optimizer_named(self.optimizer)
         rate, steps, callbacks = self.learning_rate, self.max_iter, self.callbacks
         self._rate = require_positive("learning_rate", _DEFAULT_RATE if rate == "auto" else rate)
-        self.n_steps = require_count("max_iter", _DEFAULT_STEPS if steps == "auto" else steps, 0)
+        self.n_steps = require_count("max_iter", DEFAULT_STEPS if steps == "auto" else steps, 0)
         self._callbacks = [callbacks] if callable(callbacks) else callbacks or []
         if not (isinstance(self._callbacks, Sequence) and all(map(callable, self._callbacks))):
             raise InputError(f"callbacks must be a function or a list of them, not {callbacks!r}.")

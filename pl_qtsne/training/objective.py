@@ -11,6 +11,7 @@ from scipy import sparse
 from scipy.special import xlogy
 
 from pl_qtsne.nn.loss import divergence
+from pl_qtsne.nn.scaling import random_sample
 from pl_qtsne.nn.state_embedding import DeviceInput
 from pl_qtsne.nn.tensors import require_finite
 from pl_qtsne.training.forces import attraction, repulsion
@@ -76,7 +77,7 @@ class NearPairs:
     def quick_kl(self, y: np.ndarray) -> float:
         """The divergence from the sparse P, in a time that is linear in the number of points."""
         require_finite("y", y)
-        some = y[np.random.default_rng(0).permutation(len(y))[:_MAX_REPELLING]]
+        some = y[random_sample(len(y), _MAX_REPELLING)]
         pull = attraction(y, self._heads, self._tails, self._weights)[0]
         return self._constant + pull + math.log(repulsion(some, np.ones(len(some)))[0])
 

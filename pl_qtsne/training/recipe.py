@@ -10,9 +10,11 @@ from pl_qtsne.circuits.light_cone import cones_by_word
 from pl_qtsne.circuits.readouts import Readouts
 from pl_qtsne.devices.simulator.simulation import require_room_to_train
 from pl_qtsne.nn.circuit_map import DEFAULT_LAYERS, CircuitMap
+from pl_qtsne.nn.embedding import MAX_AUTO_QUBITS
 from pl_qtsne.nn.state_embedding import StateEmbedding
 from pl_qtsne.states.base import States
 from pl_qtsne.states.shadows import Shadows
+from pl_qtsne.training.loop import DEFAULT_STEPS
 from pl_qtsne.training.pace import Pace
 
 Settings = dict[str, Any]
@@ -20,9 +22,8 @@ Settings = dict[str, Any]
 STRATEGIES = ("auto", "warm", "warm_shift", "scratch", "textbook")
 EXACT = "exact"  # what all but the last of them come to without shots
 
-_TEXTBOOK_STEPS = 600
 _STEPS_FOR_SHADOWS = 300  # their noise, not the optimiser, limits the map
-_MAX_OWN_WIRES, _MIXED_WIRES = 8, 4
+_MIXED_WIRES = 4
 _LAYERS_FOR_SHOTS = 4
 _MAX_SIMULATED_WIRES = 16  # in one light cone
 
@@ -88,10 +89,10 @@ def shaped(settings: Settings, strategy: str, points: np.ndarray | States) -> Se
     width = points.n_qubits if isinstance(points, States) else points.shape[1]
     if settings["n_qubits"] != "auto":
         width = settings["n_qubits"]
-    elif is_table and width > _MAX_OWN_WIRES and _is_default_circuit(settings):
+    elif is_table and width > MAX_AUTO_QUBITS and _is_default_circuit(settings):
         width = chosen["n_qubits"] = _MIXED_WIRES  # depth does more for a mix than width does
     elif is_table:
-        width = min(width, _MAX_OWN_WIRES)
+        width = min(width, MAX_AUTO_QUBITS)
     is_large = is_table and len(points) > _MAX_WHOLE_BATCH
     if is_large and settings["head"] == "auto" and settings["scale"] is None:
         chosen["head"] = "network"  # the circuit's weights are too few for so many points
@@ -112,7 +113,7 @@ def can_be_simulated(module: CircuitMap, points: np.ndarray | States) -> bool:
 
 
 def textbook_recipe(settings: Settings, points: np.ndarray | States) -> Recipe:
-    usual = _STEPS_FOR_SHADOWS if isinstance(points, Shadows) else _TEXTBOOK_STEPS
+    usual = _STEPS_FOR_SHADOWS if isinstance(points, Shadows) else DEFAULT_STEPS
     return Recipe("textbook", usual if settings["max_iter"] == "auto" else settings["max_iter"])
 
 
@@ -137,11 +138,11 @@ def full_recipe(
     if batch_rows and (strategy == "warm_shift" or settings["scale"] == "per_point"):
         n_steps, batch_rows = _FEWEST_STEPS, None  # these keep something for each point
     is_papers = settings["scale"] is not None and batch_rows is None
-    n_steps = min(n_steps, _TEXTBOOK_STEPS) if is_papers else n_steps
+    n_steps = min(n_steps, DEFAULT_STEPS) if is_papers else n_steps
     exaggerates = settings["scale"] is None and not isinstance(points, States)
-    recipe = Recipe(strategy, n_steps if given is None else given, 0, batch_rows, 0, 0, exaggerates)
+    recipe = Recipe(strategy, n_steps if given is None else given, exaggerates=exaggerates)
     if batch_rows is not None:
-        recipe = recipe._replace(learning_rate=_RATE_OF_BATCHES)
+        recipe = recipe._replace(batch_rows=batch_rows, learning_rate=_RATE_OF_BATCHES)
     if strategy == EXACT:
         return recipe._replace(stops=given is None and batch_rows is None and not is_papers)
     n_tuning = min(_TUNING_STEPS, -(-recipe.n_steps // 2))
@@ -172,9 +173,9 @@ def _reads_only_some(settings: Settings, width: int) -> bool:
 def _layers(width: int, is_table: bool) -> int:
     if width > _MAX_SIMULATED_WIRES:
         return 1  # whose light cones stay narrow
-    if width > _MAX_OWN_WIRES:
+    if width > MAX_AUTO_QUBITS:
         return 3
-    return 10 if is_table and width <= _MIXED_WIRES else 6
+    return 10 if is_table and width <= _MIXED_WIRES else DEFAULT_LAYERS
 
 
 def _simulated_steps(n_points: int, work: float) -> tuple[int, int | None]:

@@ -8,6 +8,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from pl_qtsne.devices.connection import Connection
 from pl_qtsne.measure.distances import Geometry, geometry_of
+from pl_qtsne.nn.scaling import random_sample
 from pl_qtsne.states.arrays import MixedStates
 from pl_qtsne.states.base import States
 from pl_qtsne.states.shadows import Shadows
@@ -42,7 +43,8 @@ def trust_in(fitted: FittedMap, data: Data, settings: dict[str, Any]) -> Trust |
         return None
     size = 1 if isinstance(points, Shadows) else 2**fitted.module.n_features
     products = size**2 if isinstance(points, MixedStates) else size
-    sample = _sample(len(points), min(_MOST_JUDGED, int((_MOST_PRODUCTS / products) ** 0.5)))
+    most = min(_MOST_JUDGED, int((_MOST_PRODUCTS / products) ** 0.5))
+    sample = np.sort(random_sample(len(points), most))
     chosen = points[sample]
     states = chosen if isinstance(chosen, States) else target.feature_map(chosen)
     geometry = geometry_of(states, metric, target.metric_observables, "auto", Connection())
@@ -57,7 +59,7 @@ def trustworthiness(geometry: Geometry, embedding: np.ndarray) -> Trust | None:
     n_points, k = len(embedding), N_NEIGHBOURS
     if n_points <= 2 * k:
         return None
-    judged, excess = _sample(n_points, _MOST_JUDGED), 0
+    judged, excess = np.sort(random_sample(n_points, _MOST_JUDGED)), 0
     on_map = NearestNeighbors(n_neighbors=k + 1).fit(embedding)
     for rows in np.array_split(judged, -(-len(judged) * n_points // _DISTANCES_AT_ONCE)):
         values = geometry.values[rows]
@@ -71,8 +73,3 @@ def trustworthiness(geometry: Geometry, embedding: np.ndarray) -> Trust | None:
                 excess += max(0, rank - k)
     score = 1 - 2 * excess / (len(judged) * k * (2 * n_points - 3 * k - 1))
     return Trust(float(score), len(judged), n_points)
-
-
-def _sample(n_points: int, most: int) -> np.ndarray:
-    """Drawn at random, since evenly spaced rows could fall in step with the table's order."""
-    return np.sort(np.random.default_rng(0).permutation(n_points)[:most])
