@@ -2,7 +2,6 @@
 
 import copy
 import math
-import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager, nullcontext
@@ -17,7 +16,7 @@ from pl_qtsne.devices.metering import JOB_SECONDS, CountingRunner, DryRunner, Me
 from pl_qtsne.devices.paid_runner import PaidRunner
 from pl_qtsne.devices.runner import Runner
 from pl_qtsne.devices.selection import choose, plain_runner
-from pl_qtsne.errors import InputError, MapWarning, require_positive
+from pl_qtsne.errors import InputError, require_positive
 from pl_qtsne.hardware.ledger import Identity, Ledger, RunDir, as_folder, require_affordable
 from pl_qtsne.hardware.run import PaidRun, Run
 from pl_qtsne.hardware.usage import Plan, Usage
@@ -92,9 +91,7 @@ class Venue:
     def count(self, work: Callable[[Self], object]) -> Plan:
         """What `work` asks for in a dry run."""
         twin = self.dry()
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", MapWarning)  # they would be about made-up values
-            work(twin)
+        work(twin)
         return Plan(twin.run.usage, twin.run.calibration)
 
     def quote(self, plan: Plan) -> Usage:

@@ -10,6 +10,7 @@ from sklearn.neighbors import NearestNeighbors
 from pl_qtsne.circuits.batch import row_chunks
 from pl_qtsne.circuits.library import x_readouts
 from pl_qtsne.circuits.readouts import Readouts
+from pl_qtsne.cpu.blas import one_blas_thread
 from pl_qtsne.devices.connection import Connection
 from pl_qtsne.errors import InputError, require_count
 from pl_qtsne.measure.comparison import Comparison
@@ -151,7 +152,8 @@ def _nearest(geometry: Geometry, k: int) -> tuple[np.ndarray, np.ndarray]:
             indices[rows] = np.argpartition(values[rows], k - 1, axis=1)[:, :k]
         return indices, np.take_along_axis(values, indices, axis=1) ** 2
     values = values - values.mean(axis=0)
-    indices = NearestNeighbors(n_neighbors=k).fit(values).kneighbors(return_distance=False)
+    with one_blas_thread():
+        indices = NearestNeighbors(n_neighbors=k).fit(values).kneighbors(return_distance=False)
     # The search works with dot products, which give equal rows a distance that is not zero.
     for rows in row_chunks(len(values), k * values.shape[1]):
         steps = values[indices[rows]] - values[rows, None]

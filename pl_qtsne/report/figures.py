@@ -1,17 +1,21 @@
 """What all plots share: new axes, text that stays text, and saving."""
 
 import io
+import threading
 import warnings
 from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
 
+from pl_qtsne.cpu.fork import hold_during_fork
 from pl_qtsne.storage import atomic_write
 
 FORMATS = ("png", "pdf", "svg")
 SIZE = (7.5, 5.5)
 _LONGEST_LABEL = 40
+_RENDERING = threading.Lock()  # warning filters and matplotlib's parsers are process-wide
+hold_during_fork(_RENDERING)
 
 
 def new_axes(size: tuple[float, float] | None = None, projection: str | None = None) -> Any:
@@ -40,7 +44,7 @@ def save_figure(figure: Figure, path: Path) -> None:
 
 def rendered(figure: Figure, kind: str = "png") -> bytes:
     """The figure as a file's content. Letters that the font lacks get one warning, not one each."""
-    with warnings.catch_warnings(record=True) as caught:
+    with _RENDERING, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         figure.savefig(file := io.BytesIO(), format=kind, bbox_inches="tight")
     lacking = "Some letters are drawn as boxes. Set matplotlib's font.family to a font with them."

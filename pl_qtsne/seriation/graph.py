@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pl_qtsne.cpu.blas import one_blas_thread
 from pl_qtsne.errors import require_count
 from pl_qtsne.seriation.spectrum import DEGENERATE, eigenpairs
 
@@ -34,7 +35,8 @@ def clusters(
     labels[linked] = 0
     if n_clusters > 1:
         points = eigenpairs(part, n_clusters - 1, normalized)[1]
-        labels[linked] = KMeans(n_clusters, n_init=10, random_state=0).fit_predict(points)
+        with one_blas_thread():
+            labels[linked] = KMeans(n_clusters, n_init=10, random_state=0).fit_predict(points)
         along = labels[order]
         first_seen = np.unique(along[along >= 0], return_index=True)[1]
         labels[linked] = first_seen.argsort().argsort()[labels[linked]]

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from sklearn.utils.extmath import randomized_svd
-from threadpoolctl import threadpool_limits
 from torch.nn.utils import parametrize
 
+from pl_qtsne.cpu.blas import one_blas_thread
 from pl_qtsne.cpu.linear import linear
 from pl_qtsne.nn.inputs import InputLayer
 
@@ -40,7 +40,7 @@ def regularised_mixing(layer: InputLayer, x: torch.Tensor, mixing: Mixing) -> It
         yield
         return
     centred, count = (x - x.mean(dim=0)).numpy(), min(mixing.n_directions, *x.shape)
-    with threadpool_limits(1):  # or a seed's map would depend on the thread count
+    with one_blas_thread():  # or a seed's map would depend on the thread count
         _, sizes, directions = randomized_svd(centred, count, random_state=0)
         basis = directions.T * (_UNIT * np.sqrt(len(x)) / sizes[0])
         start = directions @ layer.weight.detach().flatten(1).numpy()

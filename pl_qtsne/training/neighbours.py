@@ -4,12 +4,14 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.neighbors import NearestNeighbors
 
+from pl_qtsne.cpu.blas import one_blas_thread
 from pl_qtsne.measure.distances import Neighbours
 
 _CANDIDATES = 20_000  # for each row; with no more rows than this, the search is exact
 _ROWS_PER_CELL, _SAMPLES_PER_CELL = 300, 30
 
 
+@one_blas_thread()
 def nearest_rows(rows: np.ndarray, k: int) -> Neighbours:
     """The rows are cut into cells by k-means, and each cell's are compared with the near cells'."""
     rows = rows - rows.mean(axis=0)  # the search expands the squares, which an offset would drown

@@ -20,6 +20,8 @@ def progress_bar(
         MofNCompleteColumn(),
         console=Console(stderr=True),
         redirect_stdout=False,
+        # Bars that overlap on several threads would not put sys.stderr back.
+        redirect_stderr=threading.current_thread() is threading.main_thread(),
     )
     task = bar.add_task("Training", total=n_steps, completed=n_done)
     # A timer, since the first step alone can take minutes on a slow device.

@@ -112,11 +112,11 @@ def _relaxation(length: float, t1: float | None, t2: float | None) -> np.ndarray
 
 def _transfer_matrix(error: QuantumError) -> np.ndarray:
     """A channel in the Pauli basis. Qiskit is slow to find it, and many circuits share it."""
-    if error.id not in _TRANSFER_MATRICES:
+    if (matrix := _TRANSFER_MATRICES.get(error.id)) is None:
         if len(_TRANSFER_MATRICES) >= _KEPT_MATRICES:
             _TRANSFER_MATRICES.clear()
-        _TRANSFER_MATRICES[error.id] = PTM(error.to_quantumchannel()).data.real
-    return _TRANSFER_MATRICES[error.id]
+        matrix = _TRANSFER_MATRICES[error.id] = PTM(error.to_quantumchannel()).data.real
+    return matrix
 
 
 def noise_of(backend: BackendV2) -> Noise | None:
