@@ -1,8 +1,10 @@
 """Files that are written whole or not at all, and archives that carry a format version."""
 
+import glob
 import json
 import os
 import secrets
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -19,6 +21,20 @@ MAX_ARCHIVE_BYTES = 2**30
 _HEADER = "header"
 
 
+class DamagedFileError(FileFormatError):
+    """A file does not hold what its format requires."""
+
+
+@contextmanager
+def naming_failed_write(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Name `path` in an error of the system, which for a full disk names no file."""
+    try:
+        yield
+    except OSError as error:
+        reason = f"Could not be written ({error.strerror or error})"
+        raise OSError(error.errno, reason, os.fspath(path)) from error
+
+
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     """Yield a file that takes the place of `path` only once all of it is on the disk."""
@@ -26,13 +42,20 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: the folder {target.parent} does not exist.")
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.part")
-    try:
-        with draft.open("xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
+    with naming_failed_write(path):
+        try:
+            with draft.open("xb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def remove_drafts(path: Path) -> None:
+    """Delete the partial files that `atomic_write(path)` left when its process was killed."""
+    for draft in path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 8}.part"):
         draft.unlink(missing_ok=True)
 
 
@@ -56,7 +79,11 @@ def read_archive(
     """The version, the header and the arrays of an archive that this release can read."""
     require_size(path, MAX_ARCHIVE_BYTES, f"a {kind}")
     with Path(path).open("rb") as file, reporting_damage(path, kind):
-        arrays = dict(np.load(file, allow_pickle=False))
+        archive = np.load(file, allow_pickle=False)
+        # A zip's directory has no checksum, and a wrong length in it hides entries in a comment.
+        if any(entry.comment for entry in archive.zip.infolist()):
+            raise ValueError("its list of contents is broken")
+        arrays = dict(archive)
         header = json.loads(arrays.pop(_HEADER).item())
         if header.pop("format") != kind:
             raise ValueError("it holds something else")
@@ -67,6 +94,16 @@ def read_archive(
                 f"{newest_version}. Upgrade pl_qtsne."
             )
     return version, header, arrays
+
+
+def read_if_intact(
+    path: Path, kind: str, newest_version: int
+) -> tuple[dict[str, Any], dict[str, np.ndarray]] | None:
+    """The header and arrays of an archive that can be made again, or None if it is damaged."""
+    try:
+        return read_archive(path, kind, newest_version)[1:]
+    except (DamagedFileError, TooLargeError):  # a flipped bit can claim any size
+        return None
 
 
 def require_size(path: str | os.PathLike[str], limit: int, kind: str) -> None:
@@ -84,6 +121,7 @@ def require_size(path: str | os.PathLike[str], limit: int, kind: str) -> None:
 
 
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RuntimeError, EOFError, OSError)
+_DAMAGED_ARCHIVE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError)
 
 
 @contextmanager
@@ -93,9 +131,9 @@ def reporting_damage(path: str | os.PathLike[str], kind: str) -> Iterator[None]:
         yield
     except (FileFormatError, TooLargeError):
         raise
-    except (*_DAMAGE, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+    except (*_DAMAGE, *_DAMAGED_ARCHIVE, MemoryError) as error:
         reason = f"{error} is missing" if isinstance(error, KeyError) else str(error).split("\n")[0]
-        raise FileFormatError(
+        raise DamagedFileError(
             f"{path} is damaged, or is not a {kind} ({reason}). Restore it from a copy, or make "
             "it again."
         ) from error

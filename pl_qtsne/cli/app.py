@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -85,11 +85,11 @@ def embed(
     overwrite: Overwrite = False,
 ) -> None:
     """Train a map. Writes embedding.csv, map.png, model.npz and report.html."""
-    with _plain_messages(), _executor(scheduler) as executor:
+    with _plain_messages(), _resumable(), _executor(scheduler) as executor:
         from pl_qtsne.cli import jobs
 
         files = [CSV, PICTURE, MODEL, REPORT] + [LANDSCAPE] * landscape
-        folder = None if out is None else Folder(out, overwrite, files)  # None comes from `plan`
+        folder = None if out is None else _folder(context, out, files)  # None comes from `plan`
         data = _read(sources, reading)
         settings = given(
             n_components=dimensions,
@@ -140,6 +140,7 @@ def devices() -> None:
 @app.command()
 @with_reading_options
 def transform(
+    context: typer.Context,
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model.npz, or its folder.")],
     sources: Input,
     out: Out,
@@ -152,10 +153,10 @@ def transform(
     overwrite: Overwrite = False,
 ) -> None:
     """Place new rows or states on a saved map. Writes embedding.csv and map.png."""
-    with _plain_messages(), _executor(scheduler) as executor:
+    with _plain_messages(), _resumable(), _executor(scheduler) as executor:
         from pl_qtsne.cli import jobs
 
-        folder = Folder(out, overwrite, [CSV, PICTURE])
+        folder = _folder(context, out, [CSV, PICTURE])
         settings = given(device=device, shots=shots, budget=budget, run_dir=out, executor=executor)
         saved = jobs.load(model, settings, seed)
         data = _read(sources, reading | {"like": getattr(saved, "feature_names_in_", None)})
@@ -184,7 +185,7 @@ def seriate(
     overwrite: Overwrite = False,
 ) -> None:
     """Order columns or qubits so that related ones are neighbours, and draw the evidence."""
-    with _plain_messages():
+    with _plain_messages(), _resumable():
         from pl_qtsne import ordering
         from pl_qtsne.cli import seriation_job
 
@@ -199,6 +200,7 @@ def seriate(
 
 @app.command()
 def reproduce(
+    context: typer.Context,
     paper: Annotated[Literal["tsne", "seriation"], typer.Argument(help="Whose figures to draw.")],
     out: Annotated[Path | None, typer.Option(help="The folder; out/PAPER by default.")] = None,
     trials: Annotated[
@@ -213,9 +215,10 @@ def reproduce(
         if paper == "tsne" and trials is not None:
             raise InputError("--trials is for reproduce seriation.")
         experiments = import_module(f"pl_qtsne.reproduce.{paper}")
-        folder = Folder(out or Path("out", paper), overwrite, experiments.FILES)
+        folder = _folder(context, out or Path("out", paper), experiments.FILES)
         counts = {"trials": trials} if paper == "seriation" else {}
-        experiments.run(folder.path, seed=seed, say=typer.echo, executor=executor, **counts)
+        with folder.writing():
+            experiments.run(folder.path, seed=seed, say=typer.echo, executor=executor, **counts)
         typer.echo(folder.written())
 
 
@@ -233,6 +236,17 @@ def _read(sources: list[str], reading: dict[str, Any]) -> "Dataset":
     for note in data.notes:
         typer.echo(note)
     return data
+
+
+def _folder(context: typer.Context, out: Path, names: Sequence[str]) -> Folder:
+    command = command_line(context, without=("overwrite", "budget", "scheduler"))
+    return Folder(out, context.params["overwrite"], names, command)
+
+
+def _resumable() -> AbstractContextManager[None]:
+    from pl_qtsne.hardware.ledger import resumable_until_saved
+
+    return resumable_until_saved()
 
 
 def _executor(address: str | None) -> AbstractContextManager[Any]:

@@ -31,17 +31,27 @@ def embed(
     model = _model(paper, settings)
     points = model.fit_transform(data.features)
     model.set_params(random_state=model.seed_)
-    model.save(out / MODEL)
     _describe(model, data.features)
+    if layout := layout_figure(model):
+        out.files.append(out / LAYOUT)
+    out.remove_stale([LANDSCAPE, LAYOUT])
+    with out.writing():
+        model.save(out / MODEL)
+        if layout:
+            save_figure(layout, out / LAYOUT)
+        _write_results(name, command, data, model, points, out)
+    typer.echo(out.written())
+
+
+def _write_results(
+    name: str, command: str, data: Dataset, model: "QuantumTSNE", points: np.ndarray, out: Folder
+) -> None:
     title = f"{plain_text(name)}: KL divergence {model.kl_divergence_:.3f}"
     _write_map(out, title, points, data, errors=model.embedding_std_)
     if out / LANDSCAPE in out.files:
         figure = file_figure()
         plot_landscape(model.loss_landscape(data.features), ax=figure.add_subplot())
         save_figure(figure, out / LANDSCAPE)
-    if layout := layout_figure(model):
-        out.files.append(out / LAYOUT)
-        save_figure(layout, out / LAYOUT)
     has_names = data.labels is None and data.label_text is not None  # those of OpenQASM files
     write_report(
         out / REPORT,
@@ -53,7 +63,6 @@ def embed(
         command=f"{command} --seed {model.seed_}",
         notes=data.notes,
     )
-    typer.echo(out.written())
 
 
 def plan(data: Dataset, paper: bool, settings: dict[str, Any]) -> None:
@@ -91,7 +100,9 @@ def transform(name: str, data: Dataset, model: "QuantumTSNE", out: Folder) -> No
         require_columns(features, model.n_features_in_)
         features = features.to_numpy()
     title = f"{plain_text(name)}, with the training points in grey"
-    _write_map(out, title, model.transform(features), data, backdrop=model.embedding_)
+    points = model.transform(features)
+    with out.writing():
+        _write_map(out, title, points, data, backdrop=model.embedding_)
     typer.echo(out.written())
 
 

@@ -63,12 +63,12 @@ def given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def command_line(context: typer.Context) -> str:
-    """The running command as a shell would take it, less its seed and leave to overwrite."""
+def command_line(context: typer.Context, without: tuple[str, ...] = ("seed", "overwrite")) -> str:
+    """The running command as a shell would take it, less the options named in `without`."""
     words = ["pl-qtsne", str(context.info_name)]
     for parameter in context.command.params:
         value = context.params[str(parameter.name)]
-        if value is None or value == parameter.default or parameter.name in ("seed", "overwrite"):
+        if value is None or value == parameter.default or parameter.name in without:
             continue
         if isinstance(value, bool):
             words.append((parameter.opts if value else parameter.secondary_opts)[0])

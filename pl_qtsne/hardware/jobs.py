@@ -76,6 +76,8 @@ class Courier:
             try:
                 self._submit(job, attempt)
             except FAULTS as error:
+                if isinstance(error, OSError) and error.filename:  # our disk, not the connection
+                    raise
                 fault = error
                 self._run.tell(f"Job {job.key}: no receipt from the service. Looking for it.")
             else:

@@ -12,6 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from pl_qtsne.errors import FileFormatError, InputError
+from pl_qtsne.storage import naming_failed_write
 
 VERSION = 1
 FILE_NAME = "journal.log"
@@ -39,7 +40,7 @@ class Journal:
         record = self.table(table).get(id, {}) | fields
         line = {"version": VERSION, "table": table, "id": id, "record": record}
         text = json.dumps(line, allow_nan=False).encode()
-        with self._path.open("ab") as file:
+        with naming_failed_write(self._path), self._path.open("ab") as file:
             ends_torn = file.tell() > self._n_bytes_read
             file.write(b"\n" * ends_torn + b"%08x %s\n" % (zlib.crc32(text), text))
             file.flush()

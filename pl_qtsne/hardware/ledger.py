@@ -5,6 +5,7 @@ import os
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,25 @@ from pl_qtsne.hardware.usage import Plan, Usage
 
 RunDir = str | os.PathLike[str] | None
 Identity = Callable[[], Any]  # gives what defines a run; called only if the run is journalled
+
+_unsaved_runs: ContextVar[list[tuple[Journal, str]] | None] = ContextVar("unsaved", default=None)
+
+
+@contextmanager
+def resumable_until_saved() -> Iterator[None]:
+    """Runs within the block count as finished only at its end, once their results are saved.
+
+    If it is cut off before that, the same work takes up their jobs instead of paying again.
+    """
+    unsaved: list[tuple[Journal, str]] = []
+    token = _unsaved_runs.set(unsaved)
+    try:
+        yield
+    finally:
+        _unsaved_runs.reset(token)
+    for journal, id in unsaved:
+        with journal.held():
+            journal.put("run", id, finished=True)
 
 
 class Ledger:
@@ -51,7 +71,7 @@ class Ledger:
             self._own[id] = journal
             run = PaidRun(journal, id, budget, self._records)
             yield run
-            journal.put("run", id, finished=True, usage=asdict(run.usage))
+            _finish(journal, id, run.usage)
 
     @contextmanager
     def free_run(
@@ -66,16 +86,17 @@ class Ledger:
             finally:
                 self._simulated += run.usage if counts else Usage()
             return
-        name, finished = fingerprint([kind, identity()]), False
+        name = fingerprint([kind, identity()])
         with journal.held():
             id = _resumed_or_new(journal, kind, name, counts)
             run = Run(journal, id, limit - self.simulated(apart_from=id).qpu_seconds)
             try:
                 yield run
-                finished = True
-            finally:
-                if finished or run.usage.circuits:  # a refusal leaves the record as it was
-                    journal.put("run", id, finished=finished, usage=asdict(run.usage))
+            except BaseException:
+                if run.usage.circuits:  # a refusal leaves the record as it was
+                    journal.put("run", id, finished=False, usage=asdict(run.usage))
+                raise
+            _finish(journal, id, run.usage)
 
     def notes_of(self, kind: str, identity: Identity, is_paid: bool) -> dict[str, Any] | None:
         """The memory of the run that this work would take up, or None if that has done nothing."""
@@ -139,6 +160,13 @@ def require_affordable(
         f"circuits, {plan.total.shots:,} shots and {plan.total.jobs:,} jobs. "
         + ("With that much, the same call carries on." if done else advice)
     )
+
+
+def _finish(journal: Journal, id: str, usage: Usage) -> None:
+    unsaved = _unsaved_runs.get()
+    journal.put("run", id, finished=unsaved is None, usage=asdict(usage))
+    if unsaved is not None:
+        unsaved.append((journal, id))
 
 
 def _default_root() -> Path:

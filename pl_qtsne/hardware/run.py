@@ -15,7 +15,7 @@ import numpy as np
 from pl_qtsne.errors import BudgetError, FileFormatError
 from pl_qtsne.hardware.journal import Journal, Record
 from pl_qtsne.hardware.usage import Usage
-from pl_qtsne.storage import read_archive, write_archive
+from pl_qtsne.storage import read_if_intact, write_archive
 
 RESULT_KIND, RESULT_VERSION = "pl_qtsne job result", 1
 ROUNDING = 1e-6  # seconds
@@ -179,9 +179,13 @@ class PaidRun(Run):
         return key, known["cuts"]
 
     def result(self, key: str) -> dict[str, np.ndarray] | None:
-        """The stored arrays of a job, if it has been collected."""
-        path = self._result_path(key)
-        return read_archive(path, RESULT_KIND, RESULT_VERSION)[2] if path.exists() else None
+        """The stored arrays of a job, if it has been collected and its file is intact."""
+        if not (path := self._result_path(key)).exists():
+            return None
+        if (stored := read_if_intact(path, RESULT_KIND, RESULT_VERSION)) is None:
+            self.tell(f"{path} is damaged, so the job's result is asked for again.")
+            return None
+        return stored[1]
 
     def store(self, key: str, arrays: dict[str, np.ndarray], copies: int = 1) -> None:
         path = self._result_path(key)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from pl_qtsne.devices.venue import Venue
-from pl_qtsne.storage import read_archive, reporting_damage, write_archive
+from pl_qtsne.storage import read_if_intact, remove_drafts, reporting_damage, write_archive
 from pl_qtsne.training.optimizers import moments_of, restore_moments
 from pl_qtsne.training.trajectory import Trajectory
 
@@ -30,20 +30,25 @@ class Checkpoints:
         self._saves_every_step = venue.is_paid or venue.choice.is_qiskit
         self._due = time.monotonic() + _PATIENCE_SECONDS
         self._rehearses: bool | None = None
+        self._saved = self._read()
 
     @property
     def exists(self) -> bool:
-        return self._path is not None and self._path.exists()
+        """Whether there is an intact checkpoint to restore."""
+        return self._saved is not None
 
     def restore(self, module: torch.nn.Module, optimizer: Any) -> list[float]:
         """Put everything back as it was, and return the KL before each step that was made."""
-        if self._path is None or not self.exists:
+        if self._path is None or self._saved is None:
             return []
-        _, header, arrays = read_archive(self._path, KIND, VERSION)
+        header, arrays = self._saved
+        names = {f"module.{name}": name for name in module.state_dict()}
+        if not arrays.keys() >= {"history", *names}:
+            self._report_damage()
+            return []
         with reporting_damage(self._path, KIND):
             history = arrays["history"].tolist()
-            names = module.state_dict()
-            module.load_state_dict({name: torch.tensor(arrays[f"module.{name}"]) for name in names})
+            module.load_state_dict({name: torch.tensor(arrays[key]) for key, name in names.items()})
             moments = {k[8:]: values for k, values in arrays.items() if k.startswith("moments.")}
             restore_moments(optimizer, moments, len(history))
             self._rng.bit_generator.state = header["random_state"]
@@ -76,6 +81,23 @@ class Checkpoints:
                 self._path.parents[1].rmdir()
         elif self._path is not None and history and not stopped:
             self._save(module, optimizer, history)
+
+    def _read(self) -> tuple[dict[str, Any], dict[str, np.ndarray]] | None:
+        """Without a checkpoint the steps are taken again, and each finds its jobs' results."""
+        if self._path is None:
+            return None
+        remove_drafts(self._path)
+        if not self._path.exists():
+            return None
+        if (saved := read_if_intact(self._path, KIND, VERSION)) is None:
+            self._report_damage()
+        return saved
+
+    def _report_damage(self) -> None:
+        self._run.tell(
+            f"{self._path} is damaged, so training starts again from its first step. No finished "
+            "job is paid for again."
+        )
 
     def _begin(self, stage: str, rehearses: bool) -> None:
         self._run.begin(stage)

@@ -73,3 +73,38 @@ def test_a_killed_command_carries_on_with_the_seed_that_it_drew():
     assert "Carrying on after step" in output
     run(f"{command} --out calm --seed {re.search(r'--seed ([0-9]+)', output)[1]}")
     assert Path("out/embedding.csv").read_text() == Path("calm/embedding.csv").read_text()
+
+
+@pytest.mark.parametrize(
+    ("command", "last_file"),
+    [
+        pytest.param(f"embed {SMALL}", "map.png", marks=pytest.mark.slow),
+        ("transform model.npz rows.csv", "map.png"),
+        pytest.param("seriate circuits --redraws 0", "seriation.png", marks=pytest.mark.slow),
+    ],
+)
+def test_a_command_that_is_cut_off_while_writing_pays_nothing_again(
+    command, last_file, ibm, rows, stand_in, monkeypatch
+):
+    QuantumTSNE(n_layers=1, max_iter=1, random_state=0).fit(rows).save("model.npz")
+    Path("circuits").mkdir()
+    for k in range(2):
+        gates = f"qreg q[3]; ry({k + 1}) q[0]; cx q[0], q[2];"
+        Path(f"circuits/{k}.qasm").write_text(f'OPENQASM 2.0; include "qelib1.inc"; {gates}')
+    command, replace = f"{command} --device qpu.toml --out out --budget", Path.replace
+
+    def die_at_the_last_file(draft, target):
+        if target.name == last_file:
+            raise stand_in.Killed
+        return replace(draft, target)
+
+    with monkeypatch.context() as patch, pytest.raises(stand_in.Killed):
+        patch.setattr(Path, "replace", die_at_the_last_file)
+        run(f"{command} 100")
+    n_paid = ibm.n_posts
+    run(f"{command} 101")
+    assert ibm.n_posts == n_paid > 0 and Path("out", last_file).exists()
+    assert "--overwrite" in run(f"{command} 101", 1)
+    if "embed" not in command:  # a finished readout is measured afresh
+        run(f"{command} 200 --overwrite")
+        assert ibm.n_posts == 2 * n_paid

@@ -1,7 +1,11 @@
 """Whatever goes wrong, a run ends as an undisturbed one does, and pays for no job twice."""
 
+import errno
 import math
+import os
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pennylane as qp
@@ -18,13 +22,25 @@ IN_SESSION = {"mode": "session", "plan": "paid", "instance": "lab"}
 _undisturbed = {}
 
 
+@pytest.fixture(params=["textbook", pytest.param("auto", marks=pytest.mark.slow)])
+def strategy(request):
+    """Each test here runs on the textbook's strategy and on the default."""
+    return request.param
+
+
 @pytest.fixture
-def undisturbed(new_service, model, rows):
+def model(model, strategy):
+    """Either way a fit is 8 jobs. The default's are two calibrations, five steps and a readout."""
+    return partial(model, strategy=strategy, max_iter=10 if strategy == "auto" else 3)
+
+
+@pytest.fixture
+def undisturbed(new_service, model, rows, strategy):
     """The fit with no fault, and the service that it ran on."""
-    if not _undisturbed:
+    if strategy not in _undisturbed:
         ibm = new_service()
-        _undisturbed.update(fit=model("calm").fit(rows), ibm=ibm)
-    return _undisturbed["fit"], _undisturbed["ibm"]
+        _undisturbed[strategy] = model("calm").fit(rows), ibm
+    return _undisturbed[strategy]
 
 
 @pytest.fixture
@@ -164,12 +180,37 @@ def test_a_run_keeps_its_layout_when_the_chip_drifts(ends_well, undisturbed, ibm
     assert fitted.layout_ == ibm.poor_qubits != model("new", max_iter=0).fit(rows).layout_
 
 
-@pytest.mark.slow
-def test_a_lost_checkpoint_or_result_costs_nothing(ends_well, ibm, model, rows, tmp_path):
-    model().fit(rows)
+def cut_short(path):
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+
+
+@pytest.mark.parametrize("damage", [cut_short, pytest.param(Path.unlink, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("is_finished", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_lost_or_damaged_checkpoint_or_result_costs_nothing(
+    damage, is_finished, ends_well, ibm, model, rows, tmp_path, stand_in
+):
+    if is_finished:
+        model().fit(rows)
+    else:
+        die(ibm, lambda: model().fit(rows), 300, stand_in.Killed)
     (folder,) = (tmp_path / "run" / "runs").iterdir()
-    for path in [folder / "checkpoint.npz", *folder.glob("step1*")]:
-        path.unlink()
+    for path in [folder / "checkpoint.npz", min(folder.glob("step*"))]:
+        damage(path)
+    ends_well(model().fit(rows), ibm)
+
+
+def test_a_journal_that_cannot_be_written_is_named(ends_well, ibm, model, rows, monkeypatch):
+    """It is not taken for a lost connection, even in the middle of a submission."""
+    fsync = os.fsync
+
+    def full_after_a_submission(descriptor):
+        if ibm.n_posts == 2:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        fsync(descriptor)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"No space.*journal\.log"):
+        patch.setattr(os, "fsync", full_after_a_submission)
+        model().fit(rows)
     ends_well(model().fit(rows), ibm)
 
 
