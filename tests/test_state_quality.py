@@ -5,7 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from sklearn.manifold import TSNE, trustworthiness
+from sklearn.manifold._t_sne import _joint_probabilities, _kl_divergence
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import normalize
 
 from pl_qtsne import QuantumTSNE, StateCompressor, States, datasets, fidelity_matrix
 from pl_qtsne.reproduce.tsne import accuracy
@@ -21,14 +23,26 @@ def test_annealing(step, kl):
     paper = QuantumTSNE.paper(8, 10.0, random_state=0).fit(snapshots[step])
     assert paper.kl_divergence_ < 0.75 * paper.history_[0]
     assert accuracy(paper.embedding_, signs) >= 0.98
-    assert QuantumTSNE(random_state=0).fit(snapshots[step]).kl_divergence_ <= kl
+    default = QuantumTSNE(random_state=0).fit(snapshots[step])
+    assert default.kl_divergence_ <= kl < default.history_[0]
 
 
-def test_the_ising_phases_part_for_held_out_states():
+def kl_divergence(states, points):
+    """t-SNE's cost of the points for these states, by scikit-learn's own P and Q."""
+    infidelities = (1 - fidelity_matrix(states)).clip(0)
+    p = _joint_probabilities(infidelities, min(30, (len(states) - 1) / 3), 0)
+    return _kl_divergence(points.ravel(), p, 1, *points.shape)[0]
+
+
+def test_training_lays_out_held_out_ising_states():
+    """The phases part untrained too, since the states lie on one curve, so the KL is the test."""
     states, fields = datasets.ising_chain(12, np.linspace(0.1, 1.9, 48))
-    model, disordered = QuantumTSNE(max_iter=100, random_state=0).fit(states[::2]), fields > 1
-    judge = KNeighborsClassifier(3).fit(model.embedding_, disordered[::2])
-    assert judge.score(model.transform(states[1::2]), disordered[1::2]) > 0.95
+    seen, new, disordered = states[::2], states[1::2], fields > 1
+    trained, untrained = (QuantumTSNE(max_iter=n, random_state=0).fit(seen) for n in (100, 0))
+    placed = trained.transform(new)
+    assert kl_divergence(new, placed) < 0.15 < kl_divergence(new, untrained.transform(new))
+    judge = KNeighborsClassifier(3).fit(trained.embedding_, disordered[::2])
+    assert judge.score(placed, disordered[1::2]) > 0.95
 
 
 @pytest.mark.skipif(not SHADOWS.exists(), reason="the shadows are not part of the project")
@@ -38,22 +52,34 @@ def test_shadows_read_from_fresh_shots_rival_classical_tsne():
     truth = data["ZZ"].reshape(100, -1)
     signs = ((early.codes == 4) * 1.0 - (early.codes == 5)).mT
     classical = TSNE(random_state=0).fit_transform((signs @ signs.mT).reshape(100, -1))
-    ours = QuantumTSNE(random_state=0).fit(early).transform(late)
-    assert trustworthiness(truth, ours) > trustworthiness(truth, classical) - 0.05
-
-
-def test_compression_beats_discarding_qubits():
-    (train, signs, _), (test, _, _) = (datasets.annealing(random_state=seed) for seed in (0, 1))
-    compressor = StateCompressor(2, random_state=0).fit(train[4000])
-    seen, new = (
-        compressor.transform(states[4000]).density_matrices.reshape(200, -1).view(float)
-        for states in (train, test)
+    ours, untrained = (
+        trustworthiness(truth, QuantumTSNE(max_iter=n, random_state=0).fit(early).transform(late))
+        for n in ("auto", 0)
     )
-    assert KNeighborsClassifier().fit(seen, signs).score(new, signs) >= 0.98
-    halves = test[4000].vectors.reshape(200, 4, 4)
-    discarded = (halves @ halves.conj().mT).reshape(200, -1).view(float)
-    distances = np.sqrt(1 - fidelity_matrix(test[4000]))
-    scores = [trustworthiness(distances, y, metric="precomputed") for y in (new, discarded)]
+    assert ours > trustworthiness(truth, classical) - 0.05 > untrained
+
+
+def test_training_compresses_held_out_states():
+    """An untrained circuit also keeps the classes and beats discarding, so the KL is the test."""
+    (seen, signs, _), (new, _, _) = (datasets.annealing(random_state=seed) for seed in (0, 1))
+    seen, new = seen[4000], new[4000]
+    trained, untrained = (
+        StateCompressor(2, max_iter=n, random_state=0).fit(seen) for n in ("auto", 0)
+    )
+
+    def points(matrices):
+        """At the squared distances a²(1 − S) of the loss, for the normalised overlap S."""
+        return normalize(matrices.reshape(200, -1).view(float)) * trained.scale / np.sqrt(2)
+
+    known, placed, control = (
+        points(compressor.transform(states).density_matrices)
+        for compressor, states in [(trained, seen), (trained, new), (untrained, new)]
+    )
+    assert kl_divergence(new, placed) < 1.05 < kl_divergence(new, control)
+    assert KNeighborsClassifier().fit(known, signs).score(placed, signs) >= 0.98
+    halves = new.vectors.reshape(200, 4, 4)
+    discarded, distances = points(halves @ halves.conj().mT), np.sqrt(1 - fidelity_matrix(new))
+    scores = [trustworthiness(distances, y, metric="precomputed") for y in (placed, discarded)]
     assert scores[0] > scores[1] + 0.1
 
 
