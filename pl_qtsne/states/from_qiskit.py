@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from qiskit.circuit import ControlFlowOp, QuantumCircuit
+from qiskit.circuit import CircuitInstruction, ControlFlowOp, Delay, Measure, QuantumCircuit, Reset
 from qiskit.circuit.library import UnitaryGate
 from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import DensityMatrix, Operator, Statevector
@@ -15,6 +15,7 @@ from pl_qtsne.cpu.memory import require_memory
 from pl_qtsne.errors import CircuitError, InputError, TooLargeError, require_count
 from pl_qtsne.states.base import States, refuse_first
 from pl_qtsne.states.circuits import MAX_QUBITS, CircuitStates
+from pl_qtsne.states.qiskit_layout import without_layout
 
 MAX_GATES = 10**6  # in one circuit, since nested definitions can multiply without bound
 _NAMES = {
@@ -24,7 +25,7 @@ _NAMES = {
     **{"ccx": "Toffoli", "p": "PhaseShift", "cp": "ControlledPhaseShift"},
     **{"rxx": "IsingXX", "ryy": "IsingYY", "rzz": "IsingZZ"},
 }
-_NO_EFFECT = ("barrier", "delay", "id", "global_phase")
+_NO_EFFECT = ("id", "global_phase")
 _KINDS = (QuantumCircuit, Statevector, DensityMatrix)
 _MAX_MATRIX_QUBITS = 10
 
@@ -43,6 +44,7 @@ def converted_states(given: Any) -> States:
             "or a DensityMatrix"
         ),
     )
+    items = [_on_source_qubits(k, item) for k, item in enumerate(items)]
     counts = [item.num_qubits for item in items]
     refuse_first(
         np.array([not count for count in counts]),
@@ -64,8 +66,24 @@ def converted_states(given: Any) -> States:
     return (States.from_density_matrices if mixed else States.from_vectors)(arrays)
 
 
+def _on_source_qubits(state: int, item: Any) -> Any:
+    """A transpiled circuit without its layout, and anything else as it is."""
+    if getattr(item, "layout", None) is None:
+        return item
+    _compiled(state, item)  # refuses all but gates, and resets of qubits that are still |0⟩
+    gates = [g for g in item.data if not (_has_no_effect(g) or isinstance(g.operation, Reset))]
+    try:
+        return without_layout(item, gates)
+    except (CircuitError, QiskitError) as error:
+        raise CircuitError(f"{_subject(state, item)} cannot be used: {error}") from error
+
+
+def _subject(state: int, circuit: QuantumCircuit) -> str:
+    return f"State {state}, the circuit {circuit.name!r},"
+
+
 def _compiled(state: int, circuit: QuantumCircuit) -> tuple[tuple[Gate, ...], list[float]]:
-    subject = f"State {state}, the circuit {circuit.name!r},"
+    subject = _subject(state, circuit)
     if circuit.parameters:
         raise CircuitError(
             f"{subject} has {circuit.num_parameters} unbound parameters. Give each state its "
@@ -90,15 +108,13 @@ def _steps(circuit: QuantumCircuit, wires: Sequence[int], used: set[int]) -> Ite
     for instruction in circuit.data:
         name, on = instruction.name, tuple(wire_of[qubit] for qubit in instruction.qubits)
         is_standard = instruction.is_standard_gate()
-        if (
-            name in _NO_EFFECT
-            or instruction.is_directive()
-            or (name == "reset" and on[0] not in used)
-        ):
+        # By type and not by name, which a user's own gate may share with any of Qiskit's.
+        other = None if is_standard else instruction.operation
+        if _has_no_effect(instruction) or (isinstance(other, Reset) and on[0] not in used):
             continue
-        if name == "measure":
+        if isinstance(other, Measure):
             raise CircuitError("it has measurements. Drop them with remove_final_measurements().")
-        if name == "reset" or isinstance(instruction.operation, ControlFlowOp):
+        if isinstance(other, Reset | ControlFlowOp):
             raise CircuitError(f"it has the instruction {name!r}, and must only apply gates.")
         if is_standard and name == "u":
             theta, phi, lam = map(float, instruction.params)
@@ -114,6 +130,12 @@ def _steps(circuit: QuantumCircuit, wires: Sequence[int], used: set[int]) -> Ite
         else:
             raise CircuitError(f"{name!r} on {len(on)} qubits has no gates. Transpile it first.")
         used.update(on)
+
+
+def _has_no_effect(instruction: CircuitInstruction) -> bool:
+    if instruction.is_standard_gate():
+        return instruction.name in _NO_EFFECT
+    return instruction.is_directive() or isinstance(instruction.operation, Delay)
 
 
 def _definition(operation: Any) -> QuantumCircuit | None:
