@@ -10,7 +10,8 @@ from pl_qtsne.errors import InputError, TooLargeError
 MAX_SITES = 5_000
 TIE = 1e-12  # costs that differ by a smaller share count as equal
 NEGLIGIBLE = 1e-15  # of the largest entry
-_ASYMMETRY = 1e-6  # of the largest entry: what rounding in single precision leaves
+_ROUNDING = 1e-6  # of the largest entry: what rounding in single precision leaves
+_CANCELLATION = 1e-12  # what is left of a difference such as S(i) + S(j) − S(ij) that should be 0
 
 
 def require_sites(n_sites: int, name: str) -> None:
@@ -27,11 +28,13 @@ def as_similarity(similarity: Any) -> np.ndarray:
     """A symmetric copy in double precision with a zero diagonal, or an error naming the entry."""
     matrix = _square_array(similarity)
     _refuse_entry(matrix, ~np.isfinite(matrix), "finite")
-    _refuse_entry(matrix, matrix < 0, "non-negative")
+    _refuse_entry(matrix, matrix < -_rounding_error(matrix), "non-negative")
     np.fill_diagonal(matrix, 0)
+    if matrix.min() < 0:  # if no entry stands out from the rounding, the positive ones are 0 too
+        matrix = matrix.clip(0) * (matrix.max() > _CANCELLATION)
     if matrix.max() > np.finfo(float).max / len(matrix) ** 4:
         _refuse_entry(matrix, matrix == matrix.max(), "small enough for its cost to be finite")
-    lopsided = np.abs(matrix - matrix.T) > _ASYMMETRY * matrix.max()
+    lopsided = np.abs(matrix - matrix.T) > _rounding_error(matrix)
     if lopsided.any():
         i, j = np.unravel_index(lopsided.argmax(), matrix.shape)
         raise InputError(
@@ -39,6 +42,11 @@ def as_similarity(similarity: Any) -> np.ndarray:
             f"[{j}, {i}] is {matrix[j, i]:.9g}."
         )
     return (matrix + matrix.T) / 2
+
+
+def _rounding_error(matrix: np.ndarray) -> float:
+    """How far an entry may lie from its true value."""
+    return max(_CANCELLATION, _ROUNDING * float(matrix.max()))
 
 
 def _square_array(similarity: Any) -> np.ndarray:
@@ -55,7 +63,7 @@ def _square_array(similarity: Any) -> np.ndarray:
     require_sites(matrix.shape[0], "similarity")
     matrix = similarity.toarray() if sparse else matrix
     if matrix.dtype.kind == "c":
-        _refuse_entry(matrix, matrix.imag != 0, "real")
+        _refuse_entry(matrix, ~(np.abs(matrix.imag) <= _rounding_error(matrix.real)), "real")
         matrix = matrix.real
     try:
         return np.array(matrix, dtype=float, order="C")
