@@ -52,7 +52,7 @@ _READING = {
     "sheet": Annotated[str | None, option("Input", "Which sheet of a workbook to use.")],
     "array": Annotated[str | None, option("Input", "Which array of an .npz file to use.")],
     "holds": Annotated[
-        Literal["table", "vectors", "matrices", "shadows"] | None,
+        Literal["table", "vectors", "matrices", "shadows", "pairwise"] | None,
         option("Input", "What the file holds, if its content misleads."),
     ],
 }

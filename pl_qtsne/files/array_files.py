@@ -11,7 +11,7 @@ from numpy.lib.npyio import NpzFile
 
 from pl_qtsne.errors import InputError
 from pl_qtsne.files import limits
-from pl_qtsne.files.names import listed
+from pl_qtsne.files.names import listed, numbered_names
 from pl_qtsne.states import States
 from pl_qtsne.storage import reporting_damage, require_size
 
@@ -86,7 +86,7 @@ class ArrayFile:
                 return Content(states, f"{source}, whose entries are taken as 2·basis + outcome")
             case "table" if array.ndim == 2 and array.dtype.kind in "biuf":
                 limits.require_table_size(self.path, len(array), array.size, cell_bytes=16)
-                names = [f"column_{k + 1}" for k in range(array.shape[1])]
+                names = numbered_names(array.shape[1])
                 return Content(pd.DataFrame(array, columns=names), source)
         raise InputError(
             f"The array {name!r} in {self.path} has shape {array.shape} and type {array.dtype}. "
@@ -119,8 +119,11 @@ def _kind_of(array: np.ndarray) -> str:
         return "matrices" if (is_square and not is_whole) or array.dtype.kind == "c" else "shadows"
     if array.dtype.kind == "c":
         return "vectors"
+    return "vectors" if are_state_vectors(np.atleast_2d(array)) else "table"
+
+
+def are_state_vectors(rows: np.ndarray) -> bool:
+    """Whether real rows have a length of 2**n, and mostly a norm of 1."""
     # By most rows and not by all, so that one faulty state is named and not mapped as a table.
-    norms = np.linalg.norm(np.atleast_2d(array)[:1000].astype(float), axis=1)
-    width = np.atleast_2d(array).shape[1]
-    are_states = _is_power_of_two(width) and np.mean(abs(norms - 1) < 5e-3) > 0.5
-    return "vectors" if are_states else "table"
+    norms = np.linalg.norm(rows[:1000].astype(float), axis=1)
+    return _is_power_of_two(rows.shape[1]) and bool(np.mean(abs(norms - 1) < 5e-3) > 0.5)

@@ -2,26 +2,40 @@
 
 import csv
 import io
+import math
 import re
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import charset_normalizer
 import numpy as np
 
 from pl_qtsne.errors import InputError
 from pl_qtsne.files import limits
+from pl_qtsne.files.other_formats import refuse_other_format
 from pl_qtsne.storage import require_size
 
 _SEPARATORS = "\t;|, "  # a comma or a space may just as well be part of a cell, so they come last
 _SAMPLE_LINES = 40
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
+
+class Cells(NamedTuple):
+    text: np.ndarray  # (rows, columns), stripped, with "" for an empty cell
+    lines: np.ndarray  # the line on which each row starts, counted from 1
+    separator: str
 
 
 def read_text(path: Path, kind: str, advice: str = "") -> str:
     """A text file's content, in whichever common encoding it was saved."""
     require_size(path, limits.MAX_TABLE_BYTES, "a text file")
     raw = path.read_bytes()
-    text = charset_normalizer.from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    # The first encoding that decodes every byte is meant. Scoring the text would take short words
+    # among numbers for noise, and would prefer Windows-1252 to UTF-8 for a lone β or €.
+    text = charset_normalizer.from_bytes(
+        raw, cp_isolation=_ENCODINGS, threshold=math.inf, steps=1, chunk_size=1
+    ).best()
     if text is None or "\0" in (content := str(text)):
         raise InputError(
             f"{path} is not {kind}: it holds bytes that are no text in UTF-8, UTF-16 or "
@@ -30,9 +44,10 @@ def read_text(path: Path, kind: str, advice: str = "") -> str:
     return content
 
 
-def read_cells(path: Path, separator: str | None = None, skip_rows: int = 0) -> np.ndarray:
-    """Every cell, stripped, with "" for an empty one. Nothing is taken for a header."""
+def read_cells(path: Path, separator: str | None = None, skip_rows: int = 0) -> Cells:
+    """Every cell of the lines that are not blank. Nothing is taken for a header."""
     lines = _lines(path, skip_rows)
+    refuse_other_format(path, lines)
     separator = "\t" if separator in ("tab", r"\t") else separator or _sniff(lines)
     if len(separator) != 1 or separator in '"\r\n':
         raise InputError(f"--separator must be one character or 'tab', but it is {separator!r}.")
@@ -43,19 +58,24 @@ def read_cells(path: Path, separator: str | None = None, skip_rows: int = 0) -> 
 
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     rows: list[list[str]] = []
+    starts, start = [], skip_rows + 1
     try:
-        rows.extend(list(map(str.strip, row)) for row in reader if row)
+        for row in reader:
+            if row:
+                rows.append(list(map(str.strip, row)))
+                starts.append(start)
+            start = skip_rows + reader.line_num + 1
     except csv.Error as error:
         raise InputError(
             f"{path} cannot be split into cells ({error}). Look for a stray quotation mark in row "
-            f"{skip_rows + len(rows) + 1}."
+            f"{start}."
         ) from None
     if _has_row_names(rows):
         rows[0].insert(0, "")
     cells = np.full((len(rows), max(map(len, rows))), "", dtype=object)
     for k, row in enumerate(rows):
         cells[k, : len(row)] = row
-    return cells
+    return Cells(cells, np.array(starts), separator)
 
 
 def _lines(path: Path, skip_rows: int) -> list[str]:

@@ -32,7 +32,7 @@ def reason_to_leave_out(table: Table, column: int) -> str | None:
         _refuse_misspelt_numbers(name, words[:_SAMPLE])
         if len(words) >= len(pd.unique(values[~is_word])):
             return "text"
-    values, key = values[np.isfinite(values)], key_of(re.sub(r"(?<=[a-z])I[Dd]$", " id", name))
+    values, key = values[np.isfinite(values)], key_of(name)
     if not len(values):
         return None
     if _DATE_NAME.fullmatch(key) and values.min() > 10_000:  # Excel's days, or Unix seconds
@@ -41,12 +41,17 @@ def reason_to_leave_out(table: Table, column: int) -> str | None:
         return IDS
     if (values % 1).any():
         return None
-    if _ID_NAME.fullmatch(key) or _counts_rows(values, leads=name == "column_1"):
+    if is_id_name(name) or _counts_rows(values, leads=name == "column_1"):
         return IDS
     cells = table.text[present, column][:_SAMPLE]
     if all(re.fullmatch(r"(19|20)\d\d(0[1-9]|1[012])[0-3]\d", cell) for cell in cells):
         return _DATES
     return IDS if any(re.fullmatch(r"0\d{2,}", cell) for cell in cells) else None
+
+
+def is_id_name(name: str) -> bool:
+    """Whether a column's name is one for row numbers or ids."""
+    return bool(_ID_NAME.fullmatch(key_of(re.sub(r"(?<=[a-z])I[Dd]$", " id", name))))
 
 
 def require_numbers(table: Table, column: int) -> None:

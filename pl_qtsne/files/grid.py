@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pl_qtsne.errors import InputError
-from pl_qtsne.files.names import key_of, listed
+from pl_qtsne.files.names import counts_up, key_of, listed
 
 _SUMMARY = re.compile(
     r"(grand )?(totals?|sum|summe|gesamt|mean|average|avg|median|std|sd|stdev|count)"
@@ -23,10 +23,21 @@ class Parts(NamedTuple):
 
 
 class Grid:
-    """Cells without empty rows. Each is missing, a number, or a word."""
+    """Cells without empty rows. Each is missing, a number, or a word.
 
-    def __init__(self, cells: np.ndarray, numbers: np.ndarray, missing: np.ndarray) -> None:
+    `lines` has each row's line in the file, and `notes` says how the file was read.
+    """
+
+    def __init__(
+        self,
+        cells: np.ndarray,
+        numbers: np.ndarray,
+        missing: np.ndarray,
+        lines: np.ndarray,
+        notes: list[str],
+    ) -> None:
         self.cells, self.numbers, self.missing = cells, numbers, missing
+        self.lines, self.notes = lines, notes
         is_number = ~np.isnan(numbers)
         self.filled = is_number.copy()
         self.filled[~is_number] = cells[~is_number] != ""
@@ -53,13 +64,21 @@ class Grid:
             stop -= 1
         data = np.arange(start, stop)
         above = start if header is None else header
-        notes = [f"Skipped {above} rows above the table."] if above else []
+        notes = self.skipped(0, above, "above the table")
         if header is not None:
-            notes += self._skipped(first, start, "under the header")
+            notes += self.skipped(first, start, "under the header")
             if len(repeats := self._repeats(header, data)):
                 notes.append(f"Skipped {len(repeats)} repeats of the header.")
                 data = np.setdiff1d(data, repeats)
-        return Parts(header, data, notes + self._skipped(stop, len(self.cells), "below the table"))
+        return Parts(header, data, notes + self.skipped(stop, len(self.cells), "below the table"))
+
+    def skipped(self, start: int, stop: int, where: str) -> list[str]:
+        """A note on skipped rows. It quotes none of them, since notes go into the shared report."""
+        if start >= stop:
+            return []
+        first, last = self.lines[[start, stop - 1]]
+        lines = f"line {first}" if first == last else f"lines {first} to {last}"
+        return [f"Skipped {lines}, {where}."]
 
     def _header(self, is_certain: bool, expected: set[str]) -> int | None:
         is_full = self.widths >= self.width - 1
@@ -104,8 +123,7 @@ class Grid:
     def _counts_columns(self, row: int) -> bool:
         """Whether the row's numbers are 0, 1, … or 1, 2, 3, …"""
         cells = list(self.cells[row, ~np.isnan(self.numbers[row])])
-        start = int(cells[:1] == ["1"])
-        return len(cells) > 1 + start and cells == [str(start + k) for k in range(len(cells))]
+        return len(cells) > 1 + (cells[:1] == ["1"]) and counts_up(cells)
 
     def _names_a_category(self, row: int) -> bool:
         """Whether the row has the only cell of its kind in a column of few classes."""
@@ -151,10 +169,6 @@ class Grid:
         alike = self.cells[:, column] == self.cells[row, column]
         alike[row] = False
         return not self.n_numbers[alike].any()
-
-    def _skipped(self, start: int, stop: int, where: str) -> list[str]:
-        openings = [self.cells[row, self.filled[row].argmax()] for row in range(start, stop)]
-        return [f"Skipped the rows {where} that start with {listed(openings)}."] * bool(openings)
 
 
 def _looks_like_a_scale(values: np.ndarray, below: pd.DataFrame) -> bool:

@@ -1,19 +1,22 @@
 """`read_data`: a file, a folder or a built-in data set, as the commands read it."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from pl_qtsne import datasets
 from pl_qtsne.errors import InputError, require_choice
-from pl_qtsne.files import array_files, qasm_files
+from pl_qtsne.files import array_files, pairwise, qasm_files
 from pl_qtsne.files.bitstrings import bitstrings_in, read_counts
 from pl_qtsne.files.dataset import Dataset
+from pl_qtsne.files.grid import Grid
 from pl_qtsne.files.labels import read_labels
-from pl_qtsne.files.selection import select, under_names
-from pl_qtsne.files.tables import Table, read_table
+from pl_qtsne.files.selection import select, under_names, with_label
+from pl_qtsne.files.tables import Table, read_grid, table_in
 from pl_qtsne.states import States
 
 Source = str | os.PathLike[str]
@@ -52,21 +55,22 @@ def read_data(
         sheet: Which sheet of a workbook to use.
         skip_rows: How many lines to pass over before anything is detected.
         array: Which array of an .npz file to use.
-        holds: "table", "vectors", "matrices" or "shadows", if the content misleads.
+        holds: "table", "vectors", "matrices" (density matrices), "shadows" or "pairwise" (a matrix
+            of distances or similarities), if the content misleads.
         like: A model's `feature_names_in_`. Those columns are found in any order and spelling,
             and returned under the model's names.
     """
     columns, exclude = _as_list(columns), _as_list(exclude)
     like = [] if like is None else list(like)
     if holds is not None:
-        require_choice("--holds", holds, ("table", "vectors", "matrices", "shadows"))
+        require_choice("--holds", holds, ("table", "vectors", "matrices", "shadows", "pairwise"))
     paths, built_in = _resolve(source)
     path, suffix = paths[0], paths[0].suffix.lower()
     are_circuits = all(each.suffix.lower() in qasm_files.SUFFIXES for each in paths)
     if len(paths) > 1 and not are_circuits:
         raise InputError("Only OpenQASM files can be given several at a time, one for each state.")
-    if suffix not in array_files.SUFFIXES and (array or holds not in (None, "table")):
-        raise InputError("--array and --holds are for .npy and .npz files.")
+    if suffix not in array_files.SUFFIXES and (array or holds in ("matrices", "shadows")):
+        raise InputError("--array and --holds matrices or shadows are for .npy and .npz files.")
     has_no_columns = are_circuits or suffix in (*array_files.SUFFIXES, ".json")
     if (columns or exclude) and (has_no_columns or built_in in _BUILT_IN_STATES):
         raise InputError("--columns and --exclude are for the columns of a table file.")
@@ -80,22 +84,22 @@ def read_data(
     elif are_circuits:
         data = _from_qasm(paths, label)
     elif suffix in array_files.SUFFIXES:
-        data = _from_arrays(path, array, holds, label)
+        data = _from_arrays(path, array, "table" if holds == "pairwise" else holds, label)
     elif suffix == ".json":
         data = read_counts(path)
     else:
-        named = [label or "", *columns, *exclude]
-        table = read_table(
-            path,
-            expected_names=[p for name in named for p in (name, *name.split(",")) if p] + like,
-            separator=separator,
-            decimal=decimal,
-            header=header,
-            sheet=sheet,
-            skip_rows=skip_rows,
+        grid = read_grid(
+            path, separator=separator, decimal=decimal, sheet=sheet, skip_rows=skip_rows
         )
-        bits = None if holds or columns else bitstrings_in(table, path, label, exclude)
-        data = bits or _from_table(table, label, columns, exclude, like)
+        is_file = label is not None and Path(label).is_file() and label not in grid.cells[:100]
+        data = _from_grid(
+            grid, path, header, holds, None if is_file else label, columns, exclude, like
+        )
+        if label is not None and is_file:
+            labels = read_labels(label, len(data.complete), None)
+            data = Dataset.of(data.features, labels, data.notes, data.complete)
+    if holds == "vectors" and isinstance(data.features, pd.DataFrame):
+        data = _as_states(data)
     return under_names(data, like) if like and isinstance(data.features, pd.DataFrame) else data
 
 
@@ -118,6 +122,48 @@ def _resolve(source: Source | Sequence[Source]) -> tuple[list[Path], str | None]
             f"{first} is neither a file nor a built-in data set ({', '.join(_BUILT_IN)})."
         )
     return paths, None
+
+
+def _from_grid(
+    grid: Grid,
+    path: Path,
+    header: bool | None,
+    holds: str | None,
+    label: str | None,
+    columns: list[str],
+    exclude: list[str],
+    like: list[str],
+) -> Dataset:
+    """A matrix, bitstrings, state vectors or a table, whichever the cells hold."""
+    others, found = [*filter(None, [label]), *exclude], None
+    if holds == "pairwise" and not columns:
+        found = pairwise.read_matrix(grid, path, header, others, like)
+    elif not (columns or like):
+        found = pairwise.symmetric_matrix_in(grid, path, header, others)
+    if found:
+        matrix, table = found
+        note = f"Read a matrix of {len(matrix):,} rows and {matrix.shape[1]:,} columns."
+        data = with_label(matrix, table, label, [*table.notes, note])
+    else:
+        named = [part for name in (*others, *columns) for part in (name, *name.split(",")) if part]
+        table = table_in(grid, path, header, named + like)
+        if bits := None if holds or columns else bitstrings_in(table, path, label, exclude):
+            return bits
+        data = _from_table(table, label, columns, exclude, like)
+    if holds or like or not array_files.are_state_vectors(np.asarray(data.features)):
+        return data
+    # Measurements have names of their own, and rows of 0 and 1 may be samples of a W state.
+    are_numbered = len({re.sub(r"\d+", "", name) for name in data.features}) == 1
+    if are_numbered and not np.isin(data.features, (0, 1)).all():
+        return _as_states(data, " For a table, pass --holds table.")
+    hint = "The rows have norm 1. If they are state vectors, pass --holds vectors."
+    return data._replace(notes=[*data.notes, hint])
+
+
+def _as_states(data: Dataset, hint: str = "") -> Dataset:
+    states = States.from_vectors(data.features.to_numpy())
+    note = f"Read the rows as {len(states):,} state vectors of {states.n_qubits} qubits.{hint}"
+    return data._replace(features=states, notes=[*data.notes, note])
 
 
 def _from_table(

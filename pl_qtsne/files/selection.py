@@ -42,10 +42,22 @@ def select(
         notes.append(f"The emptiest column is {_emptiest(table, chosen)!r}: --exclude drops it.")
     if not columns:
         notes += _doubts(features)
-    if label_column is None:
+    return with_label(features, table, label, notes, complete)
+
+
+def with_label(
+    features: pd.DataFrame,
+    table: Table,
+    label: str | None,
+    notes: list[str],
+    complete: np.ndarray | None = None,
+) -> Dataset:
+    """The features of a table's `complete` rows, with the column `label` as their labels."""
+    if label is None:
         return Dataset.of(features, None, notes, complete)
-    text = pd.Series(table.text[:, label_column], name=table.names[label_column])
-    return Dataset.of(features, text, notes, complete, table.numbers[:, label_column])
+    column = table.column(label)
+    text = pd.Series(table.text[:, column], name=table.names[column])
+    return Dataset.of(features, text, notes, complete, table.numbers[:, column])
 
 
 def under_names(data: Dataset, names: list[str]) -> Dataset:

@@ -12,7 +12,7 @@ from pl_qtsne.errors import InputError, require_count
 from pl_qtsne.files import workbooks
 from pl_qtsne.files.cells import read_cells
 from pl_qtsne.files.grid import Grid
-from pl_qtsne.files.names import key_of, listed
+from pl_qtsne.files.names import key_of, listed, numbered_names
 from pl_qtsne.files.numbers import is_missing, parse_numbers
 
 INDEX = "index"  # the name for a first column that pandas or R left unnamed
@@ -61,25 +61,24 @@ class Table:
         return positions
 
 
-def read_table(
+def read_grid(
     path: Path,
     *,
     separator: str | None = None,
     decimal: str | None = None,
-    header: bool | None = None,
     sheet: str | None = None,
     skip_rows: int = 0,
-    expected_names: Sequence[str] = (),
-) -> Table:
-    """Read a text table or a workbook. A row with one of `expected_names` is its header."""
+) -> Grid:
+    """The cells of a text table or of a workbook's sheet."""
     skip_rows, notes = require_count("--skip-rows", skip_rows, 0), []
     if path.suffix.lower() in workbooks.SUFFIXES:
-        sheet, cells, numbers = workbooks.read_sheet(path, sheet, decimal, skip_rows)
-        notes.append(f"Read the sheet {sheet!r}.")
+        _, position, lines, cells, numbers = workbooks.read_sheet(path, sheet, decimal, skip_rows)
+        notes.append(f"Read sheet {position} of the workbook.")
     elif sheet is not None:
         raise InputError(f"--sheet is for Excel workbooks, and {path} is none.")
     else:
-        numbers = parse_numbers(cells := read_cells(path, separator, skip_rows), decimal)
+        cells, lines, _ = read_cells(path, separator, skip_rows)
+        numbers = parse_numbers(cells, decimal)
     if (no_number := np.isnan(numbers)).all():
         raise InputError(
             f"{path} has no row of numbers. If its columns were not split, name the separator with "
@@ -90,7 +89,11 @@ def read_table(
     if n_empty := int(empty.all(axis=1).sum()):
         notes.append(f"Skipped {n_empty} empty rows.")
     kept = np.ix_(~empty.all(axis=1), ~empty.all(axis=0))
-    grid = Grid(cells[kept], numbers[kept], missing[kept])
+    return Grid(cells[kept], numbers[kept], missing[kept], lines[~empty.all(axis=1)], notes)
+
+
+def table_in(grid: Grid, path: Path, header: bool | None, expected_names: Sequence[str]) -> Table:
+    """The grid's data rows. A row with one of `expected_names` is their header."""
     row, data, skipped = grid.parts(header, expected_names)
     if not len(data):
         raise InputError(f"{path} has no row of numbers below its header.")
@@ -100,12 +103,13 @@ def read_table(
     own = np.flatnonzero(grid.filled[data].any(axis=0) | (row is not None and grid.filled[row]))
     body = np.ix_(data, own)
     names = _names(None if row is None else list(grid.cells[row, own]), grid.filled[body])
-    return Table(names, grid.cells[body], grid.numbers[body], grid.missing[body], notes + skipped)
+    notes = grid.notes + skipped
+    return Table(names, grid.cells[body], grid.numbers[body], grid.missing[body], notes)
 
 
 def _names(given: list[str] | None, filled: np.ndarray) -> list[str]:
     """A name for each column, once no row is found to spill past the last one."""
-    names = [f"column_{k + 1}" for k in range(filled.shape[1])]
+    names = numbered_names(filled.shape[1])
     if given is None:
         usual = np.flatnonzero(filled.mean(axis=0) > 0.1)
         width, limit, remedy = (

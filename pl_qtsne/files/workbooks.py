@@ -22,6 +22,8 @@ _BYTES_AT_ONCE = 2**24
 
 class Sheet(NamedTuple):
     name: str
+    position: int  # in the workbook, counted from 1
+    lines: np.ndarray  # each row's number in the sheet
     cells: np.ndarray
     numbers: np.ndarray  # NaN where the cell is no number
 
@@ -69,7 +71,8 @@ def _sheet(book: CalamineWorkbook, name: str, decimal: str | None, skip_rows: in
     stored = np.frompyfunc(lambda value: type(value) in (int, float), 1, 1)(values).astype(bool)
     numbers = np.empty(values.shape)
     numbers[stored], numbers[~stored] = values[stored], parse_numbers(cells[~stored], decimal)
-    return Sheet(name, cells, numbers)
+    lines = max(top, skip_rows) + 1 + np.arange(len(cells))
+    return Sheet(name, book.sheet_names.index(name) + 1, lines, cells, numbers)
 
 
 def _as_text(value: object) -> str:
