@@ -27,6 +27,7 @@ from pl_qtsne.cli.options import (
     with_reading_options,
 )
 from pl_qtsne.errors import InputError, ServiceError
+from pl_qtsne.files.names import numbered_names
 
 if TYPE_CHECKING:
     from pl_qtsne.files.dataset import Dataset
@@ -90,7 +91,7 @@ def embed(
 
         files = [CSV, PICTURE, MODEL, REPORT] + [LANDSCAPE] * landscape
         folder = None if out is None else _folder(context, out, files)  # None comes from `plan`
-        data = _read(sources, reading)
+        data = _read(sources, reading, is_matrix=metric == "precomputed")
         settings = given(
             n_components=dimensions,
             perplexity=perplexity,
@@ -159,7 +160,10 @@ def transform(
         folder = _folder(context, out, [CSV, PICTURE])
         settings = given(device=device, shots=shots, budget=budget, run_dir=out, executor=executor)
         saved = jobs.load(model, settings, seed)
-        data = _read(sources, reading | {"like": getattr(saved, "feature_names_in_", None)})
+        size = len(saved.embedding_)
+        is_matrix = saved.metric == "precomputed" and saved.n_features_in_ == size
+        like = getattr(saved, "feature_names_in_", numbered_names(size) if is_matrix else None)
+        data = _read(sources, reading | {"like": like}, is_matrix)
         jobs.transform(_title(sources), data, saved, folder)
 
 
@@ -190,7 +194,7 @@ def seriate(
         from pl_qtsne.cli import seriation_job
 
         picture = seriation_job.picture_path(_title(sources), out, overwrite)
-        data = _read(sources, ({"holds": "table"} if similarity else {}) | reading).features
+        data = _read(sources, reading, is_matrix=similarity).features
         options = given(method=method, n_redraws=redraws, device=device, shots=shots)
         options |= given(budget=budget, run_dir=out and picture.parent)
         matrix_or_data = {"similarity" if similarity else "data": data}
@@ -229,9 +233,11 @@ def _number_or_word(text: str | None) -> float | str | None:
         return text
 
 
-def _read(sources: list[str], reading: dict[str, Any]) -> "Dataset":
+def _read(sources: list[str], reading: dict[str, Any], is_matrix: bool) -> "Dataset":
     from pl_qtsne.files.reading import read_data
 
+    if is_matrix:
+        reading = reading | {"holds": "pairwise"}
     data = read_data(sources, **reading)
     for note in data.notes:
         typer.echo(note)
