@@ -127,11 +127,10 @@ def _starts_with_header(
     first = cells[0, numeric]
     if not like:
         return len(set(first)) == len(first) and _is_symmetric(numbers[1:, numeric])
-    if set(map(key_of, first)) == set(map(key_of, like)):
-        return True
-    if counts_up(first) and not (np.nan_to_num(numbers[1:], posinf=0) % 1).any():
+    could_be_names = counts_up(first) or set(map(key_of, first)) == set(map(key_of, like))
+    if could_be_names and not (np.nan_to_num(numbers[1:], posinf=0) % 1).any():
         raise InputError(
             f"In {path}, the row {listed(list(first), 8)} could be a header or distances. Say "
             "which with --header or --no-header."
         )
-    return counts_up(first)
+    return could_be_names

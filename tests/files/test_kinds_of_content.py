@@ -91,6 +91,14 @@ def test_a_matrix_that_is_not_whole_is_refused(text, message):
         read(text, holds="pairwise", separator=None if "," in text else " ")
 
 
+def test_new_distances_that_equal_a_models_names_are_asked_about():
+    text, like = WRITERS["bare"](pd.DataFrame(HOPS[:5])), list(map(str, range(12)))
+    with pytest.raises(InputError, match="--header or --no-header"):
+        read(text, holds="pairwise", like=like)
+    data = read(text, holds="pairwise", like=like, header=False)
+    np.testing.assert_array_equal(data.features, HOPS[:5])
+
+
 @pytest.mark.slow
 def test_the_commands_read_distances_and_similarities_whole():
     noisy = HOPS.copy()
