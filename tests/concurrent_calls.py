@@ -78,6 +78,12 @@ def fake_chip(seed):
     return model(seed, **settings).fit_transform(rows(8, 3, seed))
 
 
+def aer(seed):
+    device = qp.device("qiskit.aer", wires=2, seed_simulator=seed)
+    settings = {"device": device, "shots": 16, "n_layers": 1, "max_iter": 0}
+    return model(seed, **settings).fit_transform(rows(4, 2, seed))
+
+
 def fidelities(seed):
     exact = pl_qtsne.fidelity_matrix(states(300, seed))
     return np.append(

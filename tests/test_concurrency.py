@@ -14,7 +14,7 @@ import pytest
 from pl_qtsne import QuantumTSNE
 
 CALLS = "wide_table many_rows transform state_map compression default_qubit lightning fake_chip"
-CALLS += " fidelities seriation born_machine torch_layer own_qnode"
+CALLS += " aer fidelities seriation born_machine torch_layer own_qnode"
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pl_qtsne.born.samples import as_bits, distribution, entropy
+from pl_qtsne.cpu.blas import one_blas_thread
 from pl_qtsne.cpu.memory import require_memory
 from pl_qtsne.errors import InputError, TooLargeError, require_count
 from pl_qtsne.seeds import generator
@@ -28,6 +29,7 @@ class MatrixProductState:
     def __init__(self, cores: Sequence[Any]) -> None:
         self.cores = _right_canonical(_checked(cores))
 
+    @one_blas_thread()  # or the last bit would depend on what other threads are doing
     def log_probabilities(self, samples: Any) -> np.ndarray:
         """log P(x) of each row, which is −∞ where the amplitude is zero."""
         bits = as_bits(samples, len(self.cores))

@@ -1,12 +1,14 @@
 """Fork handlers. A forked child inherits its libraries' thread pools, but not their threads.
 
-GNU OpenMP (in torch, scikit-learn, Lightning and Aer) and Rayon (in Qiskit) would wait for those
-threads for ever.
+GNU OpenMP (in torch, scikit-learn, Lightning and Aer), Rayon (in Qiskit) and Aer's job queue would
+wait for those threads for ever.
 """
 
 import os
+import sys
 from _thread import LockType
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 from threadpoolctl import LibController, ThreadpoolController
 
@@ -38,6 +40,8 @@ def _avoid_inherited_pools() -> None:
     for runtime in _gnu_openmp(can_pause=False):
         runtime.set_num_threads(1)
     os.environ["QISKIT_IN_PARALLEL"] = "TRUE"  # as Qiskit sets it for its own workers
+    if aer_jobs := sys.modules.get("qiskit_aer.jobs.aerjob"):
+        vars(aer_jobs)["DEFAULT_EXECUTOR"] = ThreadPoolExecutor(1)
 
 
 def _gnu_openmp(can_pause: bool) -> list[LibController]:
