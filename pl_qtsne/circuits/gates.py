@@ -1,7 +1,7 @@
 """The gates that a compiled circuit is made of, and how PennyLane operators become them."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,18 +9,20 @@ import pennylane as qp
 from pennylane.operation import Operator
 from pennylane.tape import QuantumScript
 
+from pl_qtsne.circuits.decomposition import (
+    ROTATIONS,
+    decomposition,
+    has_control_on_zero,
+    parameters_of,
+    pauli_sentence,
+)
 from pl_qtsne.errors import CircuitError
 
-# One angle each, and a generator whose Pauli terms commute.
-ROTATIONS = frozenset(
-    {"RX", "RY", "RZ", "PhaseShift", "GlobalPhase", "MultiRZ"}
-    | {"CRX", "CRY", "CRZ", "ControlledPhaseShift", "SingleExcitation", "DoubleExcitation"}
-    | {"IsingXX", "IsingYY", "IsingZZ", "IsingXY"}
-)
 NAMED_GATES = ROTATIONS | {"PauliX", "PauliY", "PauliZ", "Hadamard", "S", "T", "SX"}
 NAMED_GATES |= {"CNOT", "CY", "CZ", "SWAP", "Toffoli", "CSWAP"}
 MATRIX_GATE = "QubitUnitary"
 _MAX_MATRIX_WIRES = 5  # above this, a gate is cheaper decomposed
+_LARGE_ANGLE = 1e5  # adding another angle to a larger one loses digits
 
 
 class Gate(NamedTuple):
@@ -51,6 +53,13 @@ def operators(gates: Iterable[Gate], angles: Any) -> list[Operator]:
     return [gate.operator(None if gate.slot is None else angles[gate.slot]) for gate in gates]
 
 
+def wrapped(angles: np.ndarray) -> np.ndarray:
+    """The angles, with large ones reduced exactly by 4π, which is a period of every rotation."""
+    if np.vdot(angles, angles) <= _LARGE_ANGLE**2:
+        return angles
+    return np.where(np.abs(angles) > _LARGE_ANGLE, 2 * np.angle(np.exp(0.5j * angles)), angles)
+
+
 def as_gate(operator: Operator, slot: int | None) -> Gate:
     """The gate for an operator that `decompose` has left. Only a rotation keeps `slot`."""
     wires = tuple(operator.wires)
@@ -70,19 +79,28 @@ def is_unitary(matrix: np.ndarray, tolerance: float) -> bool:
 
 
 def decompose(
-    tape: QuantumScript, varies: Callable[[Any], bool], keep_preparation: bool = False
+    tape: QuantumScript,
+    varies: Callable[[Any], bool],
+    keep_preparation: bool = False,
+    keep: Callable[[Operator], bool] = lambda _: False,
+    derivative_order: int = 1,
 ) -> QuantumScript:
     """Rewrite a tape in named gates and fixed matrices.
 
-    `varies` tells which parameters must end up as angles, and not inside a matrix.
+    `varies` tells which parameters must end up as angles, and not inside a matrix. `keep` tells
+    which operators are left as they are.
     """
 
     def is_gate(operator: Operator) -> bool:
         if operator.name in NAMED_GATES:
             return True
+        if operator.arithmetic_depth and has_control_on_zero(operator):
+            return False
+        if keep(operator):
+            return True
         if not (operator.has_matrix or operator.has_sparse_matrix) or not operator.wires:
             return False
-        if operator.batch_size is not None or any(map(varies, operator.data)):
+        if operator.batch_size is not None or any(map(varies, parameters_of(operator))):
             return False
         if not operator.has_decomposition:
             return True
@@ -94,21 +112,10 @@ def decompose(
         tape,
         is_gate,
         skip_initial_state_prep=keep_preparation,
-        decomposer=_decomposition,
-        target_gates=set(NAMED_GATES),
+        decomposer=partial(decomposition, derivative_order=derivative_order),
         name="pl_qtsne",
     )
     return decomposed
-
-
-def _decomposition(operator: Operator) -> Sequence[Operator]:
-    """PennyLane's, except for exp(c·P) of a Pauli word, where that fails on torch tensors."""
-    if isinstance(operator, qp.ops.Exp) and len(operator.base.pauli_rep or ()) == 1:
-        ((word, factor),) = operator.base.pauli_rep.items()
-        exponent = operator.coeff * factor * (1 + 0j)
-        if word and qp.math.allclose(qp.math.real(exponent), 0):
-            return [qp.PauliRot(-2 * qp.math.imag(exponent), "".join(word.values()), list(word))]
-    return operator.decomposition()
 
 
 @lru_cache(maxsize=256)
@@ -124,15 +131,6 @@ def generator_terms(kind: Gate) -> tuple[tuple[dict[int, str], float], ...]:
     """The Pauli words P_k and rates r_k of a rotation exp(−iθ Σ r_k P_k)."""
     terms = pauli_sentence(kind.operator().generator()).items()
     return tuple((dict(word), -float(np.real(rate))) for word, rate in terms)
-
-
-def pauli_sentence(observable: Operator) -> qp.pauli.PauliSentence:
-    """Any observable that has a matrix, as a sum of Pauli words."""
-    if observable.pauli_rep is not None:
-        return observable.pauli_rep
-    return qp.pauli_decompose(
-        qp.matrix(observable), wire_order=observable.wires, pauli=True, check_hermitian=False
-    )
 
 
 @lru_cache(maxsize=256)

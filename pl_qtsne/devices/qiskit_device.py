@@ -2,7 +2,6 @@
 
 import copy
 import os
-from collections.abc import Callable, Sequence
 from concurrent.futures import Executor as Pool
 from dataclasses import replace
 from functools import cached_property
@@ -17,14 +16,22 @@ from pennylane.measurements import SampleMeasurement
 from pennylane.tape import QuantumScript
 from qiskit.providers import BackendV2
 
-from pl_qtsne.circuits.gates import decompose, operators
+from pl_qtsne.circuits.decomposition import is_differentiated
+from pl_qtsne.circuits.gates import operators
 from pl_qtsne.circuits.preparation import Preparation
-from pl_qtsne.devices.qubit import require_deferred, seeded, split_what_cannot_broadcast
+from pl_qtsne.devices.preprocessing import (
+    Transformed,
+    configured,
+    name_measured_wires,
+    to_gates,
+    unbatch_single_row,
+)
+from pl_qtsne.devices.qubit import seeded
 from pl_qtsne.devices.sampled_tapes import LINEAR, SampledTape
 from pl_qtsne.devices.tape_derivatives import Ragged
 from pl_qtsne.devices.tapes import starts_with_amplitudes
 from pl_qtsne.errors import InputError, require_count, require_positive
-from pl_qtsne.hardware.backends import is_local_backend, local_backend
+from pl_qtsne.hardware.backends import is_local_backend, local_backend, noise_model_of
 from pl_qtsne.hardware.config import Config, load_config, shipped_configs
 from pl_qtsne.hardware.local import LocalExecutor
 from pl_qtsne.hardware.pipeline import Pipeline, Request
@@ -32,8 +39,6 @@ from pl_qtsne.hardware.readings import Reading
 from pl_qtsne.hardware.work import Executor
 
 NAME = "qtsne.qiskit"
-
-_Transformed = tuple[Sequence[QuantumScript], Callable[..., Any]]
 
 
 @simulator_tracking
@@ -165,7 +170,7 @@ class QiskitDevice(Device):
     def setup_execution_config(
         self, config: ExecutionConfig | None = None, circuit: QuantumScript | None = None
     ) -> ExecutionConfig:
-        config = require_deferred(NAME, config or ExecutionConfig())
+        config = configured(NAME, config, self.wires, circuit)
         if not self.supports_derivatives(config, circuit):
             return config
         return replace(
@@ -186,13 +191,14 @@ class QiskitDevice(Device):
             sample_measurements=lambda measurement: isinstance(measurement, SampleMeasurement),
             name=NAME,
         )
-        pipeline.add_transform(_unbatch_single_row)
+        pipeline.add_transform(name_measured_wires, self.wires)
+        pipeline.add_transform(_prepare_by_gates)
+        pipeline.add_transform(to_gates, differentiates=differentiates, takes_amplitudes=False)
+        pipeline.add_transform(unbatch_single_row)
         pipeline.add_transform(qp.transforms.split_to_single_terms)
         pipeline.add_transform(
             preprocess.validate_observables, lambda obs: obs.has_diagonalizing_gates, name=NAME
         )
-        pipeline.add_transform(split_what_cannot_broadcast)
-        pipeline.add_transform(_to_gates, differentiates=differentiates)
         pipeline.add_transform(
             preprocess.device_resolve_dynamic_wires, wires=self.wires, allow_resets=False
         )
@@ -218,8 +224,11 @@ class QiskitDevice(Device):
         return [list(islice(readings, len(own))) for own in by_tape]
 
     def _sampled(self, tape: QuantumScript) -> SampledTape:
-        """Number the wires along the chain. A label is never taken for a physical qubit."""
-        used, places_all = set(tape.wires), self.config.transpilation.layout != "best"
+        """Number the wires along the chain. Idle ones count if the user has chosen the qubits."""
+        used, noise = set(tape.wires), noise_model_of(self.given_backend)
+        places_all = self.config.transpilation.layout != "best" or bool(
+            noise and noise.noise_qubits
+        )
         if self.wires:
             labels = [label for label in self.wires if places_all or label in used]
         elif all(isinstance(label, int | np.integer) and label >= 0 for label in used):
@@ -243,26 +252,15 @@ def _config_for(source: Any, backend: str | None, settings: dict[str, Any]) -> C
 
 
 @qp.transform
-def _with_shots(tape: QuantumScript, shots: Any) -> _Transformed:
+def _with_shots(tape: QuantumScript, shots: Any) -> Transformed:
     return (tape if tape.shots else tape.copy(shots=shots),), preprocess.null_postprocessing
 
 
 @qp.transform
-def _unbatch_single_row(tape: QuantumScript) -> _Transformed:
-    """PennyLane would squeeze its axis away when it adds up the terms of an observable."""
-    if tape.batch_size == 1:
-        return qp.transforms.broadcast_expand(tape)
-    return (tape,), preprocess.null_postprocessing
-
-
-@qp.transform
-def _to_gates(tape: QuantumScript, differentiates: bool) -> _Transformed:
-    def varies(parameter: Any) -> bool:
-        return differentiates and qp.math.requires_grad(parameter)
-
-    if starts_with_amplitudes(tape) and not qp.math.requires_grad(tape[0].data[0]):
+def _prepare_by_gates(tape: QuantumScript) -> Transformed:
+    if starts_with_amplitudes(tape) and not is_differentiated(tape[0].data[0]):
         tape = tape.copy(operations=[*_preparing(tape[0]), *tape.operations[1:]])
-    return (decompose(tape, varies),), preprocess.null_postprocessing
+    return (tape,), preprocess.null_postprocessing
 
 
 @qp.QueuingManager.stop_recording()

@@ -1,6 +1,5 @@
 """`qtsne.qubit`: the batched simulator as a PennyLane device for any QNode."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,25 +7,20 @@ import numpy as np
 import pennylane as qp
 from pennylane.devices import Device, ExecutionConfig, preprocess
 from pennylane.devices.modifiers import simulator_tracking, single_tape_support
-from pennylane.exceptions import DeviceError
-from pennylane.measurements import ClassicalShadowMP, ShadowExpvalMP
 from pennylane.tape import QuantumScript
 
-from pl_qtsne.circuits.gates import ROTATIONS, decompose
+from pl_qtsne.devices.preprocessing import (
+    configured,
+    name_measured_wires,
+    split_rows,
+    to_gates,
+    unbatch_single_row,
+)
 from pl_qtsne.devices.simulator.simulation import Simulation
 from pl_qtsne.devices.tape_derivatives import jacobian, pull_back
-from pl_qtsne.devices.tapes import (
-    TapeBatch,
-    as_tensor,
-    pauli_readouts,
-    starts_with_amplitudes,
-    unwrapped,
-)
+from pl_qtsne.devices.tapes import TapeBatch, as_tensor, pauli_readouts, unwrapped
 
 NAME = "qtsne.qubit"
-
-_Transformed = tuple[Sequence[QuantumScript], Callable[..., Any]]
-_SHADOWS = (ClassicalShadowMP, ShadowExpvalMP)
 
 
 @simulator_tracking
@@ -63,14 +57,14 @@ class QubitDevice(Device):
         if circuit is None:
             return True
         sparse = any(isinstance(m.obs, qp.SparseHamiltonian) for m in circuit.measurements)
-        return not (circuit.shots or sparse or any(map(_has_only_a_matrix, circuit.operations)))
+        return not (circuit.shots or sparse)
 
     supports_vjp = supports_derivatives
 
     def setup_execution_config(
         self, config: ExecutionConfig | None = None, circuit: QuantumScript | None = None
     ) -> ExecutionConfig:
-        config = require_deferred(NAME, config or ExecutionConfig())
+        config = configured(NAME, config, self.wires, circuit)
         if config.gradient_method not in ("adjoint", "best"):
             return config
         # A batch's full Jacobian is quadratic in its size, but JAX needs it for `jax.jacobian`.
@@ -87,11 +81,13 @@ class QubitDevice(Device):
         adjoint = config.gradient_method == "adjoint"
         pipeline = qp.CompilePipeline()
         pipeline.add_transform(qp.defer_measurements, allow_postselect=False)
-        pipeline.add_transform(split_what_cannot_broadcast)
+        pipeline.add_transform(name_measured_wires, self.wires)
+        pipeline.add_transform(to_gates, differentiates=adjoint, takes_amplitudes=True)
         if adjoint and _is_jax(config):
             # PennyLane's JAX interface takes Jacobians by scalar parameters only.
-            pipeline.add_transform(qp.transforms.broadcast_expand)
-        pipeline.add_transform(_to_gates, adjoint=adjoint)
+            pipeline.add_transform(split_rows)
+        if not adjoint:
+            pipeline.add_transform(unbatch_single_row)
         pipeline.add_transform(
             preprocess.device_resolve_dynamic_wires, wires=self.wires, allow_resets=False
         )
@@ -156,48 +152,5 @@ def seeded(seed: Any) -> np.random.Generator:
     return np.random.default_rng(seed)
 
 
-def require_deferred(name: str, config: ExecutionConfig) -> ExecutionConfig:
-    """Return `config` unless it asks for mid-circuit measurements that are not deferred."""
-    if config.mcm_config.mcm_method not in (None, "deferred"):
-        raise DeviceError(
-            f"{name} defers mid-circuit measurements, so mcm_method must be 'deferred', "
-            f"but it is {config.mcm_config.mcm_method!r}."
-        )
-    return config
-
-
 def _is_jax(config: ExecutionConfig) -> bool:
     return config.interface in (qp.math.Interface.JAX, qp.math.Interface.JAX_JIT)
-
-
-def _has_only_a_matrix(operator: qp.operation.Operator) -> bool:
-    if isinstance(operator, qp.ops.Conditional):
-        operator = operator.base
-    trainable = any(map(qp.math.requires_grad, operator.data))
-    return trainable and not operator.has_decomposition and operator.name not in ROTATIONS
-
-
-@qp.transform
-def split_what_cannot_broadcast(tape: QuantumScript) -> _Transformed:
-    """Rows of a batch share their matrices, and PennyLane takes shadows of one state at a time."""
-    if tape.batch_size is not None and (
-        any(isinstance(m, _SHADOWS) for m in tape.measurements)
-        or any(
-            operator.batch_size is not None
-            and operator.has_matrix
-            and (any(operator.ndim_params) or not operator.has_decomposition)
-            and operator.name not in ROTATIONS
-            for operator in tape.operations
-        )
-    ):
-        return qp.transforms.broadcast_expand(tape)
-    return (tape,), preprocess.null_postprocessing
-
-
-@qp.transform
-def _to_gates(tape: QuantumScript, adjoint: bool) -> _Transformed:
-    def varies(parameter: Any) -> bool:
-        return adjoint and qp.math.requires_grad(parameter)
-
-    decomposed = decompose(tape, varies, keep_preparation=starts_with_amplitudes(tape))
-    return (decomposed,), preprocess.null_postprocessing

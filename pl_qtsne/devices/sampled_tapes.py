@@ -8,7 +8,7 @@ import pennylane as qp
 from pennylane.measurements import ExpectationMP, MeasurementProcess, ProbabilityMP, VarianceMP
 from pennylane.tape import QuantumScript
 
-from pl_qtsne.circuits.gates import MATRIX_GATE, ROTATIONS, Gate, as_gate
+from pl_qtsne.circuits.gates import MATRIX_GATE, ROTATIONS, Gate, as_gate, wrapped
 from pl_qtsne.devices.shift import shift_rule
 from pl_qtsne.devices.simulator.simulation import Gradient
 from pl_qtsne.devices.tapes import TapeBatch, unwrapped
@@ -41,7 +41,7 @@ class SampledTape:
 
     def requests(self) -> list[Request]:
         """One for each entry of the shot vector and each basis."""
-        table = self._source.batch.table()
+        table = wrapped(self._source.batch.table())
         return [request for shots in self._tape.shots for request in self._requests(table, shots)]
 
     def results(self, readings: Sequence[Reading], rng: np.random.Generator) -> Any:
@@ -67,7 +67,7 @@ class SampledTape:
 
     def shifted_requests(self) -> list[Request]:
         """The rows of parameter-shift. Each row of a batch is shifted by itself."""
-        table, terms = self._source.batch.table(), self._shift_terms()
+        table, terms = wrapped(self._source.batch.table()), self._shift_terms()
         shifted = np.repeat(table[None], len(terms), axis=0)
         for rows, (slot, _, shift) in zip(shifted, terms, strict=True):
             rows[:, slot] += shift

@@ -22,6 +22,12 @@ def is_local_backend(backend: object) -> bool:
     return type(backend).__module__.startswith(_LOCAL_MODULES)
 
 
+def noise_model_of(backend: object) -> Any:
+    """The noise model that a user gave an Aer simulator, or None."""
+    is_aer = type(backend).__module__.startswith("qiskit_aer.")
+    return getattr(backend.options, "noise_model", None) if is_aer else None  # type: ignore[attr-defined]
+
+
 @cache
 def local_backend(name: str) -> "BackendV2":
     """Aer for "aer", or one of IBM's fake backends, such as "fake_fez"."""

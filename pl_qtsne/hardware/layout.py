@@ -78,11 +78,17 @@ def largest_region(chip: Chip) -> list[int]:
     return sorted(max(nx.connected_components(chip.working), key=len, default=()))
 
 
-def checked_layout(chip: Chip, qubits: Sequence[int], n_wires: int) -> list[int]:
-    """The first `n_wires` of a user's qubits, if they can be used."""
+def listed_qubits(qubits: Sequence[int], n_wires: int) -> list[int]:
+    """The first `n_wires` of a user's qubits."""
     chosen = list(qubits[:n_wires])
     if len(chosen) < n_wires:
         raise InputError(f"layout must list {n_wires} qubits for this circuit, but it is {chosen}.")
+    return chosen
+
+
+def checked_layout(chip: Chip, qubits: Sequence[int], n_wires: int) -> list[int]:
+    """The first `n_wires` of a user's qubits, if they can be used."""
+    chosen = listed_qubits(qubits, n_wires)
     if dead := [qubit for qubit in chosen if qubit not in chip.working]:
         raise InputError(
             f"layout must list working qubits, but {chip.name} lacks {dead}, or their error is "

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister
-from qiskit.circuit.library import U3Gate
+from qiskit.circuit.library import U3Gate, UnitaryGate
 from qiskit.providers import BackendV2
 
 from pl_qtsne.errors import NoSignalError
+from pl_qtsne.hardware.backends import noise_model_of
 from pl_qtsne.hardware.work import REGISTER, Counts, Executor, Pub
 
 _OWN_INVERSES = ("x", "h", "cz", "cx", "ecr")
@@ -67,7 +68,10 @@ def _calibration(backend: BackendV2, qubits: Sequence[int], prepared: int, shots
     has_couplers = backend.coupling_map is not None
     width = backend.num_qubits if has_couplers else max(qubits) + 1
     circuit = QuantumCircuit(QuantumRegister(width, "q"), bits)
-    if prepared and "x" in backend.target:
+    if prepared and noise_model_of(backend) is not None:
+        # A gate that the model does not know, or the noise of X would pass for readout error.
+        circuit.append(UnitaryGate([[0, 1], [1, 0]], label="ideal_x"), [qubits])
+    elif prepared and "x" in backend.target:
         circuit.x(qubits)
     elif prepared and "sx" in backend.target:
         circuit.sx([*qubits, *qubits])

@@ -13,7 +13,7 @@ from qiskit.transpiler import generate_preset_pass_manager
 from pl_qtsne.errors import NoSignalError, TooLargeError
 from pl_qtsne.hardware.chip import Chip, calibration_of, loss
 from pl_qtsne.hardware.config import Config
-from pl_qtsne.hardware.layout import best_chain, checked_layout, largest_region
+from pl_qtsne.hardware.layout import best_chain, checked_layout, largest_region, listed_qubits
 from pl_qtsne.hardware.steps import bits_read, signal, steps_of
 from pl_qtsne.hardware.tiling import tiling
 from pl_qtsne.hardware.translation import Template, to_qiskit
@@ -80,7 +80,7 @@ class Transpiler:
         """
         layout = self._chain(template.n_wires)
         if not self.chip.errors:
-            return _described(self._for_any_qubits(to_qiskit(template)), layout, template)
+            return _described(self._for_any_qubits(to_qiskit(template), layout), layout, template)
         self._refuse_early(template, needs_all_bits)
         circuit = to_qiskit(template)
         if layouts:
@@ -124,19 +124,20 @@ class Transpiler:
         return self._executor.remember(f"layout/{n_wires}", choose)
 
     def _any_qubits(self, n_wires: int) -> list[int]:
-        backend = self._executor.backend
-        if n_wires > (backend.num_qubits or n_wires):
+        backend, wanted = self._executor.backend, self._options.layout
+        qubits = listed_qubits(wanted if isinstance(wanted, list) else range(n_wires), n_wires)
+        if max(qubits) >= (backend.num_qubits or np.inf):
             raise TooLargeError(
-                f"The circuit has {n_wires} qubits, but {backend.name} has room for only "
+                f"The circuit has {max(qubits) + 1} qubits, but {backend.name} has room for only "
                 f"{backend.num_qubits}. Use fewer qubits."
             )
-        return list(range(n_wires))
+        return qubits
 
-    def _for_any_qubits(self, circuit: QuantumCircuit) -> QuantumCircuit:
+    def _for_any_qubits(self, circuit: QuantumCircuit, layout: list[int]) -> QuantumCircuit:
         """A simulator with no couplers gets the gates as they were written."""
         basis = _basis_of(self._executor.backend)
         passes = generate_preset_pass_manager(0, basis_gates=basis, seed_transpiler=1)
-        return self._widened(passes.run(circuit), range(circuit.num_qubits), circuit.num_qubits)
+        return self._widened(passes.run(circuit), layout, max(layout) + 1)
 
     def _better_layout(
         self, circuit: QuantumCircuit, chain: list[int], within: list[int] | None

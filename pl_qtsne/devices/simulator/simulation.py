@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pl_qtsne.circuits.batch import Batch, Structure
+from pl_qtsne.circuits.gates import wrapped
 from pl_qtsne.cpu import lanes
 from pl_qtsne.cpu.memory import require_memory
 from pl_qtsne.cpu.threads import run_in_threads, thread_limit
@@ -57,7 +58,10 @@ class Simulation:
         at_work = (1 + differentiable) * min(self._n_tiles, thread_limit()) * self._width
         require_room_for(n_wires, at_work + (0 if n_values else 2 * n_rows))
 
-        self._shared, self._varying = _doubles(batch.shared), _doubles(batch.varying)
+        self._shared, self._varying = (
+            _doubles(wrapped(batch.shared)),
+            _doubles(wrapped(batch.varying)),
+        )
         self._nothing = np.empty((n_rows, 0))
         self._starts = self._nothing if batch.amplitudes is None else _pairs(batch.amplitudes)
         self._values = np.empty((n_rows, n_values))
@@ -152,7 +156,7 @@ class Simulation:
         return rates
 
     def _phases(self) -> np.ndarray:
-        phases = self._programs[0].phase + self._batch.table() @ self._phase_rates()
+        phases = self._programs[0].phase + wrapped(self._batch.table()) @ self._phase_rates()
         return np.exp(1j * phases)[:, None]
 
 
