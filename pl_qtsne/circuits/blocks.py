@@ -118,6 +118,8 @@ class TracedBlock:
             with qp.QueuingManager.stop_recording():
                 tape = qp.tape.make_qscript(self.queue)(argument)
                 steps = decompose(tape, varies=torch.is_tensor).operations
+        except CircuitError as error:
+            raise self.refusal(f"cannot be used. {str(error).rstrip('.')}") from error
         except Exception as error:
             raise self.refusal(
                 f"failed on a torch tensor of shape {self.shape} and {self.n_wires} wires "

@@ -14,7 +14,6 @@ from pennylane.tape import QuantumScript
 from pennylane.wires import Wires
 
 from pl_qtsne.circuits.decomposition import (
-    ROTATIONS,
     STATE_PREPARATIONS,
     first_preparation,
     is_differentiated,
@@ -74,7 +73,11 @@ def name_measured_wires(tape: QuantumScript, device_wires: Wires | None) -> Tran
 
 @qp.transform
 def to_gates(
-    tape: QuantumScript, differentiates: bool, takes_amplitudes: bool, order: int = 1
+    tape: QuantumScript,
+    differentiates: bool,
+    takes_amplitudes: bool,
+    order: int = 1,
+    shifts: bool = False,
 ) -> Transformed:
     """Rewrite a tape in the simulator's gates, with a tape for each row if it cannot broadcast.
 
@@ -82,6 +85,7 @@ def to_gates(
         differentiates: Whether trainable parameters must end up as angles.
         takes_amplitudes: Whether a state vector at the start stays as it is.
         order: The highest derivative that will be taken.
+        shifts: Whether a gate with its own shift rule stays whole, since that takes fewer circuits.
     """
 
     def varies(parameter: Any) -> bool:
@@ -95,19 +99,28 @@ def to_gates(
                 tape = tape.copy(operations=[*first_preparation(tape[0]), *tape.operations[1:]])
         return decompose(tape, varies, keeps, derivative_order=order, **keywords)
 
-    tape = rewritten(tape, keep=_is_batch_of_matrices)
-    if tape.batch_size is not None and (
-        any(map(_is_batch_of_matrices, tape.operations[keeps:]))
-        or any(isinstance(m, _SHADOWS) for m in tape.measurements)
+    def stays(operator: Operator) -> bool:
+        return _is_batch_of_matrices(operator) or _has_shift_rule(operator)
+
+    tape = rewritten(tape, keep=stays if shifts else _is_batch_of_matrices)
+    takes_shadows = any(isinstance(m, _SHADOWS) for m in tape.measurements)
+    if (takes_shadows and tape.batch_size) or any(
+        map(_is_batch_of_matrices, tape.operations[keeps:])
     ):
         rows, stack = split_rows(tape)
         return tuple(map(rewritten, rows)), stack
     return (tape,), preprocess.null_postprocessing
 
 
+def _has_shift_rule(operator: Operator) -> bool:
+    """By its class. For other operators, PennyLane guesses one, or falls back on differences."""
+    declared = getattr(type(operator), "grad_method", None) == "A"
+    return declared and not operator.arithmetic_depth and operator.batch_size is None
+
+
 def _is_batch_of_matrices(operator: Operator) -> bool:
     """Rows of a batch can differ only in their angles."""
-    if not operator.data or operator.batch_size is None or operator.name in ROTATIONS:
+    if operator.name in NAMED_GATES or not operator.data or operator.batch_size is None:
         return False
     if isinstance(operator, qp.ops.Exp | qp.ops.Prod):
         return False
@@ -158,7 +171,7 @@ def _expand_for_shifts(
     pipeline = qp.CompilePipeline()
     pipeline.add_transform(qp.defer_measurements, allow_postselect=False)
     pipeline.add_transform(name_measured_wires, device_wires)
-    pipeline.add_transform(to_gates, True, takes_amplitudes=is_constant, order=order)
+    pipeline.add_transform(to_gates, True, takes_amplitudes=is_constant, order=order, shifts=True)
     pipeline.add_transform(_freeze_constants)
     pipeline.add_transform(_unbatch_for_shifts, options.get("broadcast", False))
     pipeline.add_transform(qp.transform(qp.gradients.param_shift.expand_transform))
@@ -183,15 +196,18 @@ def _freeze_constants(tape: QuantumScript) -> Transformed:
 def parameter_shift(
     tape: QuantumScript, device_wires: Wires | None, order: int, **options: Any
 ) -> Transformed:
-    """PennyLane's parameter-shift on a tape of rotations, and never with finite differences.
+    """PennyLane's parameter-shift on gates that have a rule, and never with finite differences.
 
     On samples, those would divide the shot noise by a step of 1e-7.
     """
-    for parameter in tape.trainable_params:
-        operator = tape.par_info[parameter]["op"]
+    operators = [tape.par_info[parameter]["op"] for parameter in tape.trainable_params]
+    for operator in operators:
         if getattr(operator, "grad_method", None) == "F":
             raise DeviceError(
                 f"{operator.name} has no parameter-shift rule, and finite differences of samples "
                 "are noise. Write a trainable observable as a qp.Hamiltonian of Pauli words."
             )
+    if operators:  # PennyLane fails if only global phases are left to shift
+        shifted = [k for k, operator in enumerate(operators) if operator.name != "GlobalPhase"]
+        options = {"argnum": shifted} | options
     return qp.gradients.param_shift(tape, **options | {"fallback_fn": None})

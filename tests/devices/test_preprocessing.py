@@ -200,3 +200,26 @@ def test_readout_mitigation_leaves_a_users_gate_noise_alone(flips):
     if flips:
         noise.add_all_qubit_readout_error(ReadoutError(flips))
     np.testing.assert_allclose(z_under(noise, angles, 0), 0.8 * np.cos(angles), atol=0.025)
+
+
+@BOTH
+def test_a_gate_with_its_own_shift_rule_takes_no_more_circuits_than_that(name):
+    def circuit(t):
+        qp.X(0)
+        qp.X(1)
+        qp.FermionicDoubleExcitation(t, wires1=[0, 1], wires2=[2, 3])
+        return qp.expval(qp.Z(0))
+
+    node = sampled(circuit, name)
+    with qp.Tracker(node.device) as tracker:
+        assert qp.grad(node)(qp.numpy.array(0.7)) == pytest.approx(np.sin(0.7), abs=0.02)
+    assert tracker.totals["simulations"] == 1 + 4
+
+
+@BOTH
+def test_a_global_phase_alone_has_no_gradient(name):
+    def circuit(t):
+        qp.GlobalPhase(t, 0)
+        return qp.expval(qp.Z(0))
+
+    assert qp.grad(sampled(circuit, name))(qp.numpy.array(0.7)) == 0
