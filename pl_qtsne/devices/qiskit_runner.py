@@ -16,6 +16,7 @@ from pl_qtsne.errors import InputError
 from pl_qtsne.hardware.config import Config
 from pl_qtsne.hardware.packing import PackedRows, read_together
 from pl_qtsne.hardware.pipeline import Request
+from pl_qtsne.hardware.signal import word_signals
 from pl_qtsne.hardware.translation import Template, couplings_of
 from pl_qtsne.hardware.words import Basis, WordReader
 from pl_qtsne.hardware.work import Executor
@@ -95,6 +96,16 @@ class QiskitRunner(Runner):
         (n_wires, gates, _), table, shots = _as_gates(batch)
         template = Template(n_wires, gates, tuple(wires), couplings_of(gates))
         return self.device.pipeline.read([Request(template, table, shots)])[0].distribution(wires)
+
+
+def predicted_signals(device: QiskitDevice, batch: Batch, packed: bool) -> np.ndarray:
+    """The share of each word's value that the calibration leaves, at the batch's middle row."""
+    signals = np.ones(len(batch.structure.words))
+    if any(batch.structure.words):
+        structure, table, _ = _as_gates(batch.take(np.array([len(batch) // 2])))
+        bases, order = _bases(structure)
+        signals[order] = word_signals(device.pipeline, bases, table[0], packed)
+    return signals
 
 
 def _needs_shots() -> InputError:
