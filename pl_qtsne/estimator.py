@@ -4,6 +4,7 @@ import copy
 import os
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -24,7 +25,12 @@ from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.nn.head import cannot_place_new_points
 from pl_qtsne.states.shadows import Shadows
 from pl_qtsne.training.checked_input import checked_data, checked_points, column_names
-from pl_qtsne.training.fit import checked_fit, landscape_of
+from pl_qtsne.training.displacement import (
+    require_faithful_fit,
+    require_faithful_transform,
+    with_forecast,
+)
+from pl_qtsne.training.fit import Data, checked_fit, landscape_of
 from pl_qtsne.training.fitted import FittedMap
 from pl_qtsne.training.loop import Callback
 from pl_qtsne.training.planned import Fit, read_out, venue_of
@@ -167,17 +173,23 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         `distances` are unsquared distances between the points of X, and replace the metric's.
         """
         venue, draft = venue_of(self), copy.copy(self)
-        fitted, usage = draft._checked_fit(X, distances).carry_out(venue)
+        fit, data = draft._checked_fit(X, distances)
+        fitted, usage = fit.carry_out(venue, partial(require_faithful_fit, fit, data, venue))
         draft._map, draft._ledger = fitted._replace(usage=usage), venue.ledger
         self.__dict__ = draft.__dict__
         self._warn_of_few_shots(X, self.module_)
         return self
 
     def plan(self, X: Any, *, distances: Any = None) -> Usage:
-        """What `fit` would take, counted without running a circuit. No budget is needed."""
+        """What `fit` would take, counted without using the device. No budget is needed.
+
+        On a chip, the plan also predicts how far its errors would displace the points.
+        """
         draft = copy.copy(self)
         venue = venue_of(draft)
-        return venue.quote(draft._checked_fit(X, distances).plan(venue))
+        fit, data = draft._checked_fit(X, distances)
+        plan, recipe = fit.plan_with_recipe(venue)
+        return with_forecast(venue.quote(plan), fit, data, venue, recipe, vars(self).get("_map"))
 
     def fit_transform(self, X: Any, y: Any = None, *, distances: Any = None) -> np.ndarray:
         """Train the map, and return the points of the training data."""
@@ -191,7 +203,9 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         points, module = checked_points(self, X, self._map), self._module_on(venue)
         self._warn_of_few_shots(X, module)
         packs = require_choice("strategy", self.strategy, STRATEGIES) != "textbook"
-        return read_out(module, points if scaler is None else scaler(points), packs)
+        points = points if scaler is None else scaler(points)
+        check = partial(require_faithful_transform, self._map, points)
+        return read_out(module, points, packs, check)
 
     def loss_landscape(self, X: Any, *, distances: Any = None, resolution: int = 25) -> Landscape:
         """The KL divergence over the two principal directions of the training path (Eq. 15).
@@ -361,8 +375,9 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def _module_on(self, venue: Venue) -> Any:
         return self.module_.on(venue, self.shots, default_shots=self.shots_needed_)
 
-    def _checked_fit(self, X: Any, distances: Any) -> Fit:
-        return checked_fit(checked_data(self, X, distances), self.get_params(deep=False))
+    def _checked_fit(self, X: Any, distances: Any) -> tuple[Fit, Data]:
+        data = checked_data(self, X, distances)
+        return checked_fit(data, self.get_params(deep=False)), data
 
     def _warn_of_few_shots(self, X: Any, module: CircuitMap) -> None:
         self._map.shot_needs.warn_if_short(None if isinstance(X, Shadows) else module.shots)

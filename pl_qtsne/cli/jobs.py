@@ -14,6 +14,7 @@ from pl_qtsne.files.dataset import Dataset
 from pl_qtsne.files.embedding_csv import write_embedding
 from pl_qtsne.files.names import listed
 from pl_qtsne.files.selection import require_columns
+from pl_qtsne.hardware.usage import ChipPlan
 from pl_qtsne.report import plot_landscape, plot_map, write_report
 from pl_qtsne.report.chip_plot import layout_figure
 from pl_qtsne.report.figures import file_figure, plain_text, save_figure
@@ -80,6 +81,8 @@ def plan(data: Dataset, paper: bool, settings: dict[str, Any]) -> None:
     typer.echo(f"The plan on {model.device}. Nothing was run.")
     for name, value in lines.items():
         typer.echo(f"  {name:<16}{value:>16}")
+    if isinstance(cost, ChipPlan):
+        typer.echo(cost.forecast())
     if model.budget is not None:
         verdict = "exceeds" if cost.qpu_seconds > model.budget else "is within"
         typer.echo(f"That {verdict} the budget of {model.budget:,g} QPU seconds.")

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 USUAL_CIRCUIT_SECONDS = 100e-6  # with IBM's rep_delay, the 0.00035 of its quick formula
+MAX_DISPLACEMENT = 0.8  # of a map's points, in radii of their neighbourhoods
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,39 @@ class Usage:
             f"{self.qpu_seconds:,.1f} QPU seconds; depth up to {self.depth:,}, with up to "
             f"{self.two_qubit_gates:,} two-qubit gates"
         )
+
+
+@dataclass(frozen=True)
+class ChipPlan(Usage):
+    """What a fit would take on a chip, and what the chip's calibration predicts for its map.
+
+    Attributes:
+        signal: The share of their values that the readouts keep, after mitigation.
+        displacement: How far the fit's points would move, in radii of their neighbourhoods, or
+            None for a model that is too wide for a trial on the simulator.
+        transform_displacement: The same for `transform` of the data, if the model is fitted.
+    """
+
+    signal: float = 1.0
+    displacement: float | None = None
+    transform_displacement: float | None = None
+
+    def forecast(self) -> str:
+        """The prediction as a sentence."""
+        figures = {"a fit": self.displacement, "transform": self.transform_displacement}
+        parts = [
+            f"by {value:.2f} in {name}" + " (too far)" * (value > MAX_DISPLACEMENT)
+            for name, value in figures.items()
+            if value is not None
+        ]
+        moves = (
+            f", and points are displaced {' and '.join(parts)}, where the limit is "
+            f"{MAX_DISPLACEMENT:g} radii of a neighbourhood"
+        )
+        return f"Readouts keep {self.signal:.0%} of their signal{moves * bool(parts)}."
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}. {self.forecast()}"
 
 
 class Plan(NamedTuple):

@@ -42,8 +42,8 @@ _LESS_DEPTH = (
     "2^(n+1) entangling gates)"
 )
 _OVERRIDE = (
-    "To run it all the same, set min_signal = 0 under [mitigation] in a copy of the config, or pass "
-    "mitigation={'min_signal': 0} to qp.device('qtsne.qiskit', ...)."
+    "To run it all the same, set min_signal = 0 under [mitigation] in a copy of the config, "
+    "or pass mitigation={'min_signal': 0} to qp.device('qtsne.qiskit', ...)."
 )
 
 
@@ -161,7 +161,9 @@ def displacement_of(
     others = _sample(embedding, _SAMPLED_NEIGHBOURS)
     radii = np.quantile(cdist(before, others), _NEIGHBOURHOOD, axis=1)
     least = max(_LEAST_RADIUS * np.sqrt(others.var(axis=0).sum()), 1e-12)
-    return float(np.mean(np.linalg.norm(after - before, axis=1) / np.hypot(radii.clip(least), blur)))
+    return float(
+        np.mean(np.linalg.norm(after - before, axis=1) / np.hypot(radii.clip(least), blur))
+    )
 
 
 class _SignalRunner:
@@ -270,7 +272,11 @@ def _is_on_chip(venue: Venue, points: Points) -> bool:
 def _is_guarded(venue: Venue, points: Points) -> bool:
     """A run that has begun to spend is left to finish, whatever the calibration is now."""
     is_new = not venue.is_dry and not venue.run.usage.jobs
-    return is_new and _is_on_chip(venue, points) and venue.choice.device.config.mitigation.min_signal > 0
+    return (
+        is_new
+        and _is_on_chip(venue, points)
+        and venue.choice.device.config.mitigation.min_signal > 0
+    )
 
 
 def _signal_kept(venue: Venue, signal: float) -> str:

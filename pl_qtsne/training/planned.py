@@ -51,16 +51,23 @@ class Fit(NamedTuple):
     train: Callable[[Settings, Recipe], Any]
 
     def plan(self, venue: Venue) -> Plan:
-        plan_of = cache(partial(self._plan, venue))
-        return plan_of(self._recipe(venue, plan_of))
+        return self.plan_with_recipe(venue)[0]
 
-    def carry_out(self, venue: Venue) -> tuple[Any, Usage]:
-        """What `train` returns, and what it used, in earlier tries too."""
+    def plan_with_recipe(self, venue: Venue) -> tuple[Plan, Recipe]:
+        plan_of = cache(partial(self._plan, venue))
+        recipe = self._recipe(venue, plan_of)
+        return plan_of(recipe), recipe
+
+    def carry_out(
+        self, venue: Venue, check: Callable[[Recipe], None] = lambda _: None
+    ) -> tuple[Any, Usage]:
+        """What `train` returns, and what it used, in earlier tries too. `check` may refuse it."""
         venue.require_budget()
         plan_of = cache(partial(self._plan, venue))
         recipe = self._recipe(venue, plan_of)
 
         def train(_: Venue) -> Any:
+            check(recipe)
             if recipe.strategy != "textbook":
                 venue.run.note("recipe", recipe._asdict())
             elif self.settings.get("strategy") != "auto":
@@ -145,11 +152,17 @@ def venue_of(owner: Any) -> Venue:
     return venue
 
 
-def read_out(module: CircuitMap, points: np.ndarray | States, packs: bool = False) -> np.ndarray:
+def read_out(
+    module: CircuitMap,
+    points: np.ndarray | States,
+    packs: bool = False,
+    check: Callable[[Venue, bool], None] = lambda *_: None,
+) -> np.ndarray:
     """The outputs of a trained layer on its device, for scaled rows or for states.
 
     Args:
         packs: Whether a chip runs many copies of the circuit side by side.
+        check: Is given the venue and `packs` before anything runs, and may refuse.
     """
     x = points if isinstance(points, States) else torch.from_numpy(points)
     place, plain = module.connection.venue, partial(_identity_of_readout, module, points)
@@ -158,6 +171,7 @@ def read_out(module: CircuitMap, points: np.ndarray | States, packs: bool = Fals
 
     @torch.no_grad()
     def read(venue: Venue) -> np.ndarray:
+        check(venue, packs)
         if by_choice:
             venue.run.note("plain_by_choice", True)
         layer = module.on(venue, module.shots) if venue.is_dry else module
