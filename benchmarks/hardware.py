@@ -1,7 +1,7 @@
 """`qtsne.qiskit` beside the stock devices, and what layout and mitigation do for a map.
 
-Run `python benchmarks/hardware.py [speed] [iris] [fidelity] [packing] [simulation]`, or with no
-argument for all.
+Run `python benchmarks/hardware.py [speed] [iris] [fidelity] [packing] [simulation] [displacement]`,
+or with no argument for all.
 """
 
 import statistics
@@ -21,15 +21,17 @@ from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from timing import print_header, print_row
 
-from pl_qtsne import QuantumTSNE, States, overlap_matrix
+from pl_qtsne import QuantumTSNE, States, datasets, overlap_matrix
 from pl_qtsne.circuits import paper_layer, ry_encoding
 from pl_qtsne.circuits.batch import Batch, Structure
 from pl_qtsne.circuits.gates import Gate
 from pl_qtsne.devices.runner import Runner
 from pl_qtsne.devices.venue import Venue
+from pl_qtsne.errors import OutOfRangeWarning
 from pl_qtsne.hardware.backends import local_backend
 from pl_qtsne.hardware.config import load_config
 from pl_qtsne.nn import KLLoss, PerplexityAffinity
+from pl_qtsne.training.displacement import displacement_of
 
 SHOTS, WIRES, SEEDS = 1024, range(4), range(5)
 TRIVIAL, RAW = {"layout": "trivial"}, {"readout": False, "self_overlap": False}
@@ -206,8 +208,36 @@ def simulation() -> None:
         )
 
 
+def displacement() -> None:
+    """Predicted against simulated, on data and chips that had no part in choosing the limit."""
+    warnings.simplefilter("ignore", OutOfRangeWarning)
+    rows, diagnoses = datasets.load("breast_cancer")
+    families = {"Breast cancer, 4 qubits": (rows.to_numpy()[:360:3], np.asarray(diagnoses)[:360:3])}
+    for n_qubits in (3, 5):
+        states, fields = datasets.ising_chain(n_qubits)
+        families[f"Ising vectors, {n_qubits} qubits"] = states, fields.to_numpy() > 1
+    for n_qubits in (4, 6):
+        states, deltas = datasets.xxz_chain(n_qubits)
+        families[f"XXZ vectors, {n_qubits} qubits"] = states, np.digitize(deltas, [-1, 1])
+    print_header("Data", "Chip", "Signal", "Predicted", "Found", "Exact accuracy", "On the chip")
+    for name, (data, labels) in families.items():
+        new, old = np.split(np.random.default_rng(0).permutation(len(data)), [40])
+        model = QuantumTSNE(train_shots=SHOTS, random_state=0, verbose=False).fit(data[old])
+        exact, judge = model.transform(data[new]), KNeighborsClassifier()
+        judge.fit(model.embedding_, labels[old])
+        for chip in ("fake_torino", "fake_brisbane"):
+            settings = {"mitigation": {"min_signal": 0}, "packing": {"max_copies": 2}}
+            model.set_params(device=qp.device("qtsne.qiskit", backend=chip, **settings), shots=8192)
+            plan: Any = model.plan(data[new])
+            placed = model.transform(data[new])
+            found = displacement_of(exact, placed, model.embedding_)
+            scores = (judge.score(y, labels[new]) for y in (exact, placed))
+            figures = plan.signal, plan.transform_displacement, found, *scores
+            print_row([name, f"`{chip}`", *(f"{figure:.2f}" for figure in figures)])
+
+
 if __name__ == "__main__":
     parts = {"speed": speed, "iris": iris, "fidelity": fidelity}
-    parts |= {"packing": packing, "simulation": simulation}
+    parts |= {"packing": packing, "simulation": simulation, "displacement": displacement}
     for part in sys.argv[1:] or parts:
         parts[part]()

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 USUAL_CIRCUIT_SECONDS = 100e-6  # with IBM's rep_delay, the 0.00035 of its quick formula
-MAX_DISPLACEMENT = 0.8  # of a map's points, in radii of their neighbourhoods
+# In radii of a neighbourhood. A fit only scatters points, which misleads less than a shift does.
+MAX_FIT_DISPLACEMENT, MAX_TRANSFORM_DISPLACEMENT = 1.2, 0.8
 
 
 @dataclass(frozen=True)
@@ -59,18 +60,18 @@ class ChipPlan(Usage):
     transform_displacement: float | None = None
 
     def forecast(self) -> str:
-        """The prediction as a sentence."""
-        figures = {"a fit": self.displacement, "transform": self.transform_displacement}
+        """The prediction in words."""
+        figures = [
+            ("a fit", self.displacement, MAX_FIT_DISPLACEMENT),
+            ("transform", self.transform_displacement, MAX_TRANSFORM_DISPLACEMENT),
+        ]
         parts = [
-            f"by {value:.2f} in {name}" + " (too far)" * (value > MAX_DISPLACEMENT)
-            for name, value in figures.items()
+            f"{value:.2f} in {name} ({'over' if value > limit else 'within'} the limit of {limit})"
+            for name, value, limit in figures
             if value is not None
         ]
-        moves = (
-            f", and points are displaced {' and '.join(parts)}, where the limit is "
-            f"{MAX_DISPLACEMENT:g} radii of a neighbourhood"
-        )
-        return f"Readouts keep {self.signal:.0%} of their signal{moves * bool(parts)}."
+        moves = f" In radii of a neighbourhood, points are displaced by {' and '.join(parts)}."
+        return f"Readouts keep {self.signal:.0%} of their signal.{moves * bool(parts)}"
 
     def __str__(self) -> str:
         return f"{super().__str__()}. {self.forecast()}"

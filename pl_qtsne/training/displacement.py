@@ -18,7 +18,12 @@ from pl_qtsne.circuits.light_cone import cones_by_word
 from pl_qtsne.devices.connection import Connection
 from pl_qtsne.devices.venue import Venue
 from pl_qtsne.errors import MapWarning, NoSignalError
-from pl_qtsne.hardware.usage import MAX_DISPLACEMENT, ChipPlan, Usage
+from pl_qtsne.hardware.usage import (
+    MAX_FIT_DISPLACEMENT,
+    MAX_TRANSFORM_DISPLACEMENT,
+    ChipPlan,
+    Usage,
+)
 from pl_qtsne.nn.circuit_function import expectations
 from pl_qtsne.nn.state_embedding import StateEmbedding
 from pl_qtsne.states.base import States
@@ -34,7 +39,7 @@ _NEIGHBOURHOOD = 0.2  # of the map's points
 _LEAST_RADIUS = 0.2  # of the map's own: a tight cluster may move further than it is wide
 _SAMPLED_POINTS, _SAMPLED_NEIGHBOURS = 64, 2000
 _TRIAL_POINTS, _TRIAL_STEPS, _TRIAL_WIRES = 100, 150, 10
-_SAFE_SIGNAL = 0.8  # with so much, a fit is spared the trial
+_SAFE_SIGNAL = 0.9  # with so much, a fit is spared the trial
 _WEAK_SIGNAL, _FEWEST_SHOTS = 0.5, 64  # where no trial can be simulated
 
 _LESS_DEPTH = (
@@ -61,10 +66,13 @@ def require_faithful_transform(
     if not _is_guarded(venue, points):
         return
     signal, displacement = forecast_transform(fitted, points, venue, packs)
-    if displacement is not None and displacement > MAX_DISPLACEMENT:
+    if displacement is not None and displacement > MAX_TRANSFORM_DISPLACEMENT:
+        figures = _figures(venue, signal, displacement, MAX_TRANSFORM_DISPLACEMENT)
+        is_for_shots = fitted.module.train_shots or fitted.embedding_std is not None
+        sturdier = "" if is_for_shots else "or with train_shots=1024, which makes it sturdier, "
         raise NoSignalError(
-            f"{_figures(venue, signal, displacement)} Fit the model on this device, so that its "
-            f"head learns the chip's values, or use {_LESS_DEPTH}. {_OVERRIDE}"
+            f"{figures} Fit the model on this device, so that its head learns the chip's values, "
+            f"{sturdier}or use {_LESS_DEPTH}. {_OVERRIDE}"
         )
 
 
@@ -84,8 +92,8 @@ def require_faithful_fit(fit: Fit, data: Data, venue: Venue, recipe: Recipe) -> 
             f"{_signal_kept(venue, signal)}, so {module.shots:,} shots would tell as much as "
             f"{worth:.0f} without errors. A map needs {_FEWEST_SHOTS}, so nothing was run."
         )
-    elif displacement > MAX_DISPLACEMENT:
-        figures = _figures(venue, signal, displacement)
+    elif displacement > MAX_FIT_DISPLACEMENT:
+        figures = _figures(venue, signal, displacement, MAX_FIT_DISPLACEMENT)
     else:
         return
     raise NoSignalError(
@@ -284,9 +292,9 @@ def _signal_kept(venue: Venue, signal: float) -> str:
     return f"By the calibration of {name}, this model's readouts keep {signal:.0%} of their signal"
 
 
-def _figures(venue: Venue, signal: float, displacement: float) -> str:
+def _figures(venue: Venue, signal: float, displacement: float, limit: float) -> str:
     return (
         f"{_signal_kept(venue, signal)}, and its points would be displaced by {displacement:.2f} "
-        f"times the radius of their neighbourhoods. Beyond {MAX_DISPLACEMENT:g} a map misleads, so "
+        f"times the radius of their neighbourhoods. Beyond {limit} a map misleads, so "
         "nothing was run."
     )
