@@ -106,6 +106,12 @@ def model(qpu, tmp_path):
     return make
 
 
+@pytest.fixture(params=["textbook", pytest.param("auto", marks=pytest.mark.slow)])
+def strategy(request):
+    """Keywords for `model`. The default's 8 jobs are two calibrations, five steps and a readout."""
+    return {"strategy": request.param, "max_iter": 10 if request.param == "auto" else 3}
+
+
 @pytest.fixture(scope="session")
 def weights():
     return lambda model: np.concatenate([v.ravel() for v in model.module_.state_dict().values()])

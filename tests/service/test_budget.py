@@ -151,10 +151,11 @@ def test_anybodys_qnode_has_one_budget_for_all_its_calls(ibm, qpu):
     assert len(ibm.completed) == 3
 
 
-def test_the_plan_is_the_bill_and_is_budget_enough(ibm, model, rows):
-    plan = model(budget=None, max_iter=5).plan(rows)
+def test_the_plan_is_the_bill_and_is_budget_enough(ibm, model, rows, strategy):
+    model = partial(model, **strategy)
+    plan = model(budget=None, max_iter=12).plan(rows)
     assert ibm.n_posts == 0
-    usage = model(budget=plan.qpu_seconds, max_iter=5).fit(rows).usage_
+    usage = model(budget=plan.qpu_seconds, max_iter=12).fit(rows).usage_
     assert (usage.circuits, usage.shots, usage.jobs) == (plan.circuits, plan.shots, plan.jobs)
     assert (plan.jobs, plan.shots) == (len(ibm.jobs), sum(j.executions for j in ibm.completed))
     assert 0.95 * plan.qpu_seconds <= ibm.billed <= plan.qpu_seconds
@@ -181,13 +182,14 @@ def test_a_fit_that_could_shrink_to_the_account_is_told_so(ibm, model, rows):
 @pytest.mark.parametrize("billing_seconds", [0, 100])
 @pytest.mark.slow
 def test_a_slow_qpu_is_stopped_at_the_budget_and_goes_on_with_more(
-    billing_seconds, ibm, model, rows
+    billing_seconds, ibm, model, rows, strategy
 ):
+    model = partial(model, **strategy)
     ibm.slowness, ibm.billing_seconds = 5, billing_seconds
     with pytest.raises(BudgetError, match="not sent"):
         model(budget=24).fit(rows)
     assert 20 < ibm.billed <= 24
-    assert model(budget=60).fit(rows).n_iter_ == 3 and not ibm.paid_twice()
+    assert model(budget=60).fit(rows).n_iter_ == strategy["max_iter"] and not ibm.paid_twice()
 
 
 @pytest.mark.parametrize("folder", ["run", None])
@@ -212,11 +214,11 @@ def test_simulated_seconds_do_not_count_against_a_qpu(ibm, model, rows, qpu):
     assert fitted.spent_.qpu_seconds == pytest.approx(ibm.billed)
 
 
-def test_a_session_is_billed_by_the_clock_within_the_budget(ibm, model, rows, qpu):
+def test_a_session_is_billed_by_the_clock_within_the_budget(ibm, model, rows, qpu, strategy):
     device = qpu(mode="session", plan="paid", instance="lab")
     ibm.faults = {3: "long queue"}
     with pytest.raises(BudgetError):
-        model(device=device, budget=150).fit(rows)
+        model(device=device, budget=150, **strategy).fit(rows)
     assert ibm.sessions["session0"]["max_ttl"] == 150 >= ibm.billed > 140
 
 
@@ -282,11 +284,11 @@ def test_a_nan_angle_is_never_submitted(ibm, qpu):
 
 
 def test_nothing_that_is_kept_or_shown_holds_the_token(
-    ibm, model, rows, stand_in, tmp_path, capsys, caplog
+    ibm, model, rows, stand_in, tmp_path, capsys, caplog, strategy
 ):
     caplog.set_level(logging.INFO)
     ibm.faults = {1: 500, 3: "system error"}
-    fitted = model(max_iter=1, verbose=True).fit(rows)
+    fitted = model(verbose=True, **strategy | {"max_iter": 1}).fit(rows)
     fitted.save(tmp_path / "model.npz")
     seen = [pickle.dumps(fitted), "".join([*capsys.readouterr(), caplog.text]).encode()]
     for path in (path for path in tmp_path.rglob("*") if path.is_file()):

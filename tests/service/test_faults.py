@@ -22,25 +22,20 @@ IN_SESSION = {"mode": "session", "plan": "paid", "instance": "lab"}
 _undisturbed = {}
 
 
-@pytest.fixture(params=["textbook", pytest.param("auto", marks=pytest.mark.slow)])
-def strategy(request):
-    """Each test here runs on the textbook's strategy and on the default."""
-    return request.param
-
-
 @pytest.fixture
 def model(model, strategy):
-    """Either way a fit is 8 jobs. The default's are two calibrations, five steps and a readout."""
-    return partial(model, strategy=strategy, max_iter=10 if strategy == "auto" else 3)
+    """Each test here runs on the textbook's strategy and on the default."""
+    return partial(model, **strategy)
 
 
 @pytest.fixture
 def undisturbed(new_service, model, rows, strategy):
     """The fit with no fault, and the service that it ran on."""
-    if strategy not in _undisturbed:
+    name = strategy["strategy"]
+    if name not in _undisturbed:
         ibm = new_service()
-        _undisturbed[strategy] = model("calm").fit(rows), ibm
-    return _undisturbed[strategy]
+        _undisturbed[name] = model("calm").fit(rows), ibm
+    return _undisturbed[name]
 
 
 @pytest.fixture
@@ -309,7 +304,7 @@ def test_the_user_sees_the_queue_and_the_spending(ibm, model, rows, capsys):
 
 
 @pytest.mark.parametrize(
-    ("strategy", "budget"),
+    ("name", "budget"),
     [
         ("warm", 14),  # which leaves no step on the device
         pytest.param("warm_shift", 30, marks=pytest.mark.slow),
@@ -317,10 +312,11 @@ def test_the_user_sees_the_queue_and_the_spending(ibm, model, rows, capsys):
         pytest.param("scratch", 30, marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.parametrize("strategy", [{}], ids=["own"])
 def test_a_sized_fit_that_is_killed_again_and_again(
-    strategy, budget, new_service, model, rows, weights, stand_in
+    name, budget, new_service, model, rows, weights, stand_in
 ):
-    settings = {"strategy": strategy, "budget": budget, "max_iter": 6, "optimizer": "sam"}
+    settings = {"strategy": name, "budget": budget, "max_iter": 6, "optimizer": "sam"}
     calm_service = new_service()
     calm = model("calm", **settings).fit(rows)
     ibm, fitted, n_deaths = new_service(), None, 0
