@@ -5,8 +5,8 @@ ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 PYTEST := pytest -q -n auto --maxprocesses 4 --dist worksteal
 NEWEST ?= .venv/newest
 # Everything that reaches Qiskit, Aer or IBM's client.
-QISKIT_TESTS := tests/hardware tests/service tests/devices/test_qiskit_*.py \
-	tests/devices/test_packed_runs.py tests/report/test_chip_plot.py tests/states
+QISKIT_TESTS := tests/backends tests/service tests/plugins/test_qiskit_*.py \
+	tests/execution/test_packed_runs.py tests/report/test_chip_plot.py tests/states
 
 # uv makes the further environments from one set of downloads. It reads none of pip's settings.
 ifdef PIP_FIND_LINKS
@@ -36,7 +36,7 @@ newest-test: install
 		-e ".[dev]" "qiskit>=2.6" "qiskit-aer>=0.18" "qiskit-ibm-runtime>=0.52"
 	$(BIN)/uv pip list --quiet --python $(NEWEST) | grep -i qiskit
 	$(ONE_THREAD) $(NEWEST)/bin/$(PYTEST) $(QISKIT_TESTS)
-	$(ONE_THREAD) $(NEWEST)/bin/$(PYTEST) -m slow tests/devices/test_qiskit_device.py
+	$(ONE_THREAD) $(NEWEST)/bin/$(PYTEST) -m slow tests/plugins/test_qiskit_device.py
 
 install: .venv/installed
 

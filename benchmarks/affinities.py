@@ -14,8 +14,8 @@ from sklearn.preprocessing import minmax_scale
 from timing import duration, print_header, print_row
 
 from pl_qtsne import States, datasets, fidelity_matrix
-from pl_qtsne.devices.connection import Connection
-from pl_qtsne.devices.venue import Venue
+from pl_qtsne.execution.context import Venue
+from pl_qtsne.execution.device_spec import Connection
 from pl_qtsne.measure.distances import geometry_of, neighbours_of
 
 SEEDS = range(5)

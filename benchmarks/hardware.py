@@ -22,14 +22,14 @@ from sklearn.neighbors import KNeighborsClassifier
 from timing import print_header, print_row
 
 from pl_qtsne import QuantumTSNE, States, datasets, overlap_matrix
+from pl_qtsne.backends.config import load_config
+from pl_qtsne.backends.fake.backends import local_backend
 from pl_qtsne.circuits import paper_layer, ry_encoding
 from pl_qtsne.circuits.batch import Batch, Structure
 from pl_qtsne.circuits.gates import Gate
-from pl_qtsne.devices.runner import Runner
-from pl_qtsne.devices.venue import Venue
 from pl_qtsne.errors import OutOfRangeWarning
-from pl_qtsne.hardware.backends import local_backend
-from pl_qtsne.hardware.config import load_config
+from pl_qtsne.execution.context import Venue
+from pl_qtsne.execution.runner import Runner
 from pl_qtsne.nn import KLLoss, PerplexityAffinity
 from pl_qtsne.training.displacement import displacement_of
 

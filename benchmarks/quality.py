@@ -20,12 +20,12 @@ from sklearn.preprocessing import MinMaxScaler, minmax_scale
 from timing import print_header, print_row
 
 from pl_qtsne import QuantumTSNE, datasets, read_data
-from pl_qtsne.devices.connection import Connection
 from pl_qtsne.errors import MapWarning
+from pl_qtsne.execution.device_spec import Connection
 from pl_qtsne.nn import KLLoss, PerplexityAffinity
 from pl_qtsne.training.loop import Trainer
-from pl_qtsne.training.pace import Pace
-from pl_qtsne.training.targets import Target
+from pl_qtsne.training.schedule import Pace
+from pl_qtsne.tsne.targets import Target
 
 SEEDS = range(5)
 

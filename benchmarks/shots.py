@@ -21,7 +21,7 @@ from sklearn.preprocessing import minmax_scale
 from timing import print_header, print_row
 
 from pl_qtsne import QuantumTSNE, datasets, fidelity_matrix
-from pl_qtsne.cpu.threads import thread_limit
+from pl_qtsne._kernels.threads import thread_limit
 from pl_qtsne.errors import MapWarning
 from pl_qtsne.nn import KLLoss, PerplexityAffinity
 

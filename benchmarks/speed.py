@@ -21,12 +21,12 @@ from speed_contestants import LAYERS, Workload, layers
 from timing import duration, median_seconds, print_header, print_row
 
 from pl_qtsne import QuantumTSNE, States
+from pl_qtsne._kernels import simd
 from pl_qtsne.circuits.batch import Batch
-from pl_qtsne.cpu import lanes
-from pl_qtsne.devices.simulator.cones import cones_of
-from pl_qtsne.devices.simulator.program import DIAGONAL, PAIR, READING
-from pl_qtsne.devices.simulator.simulation import Simulation
 from pl_qtsne.nn import QuantumEmbedding
+from pl_qtsne.simulator.cones import cones_of
+from pl_qtsne.simulator.program import DIAGONAL, PAIR, READING
+from pl_qtsne.simulator.simulation import Simulation
 
 SIZES = {4: 150, 8: 1000, 12: 500, 16: 64}
 NAMES = {
@@ -117,21 +117,21 @@ def answers(command, counts):
 @numba.njit
 def multiply_and_add(numbers, count):
     """Twelve chains, which is enough to hide the latency."""
-    x = lanes.load(numbers, 0)
+    x = simd.load(numbers, 0)
     a, b, c, d, e, f = x + 1.0, x + 2.0, x + 3.0, x + 4.0, x + 5.0, x + 6.0
     g, h, i, j, k, m = x + 7.0, x + 8.0, x + 9.0, x + 10.0, x + 11.0, x + 12.0
     for _ in range(count):
         a, b, c, d, e, f = a * x + x, b * x + x, c * x + x, d * x + x, e * x + x, f * x + x
         g, h, i, j, k, m = g * x + x, h * x + x, i * x + x, j * x + x, k * x + x, m * x + x
-    lanes.store(numbers, 1, a + b + c + d + e + f + g + h + i + j + k + m)
+    simd.store(numbers, 1, a + b + c + d + e + f + g + h + i + j + k + m)
 
 
 def peak(options):
     """The simulator alone, on one core, beside a loop of nothing but fused multiply-adds."""
     threads, numba.config.NUMBA_NUM_THREADS = numba.config.NUMBA_NUM_THREADS, 1
-    numbers, count = lanes.registers((2,), lanes.REGISTER_WIDTH), 10**6
+    numbers, count = simd.registers((2,), simd.REGISTER_WIDTH), 10**6
     numbers["lanes"] = 0.5
-    best = 24 * lanes.REGISTER_WIDTH * count
+    best = 24 * simd.REGISTER_WIDTH * count
     best /= median_seconds(lambda: multiply_and_add(numbers, count), 0.2)
     print_header(
         "Qubits × points", "Simulator alone", "GFLOP/s", f"of the {best / 1e9:.1f} at peak"

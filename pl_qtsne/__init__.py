@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from pl_qtsne import datasets, nn
     from pl_qtsne.compression import StateCompressor
     from pl_qtsne.estimator import QuantumTSNE
-    from pl_qtsne.files.reading import read_data
+    from pl_qtsne.io.reading import read_data
     from pl_qtsne.measure.fidelity import fidelity_matrix, overlap_matrix, overlap_qnode
     from pl_qtsne.ordering import seriate
     from pl_qtsne.states import States
@@ -28,7 +28,7 @@ _HOMES = {
     "QuantumTSNE": "estimator",
     "StateCompressor": "compression",
     "States": "states",
-    "read_data": "files.reading",
+    "read_data": "io.reading",
     "seriate": "ordering",
     **dict.fromkeys(["fidelity_matrix", "overlap_matrix", "overlap_qnode"], "measure.fidelity"),
 }

@@ -15,9 +15,9 @@ from sklearn.utils.validation import check_is_fitted
 from pl_qtsne.circuits.blocks import QuantumFunction
 from pl_qtsne.circuits.readouts import PAULIS, word_operator
 from pl_qtsne.errors import InputError, require_count, require_positive
-from pl_qtsne.hardware.ledger import RunDir
-from pl_qtsne.hardware.usage import Usage
 from pl_qtsne.nn.state_embedding import StateEmbedding
+from pl_qtsne.runs.ledger import RunDir
+from pl_qtsne.runs.usage import Usage
 from pl_qtsne.states.arrays import MixedStates, nearest_weights
 from pl_qtsne.states.base import States, require_states
 from pl_qtsne.training.checkpoints import Checkpoints
@@ -26,7 +26,7 @@ from pl_qtsne.training.fit import from_keywords
 from pl_qtsne.training.loop import Callback, Trainer
 from pl_qtsne.training.planned import Fit, read_out, venue_of
 from pl_qtsne.training.recipe import Recipe
-from pl_qtsne.training.targets import Target
+from pl_qtsne.tsne.targets import Target
 
 MAX_KEPT_QUBITS = 6  # 4,095 Pauli words
 

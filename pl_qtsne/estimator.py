@@ -15,14 +15,16 @@ from pennylane.operation import Operator
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from pl_qtsne.analysis.landscape import Landscape
+from pl_qtsne.analysis.trustworthiness import Trust, trust_in
 from pl_qtsne.circuits.blocks import QuantumFunction
-from pl_qtsne.devices.venue import Venue
 from pl_qtsne.errors import require_choice
-from pl_qtsne.files.model_file import read_model, write_model
-from pl_qtsne.hardware.ledger import Ledger, RunDir
-from pl_qtsne.hardware.usage import Usage
+from pl_qtsne.execution.context import Venue
+from pl_qtsne.io.model_file import read_model, write_model
 from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.nn.head import cannot_place_new_points
+from pl_qtsne.runs.ledger import Ledger, RunDir
+from pl_qtsne.runs.usage import Usage
 from pl_qtsne.states.shadows import Shadows
 from pl_qtsne.training.checked_input import checked_data, checked_points, column_names
 from pl_qtsne.training.displacement import (
@@ -35,8 +37,6 @@ from pl_qtsne.training.fitted import FittedMap
 from pl_qtsne.training.loop import Callback
 from pl_qtsne.training.planned import Fit, read_out, venue_of
 from pl_qtsne.training.recipe import STRATEGIES
-from pl_qtsne.training.trajectory import Landscape
-from pl_qtsne.training.trust import Trust, trust_in
 
 
 class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):

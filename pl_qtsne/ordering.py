@@ -59,7 +59,7 @@ def seriate(
         return seriate_samples(data, discrete=discrete, **options)
 
     # Only states need PennyLane and torch, which take seconds to import.
-    from pl_qtsne.devices.venue import Venue
+    from pl_qtsne.execution.context import Venue
     from pl_qtsne.measure.budgeted import measured
     from pl_qtsne.measure.information import qubit_information
 

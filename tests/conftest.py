@@ -92,7 +92,7 @@ def exact_words():
     """The words of a batch by default.qubit."""
     from dataclasses import replace
 
-    from pl_qtsne.devices.venue import Venue
+    from pl_qtsne.execution.context import Venue
 
     def run(batch):
         runner = Venue("default.qubit").runner(batch.structure.n_wires, np.random.default_rng(0))

@@ -9,11 +9,11 @@ import pennylane as qp
 import pytest
 
 from pl_qtsne import QuantumTSNE, States, fidelity_matrix, parallel
-from pl_qtsne.devices.connection import Connection
-from pl_qtsne.devices.venue import Venue
+from pl_qtsne.backends.config import load_config
+from pl_qtsne.backends.fake import islands
 from pl_qtsne.errors import InputError
-from pl_qtsne.hardware.config import load_config
-from pl_qtsne.hardware.simulation import islands
+from pl_qtsne.execution.context import Venue
+from pl_qtsne.execution.device_spec import Connection
 from pl_qtsne.measure.distances import neighbours_of
 from pl_qtsne.reproduce import tsne
 from pl_qtsne.reproduce.seriation_experiments import DATA_SETS, compare_orders, spectra

@@ -72,7 +72,7 @@ def test_the_same_states_in_any_form_and_on_any_device_give_the_same_map(kinds):
 def test_circuits_reach_another_device_as_gates_alone(kinds, monkeypatch):
     states, settings = kinds["circuits"][:8], QUICK | {"max_iter": 2}
     expected = QuantumTSNE(**settings).fit_transform(states)
-    monkeypatch.delattr("pl_qtsne.devices.simulator.simulation.cones_of")
+    monkeypatch.delattr("pl_qtsne.simulator.simulation.cones_of")
     monkeypatch.delattr(qp, "StatePrep")
     found = QuantumTSNE(device="default.qubit", **settings).fit_transform(states)
     np.testing.assert_allclose(found, expected, atol=1e-4)

@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from pl_qtsne.cpu.lanes import WIDTH, inlined, kernel, load, spread, store
+from pl_qtsne._kernels.simd import WIDTH, inlined, kernel, load, spread, store
 
 
 @intrinsic

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from pl_qtsne._kernels import simd
+from pl_qtsne._kernels.simd import inlined, kernel, load, spread, store
 from pl_qtsne.born.algebra import if_positive, overlap
 from pl_qtsne.born.likelihood import Likelihood
-from pl_qtsne.cpu import lanes
-from pl_qtsne.cpu.lanes import inlined, kernel, load, spread, store
 
 _MEMORY = 4  # pairs of a step and the gradient's change; more converge no faster
 COPIES = 2 * _MEMORY + 8  # of the point, that a descent holds at most
@@ -57,7 +57,7 @@ def minimize(
 
 
 def _zeros(*shape: int) -> np.ndarray:
-    array = lanes.empty(shape)
+    array = simd.empty(shape)
     array[:] = 0
     return array
 

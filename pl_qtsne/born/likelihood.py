@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pl_qtsne._kernels import simd
+from pl_qtsne._kernels.simd import compiled, inlined, kernel, load, spread, store
+from pl_qtsne._kernels.vector_math import log
 from pl_qtsne.born.algebra import add_conjugate, dot, get, overlap, put, scale, sqrt
 from pl_qtsne.born.norm import Norm
-from pl_qtsne.cpu import lanes
-from pl_qtsne.cpu.elementary import log
-from pl_qtsne.cpu.lanes import compiled, inlined, kernel, load, spread, store
 
 _MAX_NODES = 2**12  # in a block of rows, whose vectors then stay in the cache
 _MIN_ROWS = 16  # in a block, since each block reads every core
@@ -44,7 +44,7 @@ class Likelihood:
         self._tries = _blocks(rows, frequencies)
         n_nodes = max(len(trie.parents) for trie in self._tries)
         size = 2 * n_nodes * int(bonds.max())
-        self._work = lanes.empty((size,)), lanes.empty((size,)), lanes.empty((n_nodes,))
+        self._work = simd.empty((size,)), simd.empty((size,)), simd.empty((n_nodes,))
 
     def evaluate(self, cores: np.ndarray, value: np.ndarray, gradient: np.ndarray) -> None:
         self.norm.evaluate(cores, value, gradient)
@@ -54,7 +54,7 @@ class Likelihood:
     def pack(self, states: list[list[np.ndarray]]) -> np.ndarray:
         """The cores of eight states, one state in each lane."""
         flat = [np.concatenate([core.ravel() for core in cores], dtype=complex) for cores in states]
-        return lanes.to_tiles(np.array(flat).view(float), lanes.WIDTH)[0]
+        return simd.to_tiles(np.array(flat).view(float), simd.WIDTH)[0]
 
     def unpack(self, packed: np.ndarray, lane: int) -> list[np.ndarray]:
         parts = np.split(packed[:, lane].copy().view(complex), self._starts[1:-1])
@@ -69,7 +69,7 @@ def working_bytes(n_rows: int, bonds: np.ndarray) -> int:
     n_sites, widest = len(bonds) - 1, int(bonds.max())
     n_nodes = max(_MAX_NODES, _MIN_ROWS * n_sites) + 1
     vectors = 4 * n_nodes * widest + 8 * (n_sites + 2) * widest**2
-    return 8 * lanes.WIDTH * vectors + 32 * n_rows * (n_sites + 1)
+    return 8 * simd.WIDTH * vectors + 32 * n_rows * (n_sites + 1)
 
 
 def _blocks(rows: np.ndarray, weights: np.ndarray) -> list[_Trie]:

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from pl_qtsne._kernels import simd
+from pl_qtsne._kernels.simd import inlined, kernel, load, spread, store
+from pl_qtsne._kernels.vector_math import log
 from pl_qtsne.born.algebra import get, invert, matrix, multiply, overlap, put, scale, transposed
-from pl_qtsne.cpu import lanes
-from pl_qtsne.cpu.elementary import log
-from pl_qtsne.cpu.lanes import inlined, kernel, load, spread, store
 
 _RIDGE = 0.05  # of an environment's mean eigenvalue; without it, idle directions get huge steps
 
@@ -23,10 +23,10 @@ class Norm:
     def __init__(self, bonds: np.ndarray, starts: np.ndarray) -> None:
         self._chain = bonds, starts
         area = int(bonds.max()) ** 2
-        self._scratch = lanes.empty((4 * area,))
+        self._scratch = simd.empty((4 * area,))
         # The left and right environments of each bond, and the local norm of each site.
         self._current, self._inverses = (
-            tuple(lanes.empty((size * len(bonds),)) for size in (2 * area, 2 * area, 1))
+            tuple(simd.empty((size * len(bonds),)) for size in (2 * area, 2 * area, 1))
             for _ in range(2)
         )
 
@@ -36,7 +36,7 @@ class Norm:
 
     def measure_metric(self, cores: np.ndarray) -> None:
         """Take the metric that `precondition` inverts from `cores`."""
-        unused = lanes.empty((1,)), np.empty_like(cores)
+        unused = simd.empty((1,)), np.empty_like(cores)
         _log_norm(cores, *self._chain, *self._inverses, self._scratch, *unused)
         _invert_environments(self._chain[0], *self._inverses[:2])
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pl_qtsne._kernels.bridge import all_finite
 from pl_qtsne.circuits.gates import Gate
 from pl_qtsne.circuits.readouts import Word
-from pl_qtsne.cpu.bridge import all_finite
 from pl_qtsne.errors import CircuitError
 
 

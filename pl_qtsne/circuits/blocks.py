@@ -16,8 +16,8 @@ import torch
 from pennylane.operation import Operator
 from pennylane.tape import QuantumScript
 
+from pl_qtsne._kernels.linear import linear, scaled
 from pl_qtsne.circuits.gates import ROTATIONS, Gate, as_gate, decompose, operators
-from pl_qtsne.cpu.linear import linear, scaled
 from pl_qtsne.errors import CircuitError
 
 QuantumFunction = Callable[..., Any]

@@ -27,10 +27,10 @@ from pl_qtsne.cli.options import (
     with_reading_options,
 )
 from pl_qtsne.errors import InputError, ServiceError
-from pl_qtsne.files.names import numbered_names
+from pl_qtsne.io.names import numbered_names
 
 if TYPE_CHECKING:
-    from pl_qtsne.files.dataset import Dataset
+    from pl_qtsne.io.dataset import Dataset
 
 app = typer.Typer(
     help="Draw maps of data and of quantum states with a trained circuit (parametric t-SNE).",
@@ -234,7 +234,7 @@ def _number_or_word(text: str | None) -> float | str | None:
 
 
 def _read(sources: list[str], reading: dict[str, Any], is_matrix: bool) -> "Dataset":
-    from pl_qtsne.files.reading import read_data
+    from pl_qtsne.io.reading import read_data
 
     if is_matrix:
         reading = reading | {"holds": "pairwise"}
@@ -250,7 +250,7 @@ def _folder(context: typer.Context, out: Path, names: Sequence[str]) -> Folder:
 
 
 def _resumable() -> AbstractContextManager[None]:
-    from pl_qtsne.hardware.ledger import resumable_until_saved
+    from pl_qtsne.runs.ledger import resumable_until_saved
 
     return resumable_until_saved()
 

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from pl_qtsne.hardware.config import load_config, shipped_configs
+from pl_qtsne.backends.config import load_config, shipped_configs
 
 
 def list_devices() -> None:

@@ -10,15 +10,15 @@ import typer
 
 import pl_qtsne
 from pl_qtsne.cli.folder import CSV, LANDSCAPE, LAYOUT, MODEL, PICTURE, REPORT, Folder
-from pl_qtsne.files.dataset import Dataset
-from pl_qtsne.files.embedding_csv import write_embedding
-from pl_qtsne.files.names import listed
-from pl_qtsne.files.selection import require_columns
-from pl_qtsne.hardware.usage import ChipPlan
+from pl_qtsne.io.dataset import Dataset
+from pl_qtsne.io.embedding_csv import write_embedding
+from pl_qtsne.io.names import listed
+from pl_qtsne.io.selection import require_columns
 from pl_qtsne.report import plot_landscape, plot_map, write_report
 from pl_qtsne.report.chip_plot import layout_figure
 from pl_qtsne.report.figures import file_figure, plain_text, save_figure
 from pl_qtsne.report.map_plot import projection_for
+from pl_qtsne.runs.usage import ChipPlan
 from pl_qtsne.states import States
 
 if TYPE_CHECKING:

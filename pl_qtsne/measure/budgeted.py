@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pl_qtsne.devices.connection import Connection
-from pl_qtsne.devices.venue import Venue
+from pl_qtsne.execution.context import Venue
+from pl_qtsne.execution.device_spec import Connection
 from pl_qtsne.states.base import States
 from pl_qtsne.states.identity import identity_of
 

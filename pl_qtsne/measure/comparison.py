@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from pl_qtsne._kernels.memory import require_memory
 from pl_qtsne.circuits.overlap_tests import METHODS
-from pl_qtsne.cpu.memory import require_memory
-from pl_qtsne.devices.connection import Connection
 from pl_qtsne.errors import InputError, require_choice
+from pl_qtsne.execution.device_spec import Connection
 from pl_qtsne.measure.exact_overlaps import exact_fidelities, exact_overlaps
 from pl_qtsne.measure.frugal import frugal_overlaps
 from pl_qtsne.measure.pair_tests import PairTests

@@ -7,12 +7,12 @@ import numpy as np
 from pennylane.operation import Operator
 from sklearn.neighbors import NearestNeighbors
 
+from pl_qtsne._kernels.blas import one_blas_thread
 from pl_qtsne.circuits.batch import row_chunks
 from pl_qtsne.circuits.library import x_readouts
 from pl_qtsne.circuits.readouts import Readouts
-from pl_qtsne.cpu.blas import one_blas_thread
-from pl_qtsne.devices.connection import Connection
 from pl_qtsne.errors import InputError, require_count
+from pl_qtsne.execution.device_spec import Connection
 from pl_qtsne.measure.comparison import Comparison
 from pl_qtsne.measure.expectations import expectation_values, local_expectation_values
 from pl_qtsne.states.arrays import MixedStates

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pl_qtsne._kernels.memory import require_memory
 from pl_qtsne.circuits.batch import row_chunks
 from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.circuits.readouts import Word, local_words
-from pl_qtsne.cpu.memory import require_memory
-from pl_qtsne.devices.connection import Connection
-from pl_qtsne.devices.simulator.simulation import Simulation, require_room_for
+from pl_qtsne.execution.device_spec import Connection
+from pl_qtsne.simulator.simulation import Simulation, require_room_for
 from pl_qtsne.states.base import States
 from pl_qtsne.states.circuits import CircuitStates
 from pl_qtsne.states.shadows import Estimates, Shadows

@@ -9,14 +9,14 @@ import pennylane as qp
 from pennylane.devices import Device
 
 from pl_qtsne.circuits.overlap_tests import METHODS, n_wires_of_test, overlap_circuit
-from pl_qtsne.devices.connection import Connection
-from pl_qtsne.devices.qubit import NAME
-from pl_qtsne.devices.venue import Venue
 from pl_qtsne.errors import require_choice, require_positive
-from pl_qtsne.hardware.ledger import RunDir
+from pl_qtsne.execution.context import Venue
+from pl_qtsne.execution.device_spec import Connection
 from pl_qtsne.measure.budgeted import measured
 from pl_qtsne.measure.comparison import Comparison
 from pl_qtsne.measure.pair_tests import require_testable
+from pl_qtsne.plugins.qubit import NAME
+from pl_qtsne.runs.ledger import RunDir
 from pl_qtsne.seeds import own_generator
 from pl_qtsne.states.base import States, require_states
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pl_qtsne.circuits.batch import row_chunks
-from pl_qtsne.devices.venue import Venue
+from pl_qtsne.execution.context import Venue
 from pl_qtsne.measure.overlap_model import OverlapModel, Tally
 from pl_qtsne.measure.pair_tests import PairTests
 

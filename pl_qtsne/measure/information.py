@@ -8,7 +8,7 @@ from scipy.special import entr
 
 from pl_qtsne.circuits.batch import row_chunks
 from pl_qtsne.circuits.readouts import PAULIS
-from pl_qtsne.devices.connection import Connection
+from pl_qtsne.execution.device_spec import Connection
 from pl_qtsne.measure.expectations import local_expectation_values
 from pl_qtsne.seriation import mutual_information
 from pl_qtsne.states.arrays import nearest_weights

@@ -10,8 +10,8 @@ import numpy as np
 from pl_qtsne.circuits.batch import row_chunks
 from pl_qtsne.circuits.overlap_tests import Verdict, n_wires_of_test, overlap_circuit
 from pl_qtsne.circuits.preparation import Preparation
-from pl_qtsne.devices.connection import Connection
 from pl_qtsne.errors import InputError, NoSignalError
+from pl_qtsne.execution.device_spec import Connection
 from pl_qtsne.states.base import States
 
 _SELF_REPEATS = 4  # a state's own error reaches its whole row, so it gets more shots

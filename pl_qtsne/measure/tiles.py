@@ -8,7 +8,7 @@ from itertools import combinations_with_replacement, starmap
 
 import numpy as np
 
-from pl_qtsne.cpu.memory import require_memory
+from pl_qtsne._kernels.memory import require_memory
 from pl_qtsne.parallel import IN_FLIGHT, spread
 
 _BYTES_IN_FLIGHT = 2**30

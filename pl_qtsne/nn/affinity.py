@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from pl_qtsne.cpu.memory import require_memory
+from pl_qtsne._kernels.memory import require_memory
 from pl_qtsne.errors import InputError, TooLargeError, require_positive
 from pl_qtsne.nn.tensors import as_matrix, require_finite
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from pl_qtsne._kernels.bridge import numbers, once_differentiable
 from pl_qtsne.circuits.batch import Batch
 from pl_qtsne.circuits.layered import Angles
-from pl_qtsne.cpu.bridge import numbers, once_differentiable
-from pl_qtsne.devices.runner import Runner
+from pl_qtsne.execution.runner import Runner
 from pl_qtsne.measure.shadow_circuits import ShadowRunner
 
 _Runner = Runner | ShadowRunner

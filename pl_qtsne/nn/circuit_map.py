@@ -12,17 +12,17 @@ import pennylane as qp
 import torch
 from pennylane.operation import Operator
 
+from pl_qtsne._kernels.linear import linear
 from pl_qtsne.circuits.layered import Angles, AnsatzCircuit
 from pl_qtsne.circuits.readouts import Readouts, Word
-from pl_qtsne.cpu.linear import linear
-from pl_qtsne.devices.connection import DEFAULT_SHOTS, Connection, require_shots
-from pl_qtsne.devices.venue import Venue
 from pl_qtsne.errors import InputError, require_choice, require_count
-from pl_qtsne.hardware.ledger import RunDir
+from pl_qtsne.execution.context import Venue
+from pl_qtsne.execution.device_spec import DEFAULT_SHOTS, Connection, require_shots
 from pl_qtsne.nn.circuit_function import expectations
 from pl_qtsne.nn.head import HiddenLayer, TrainedScale, require_scale
 from pl_qtsne.nn.host import HostModule
 from pl_qtsne.nn.shot_noise import MAX_QUBITS_FOR_ALL_PAIRS, shot_variance
+from pl_qtsne.runs.ledger import RunDir
 from pl_qtsne.seeds import own_generator
 
 HEADS = ("auto", "linear", "network")

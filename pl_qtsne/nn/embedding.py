@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from pl_qtsne._kernels.bridge import as_doubles, numbers
 from pl_qtsne.circuits.blocks import QuantumFunction
 from pl_qtsne.circuits.layered import Angles, LayeredCircuit
 from pl_qtsne.circuits.library import paper_layer, ry_encoding
 from pl_qtsne.circuits.readouts import Word
-from pl_qtsne.cpu.bridge import as_doubles, numbers
 from pl_qtsne.errors import CircuitError, InputError, require_flag
 from pl_qtsne.nn.circuit_map import DEFAULT_LAYERS, CircuitMap
 from pl_qtsne.nn.inputs import InputLayer

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 import torch
 
-from pl_qtsne.cpu.linear import linear
+from pl_qtsne._kernels.linear import linear
 from pl_qtsne.errors import InputError, require_choice, require_count, require_positive
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import torch
 
-from pl_qtsne.cpu.linear import linear
+from pl_qtsne._kernels.linear import linear
 
 
 class InputLayer(torch.nn.Module):

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from pl_qtsne.cpu import lanes
-from pl_qtsne.cpu.bridge import numbers, once_differentiable
-from pl_qtsne.cpu.elementary import reduced_for_log, twice_artanh
-from pl_qtsne.cpu.lanes import WIDTH, any_below, inlined, kernel, load, spread, store, total
-from pl_qtsne.cpu.threads import run_in_threads, shares_for
+from pl_qtsne._kernels import simd
+from pl_qtsne._kernels.bridge import numbers, once_differentiable
+from pl_qtsne._kernels.simd import WIDTH, any_below, inlined, kernel, load, spread, store, total
+from pl_qtsne._kernels.threads import run_in_threads, shares_for
+from pl_qtsne._kernels.vector_math import reduced_for_log, twice_artanh
 from pl_qtsne.errors import InputError
 from pl_qtsne.nn.host import HostModule
 from pl_qtsne.nn.tensors import as_matrix, require_finite
@@ -63,7 +63,7 @@ def divergence(y: np.ndarray, affinities: np.ndarray) -> tuple[float, np.ndarray
     forces = np.zeros((n_shares, 2, n_dimensions, n_vectors, WIDTH))
 
     def sweep(start: int, stop: int) -> None:
-        scratch = lanes.empty((_COORDINATES + n_dimensions, n_vectors))
+        scratch = simd.empty((_COORDINATES + n_dimensions, n_vectors))
         _pair_sums(points, axes, affinities, start, stop, scratch, sums, forces)
 
     run_in_threads(sweep, n_shares, work // n_shares)

@@ -6,10 +6,10 @@ training never saw. The circuit would place it by that noise.
 
 import numpy as np
 
+from pl_qtsne._kernels.blas import one_blas_thread
+from pl_qtsne._kernels.simd import kernel
+from pl_qtsne._kernels.threads import run_in_threads
 from pl_qtsne.circuits.batch import row_chunks
-from pl_qtsne.cpu.blas import one_blas_thread
-from pl_qtsne.cpu.lanes import kernel
-from pl_qtsne.cpu.threads import run_in_threads
 
 _NEIGHBOURS = 6
 _LOCALITY = 4.0  # blends of far rows lie between clusters, where the map is not trained either

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from pl_qtsne._kernels.linear import linear
 from pl_qtsne.circuits.layered import Angles, AnsatzCircuit
 from pl_qtsne.circuits.library import local_layer, pair_layer
 from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.circuits.readouts import Word, local_words, word_operator
-from pl_qtsne.cpu.linear import linear
 from pl_qtsne.measure.shadow_circuits import ShadowRunner
 from pl_qtsne.nn.circuit_function import expectations
 from pl_qtsne.states.shadows import Shadows

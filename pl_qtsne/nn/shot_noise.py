@@ -5,8 +5,8 @@ from itertools import combinations_with_replacement
 
 import torch
 
+from pl_qtsne._kernels.linear import linear
 from pl_qtsne.circuits.readouts import Word, settings_for
-from pl_qtsne.cpu.linear import linear
 
 MAX_QUBITS_FOR_ALL_PAIRS = 16  # of readouts: on a chip, any two may correlate
 _LEAST_JOINT_WIRES, _EXTRA_JOINT_WIRES = 10, 2  # the second beyond the widest light cone

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from pl_qtsne.cpu.bridge import all_finite, as_doubles
+from pl_qtsne._kernels.bridge import all_finite, as_doubles
 from pl_qtsne.errors import InputError
 
 USE_STATES = "For quantum states, pass States.from_vectors(x) or States.from_density_matrices(x)."

@@ -15,8 +15,8 @@ from pl_qtsne.report.circuit_plot import wire_names
 from pl_qtsne.report.figures import file_figure, new_axes, plain_text
 
 if TYPE_CHECKING:
+    from pl_qtsne.backends.compile.chip import Chip
     from pl_qtsne.estimator import QuantumTSNE
-    from pl_qtsne.hardware.chip import Chip
 
 FIGURE_SIZE = (9, 6.5)
 _CHOSEN, _COPY, _DEAD = "#ff9d00", "#b5e3b0", "#d62728"
@@ -41,7 +41,7 @@ def plot_layout(
         qubits: The layout to draw, such as `model.layout_`. By default the device's own.
         copies: The chains of a packed circuit, such as `device.layouts(n_wires)`, drawn paler.
     """
-    from pl_qtsne.devices.qiskit_device import QiskitDevice  # Qiskit is slow to import
+    from pl_qtsne.plugins.qiskit_device import QiskitDevice  # Qiskit is slow to import
 
     device = getattr(device, "device", device)
     if not isinstance(device, QiskitDevice):

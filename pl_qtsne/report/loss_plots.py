@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 from pl_qtsne.report.figures import new_axes
 
 if TYPE_CHECKING:
-    from pl_qtsne.training.trajectory import Landscape
+    from pl_qtsne.analysis.landscape import Landscape
 
 _LEVELS = 16
 _FEW_STEPS = 60

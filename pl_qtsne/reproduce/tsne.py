@@ -18,8 +18,8 @@ from sklearn.preprocessing import minmax_scale
 
 from pl_qtsne import datasets
 from pl_qtsne.circuits.library import ry_encoding
-from pl_qtsne.devices.connection import Connection
 from pl_qtsne.estimator import QuantumTSNE
+from pl_qtsne.execution.device_spec import Connection
 from pl_qtsne.measure.distances import geometry_of
 from pl_qtsne.nn import KLLoss, PerplexityAffinity
 from pl_qtsne.parallel import spread

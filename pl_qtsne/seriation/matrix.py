@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pl_qtsne.cpu.memory import require_memory
+from pl_qtsne._kernels.memory import require_memory
 from pl_qtsne.errors import InputError, TooLargeError
 
 MAX_SITES = 5_000

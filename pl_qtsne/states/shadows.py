@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
+from pl_qtsne._kernels.memory import require_memory
 from pl_qtsne.circuits.batch import row_chunks
 from pl_qtsne.circuits.readouts import Word, local_words
-from pl_qtsne.cpu.memory import require_memory
 from pl_qtsne.errors import InputError, TooLargeError
 from pl_qtsne.states.base import States, refuse_first, stacked
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from pl_qtsne.devices.venue import Venue
+from pl_qtsne.analysis.landscape import Trajectory
+from pl_qtsne.execution.context import Venue
 from pl_qtsne.storage import read_if_intact, remove_drafts, reporting_damage, write_archive
 from pl_qtsne.training.optimizers import moments_of, restore_moments
-from pl_qtsne.training.trajectory import Trajectory
 
 KIND, VERSION = "pl_qtsne checkpoint", 1
 ONLY_REHEARSED = "only_rehearsed"  # the note of a run that has spent nothing, and may be sized anew

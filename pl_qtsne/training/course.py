@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 import torch
 
-from pl_qtsne.devices.qubit import NAME
+from pl_qtsne.analysis.landscape import Trajectory
 from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.nn.embedding import QuantumEmbedding
-from pl_qtsne.nn.readers import SampledSlopes, SimulatedSlopes
+from pl_qtsne.nn.gradient_estimators import SampledSlopes, SimulatedSlopes
 from pl_qtsne.nn.shadow_input import ShadowInput
 from pl_qtsne.nn.state_embedding import DeviceInput
+from pl_qtsne.plugins.qubit import NAME
 from pl_qtsne.training.checkpoints import Checkpoints
 from pl_qtsne.training.loop import Trainer
 from pl_qtsne.training.mixing import Mixing, regularised_mixing
-from pl_qtsne.training.objective import NearPairs, Objective
 from pl_qtsne.training.recipe import Recipe
-from pl_qtsne.training.trajectory import Trajectory
+from pl_qtsne.tsne.loss import NearPairs, Objective
 
 _FEW_SHOTS = 1 / 8  # the share of the final shots at which half of a value is the last step's
 

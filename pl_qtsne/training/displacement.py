@@ -15,17 +15,17 @@ from scipy.spatial.distance import cdist
 from pl_qtsne.circuits.batch import Batch
 from pl_qtsne.circuits.layered import Angles
 from pl_qtsne.circuits.light_cone import cones_by_word
-from pl_qtsne.devices.connection import Connection
-from pl_qtsne.devices.venue import Venue
 from pl_qtsne.errors import MapWarning, NoSignalError
-from pl_qtsne.hardware.usage import (
+from pl_qtsne.execution.context import Venue
+from pl_qtsne.execution.device_spec import Connection
+from pl_qtsne.nn.circuit_function import expectations
+from pl_qtsne.nn.state_embedding import StateEmbedding
+from pl_qtsne.runs.usage import (
     MAX_FIT_DISPLACEMENT,
     MAX_TRANSFORM_DISPLACEMENT,
     ChipPlan,
     Usage,
 )
-from pl_qtsne.nn.circuit_function import expectations
-from pl_qtsne.nn.state_embedding import StateEmbedding
 from pl_qtsne.states.base import States
 from pl_qtsne.states.shadows import Shadows
 from pl_qtsne.training.fit import Data, checked_fit
@@ -181,7 +181,7 @@ class _SignalRunner:
         self._device, self._packs = _dry_device(venue), packs
 
     def run(self, batch: Batch) -> np.ndarray:
-        from pl_qtsne.devices.qiskit_runner import predicted_signals
+        from pl_qtsne.execution.qiskit_runner import predicted_signals
 
         return np.tile(predicted_signals(self._device, batch, self._packs), (len(batch), 1))
 

@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from pl_qtsne.devices.connection import Connection
-from pl_qtsne.devices.simulator.simulation import require_room_to_train
+from pl_qtsne.analysis.landscape import Landscape, landscape
 from pl_qtsne.errors import InputError, require_choice, require_count, require_flag
+from pl_qtsne.execution.device_spec import Connection
 from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.nn.embedding import QuantumEmbedding
 from pl_qtsne.nn.scaling import ColumnScaler
 from pl_qtsne.nn.shadow_input import ShadowInput, settings_for_shadows
 from pl_qtsne.nn.state_embedding import DeviceInput, StateEmbedding
+from pl_qtsne.simulator.simulation import require_room_to_train
 from pl_qtsne.states.base import States
 from pl_qtsne.states.shadows import Shadows
 from pl_qtsne.training.course import train_by
@@ -24,9 +25,8 @@ from pl_qtsne.training.loop import Trainer
 from pl_qtsne.training.planned import Fit
 from pl_qtsne.training.recipe import STRATEGIES, Recipe
 from pl_qtsne.training.shot_needs import ShotNeeds
-from pl_qtsne.training.targets import Target
-from pl_qtsne.training.trajectory import Landscape, landscape
 from pl_qtsne.training.wire_order import given_order, seriated, seriation_method, similarity_of
+from pl_qtsne.tsne.targets import Target
 
 
 class Data(NamedTuple):

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pl_qtsne.hardware.usage import Usage
+from pl_qtsne.analysis.landscape import Plane
 from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.nn.scaling import ColumnScaler
+from pl_qtsne.runs.usage import Usage
 from pl_qtsne.training.shot_needs import ShotNeeds
-from pl_qtsne.training.trajectory import Plane
 
 
 class FittedMap(NamedTuple):

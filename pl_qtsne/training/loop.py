@@ -12,10 +12,10 @@ import torch
 
 from pl_qtsne.errors import CircuitError, InputError, require_count, require_positive
 from pl_qtsne.training.checkpoints import Checkpoints
-from pl_qtsne.training.objective import AllPairs, Evaluation, Objective
 from pl_qtsne.training.optimizers import Adam, looking_ahead, optimizer_named
-from pl_qtsne.training.pace import Pace, Stage
 from pl_qtsne.training.progress import progress_bar
+from pl_qtsne.training.schedule import Pace, Stage
+from pl_qtsne.tsne.loss import AllPairs, Evaluation, Objective
 
 DEFAULT_STEPS = 600
 _DEFAULT_RATE = 0.08

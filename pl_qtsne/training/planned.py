@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from pl_qtsne.circuits.readouts import Readouts
-from pl_qtsne.devices.venue import Venue
-from pl_qtsne.hardware.ledger import Ledger
-from pl_qtsne.hardware.usage import Plan, Usage
+from pl_qtsne.execution.context import Venue
 from pl_qtsne.nn.circuit_map import CircuitMap
+from pl_qtsne.runs.ledger import Ledger
+from pl_qtsne.runs.usage import Plan, Usage
 from pl_qtsne.seeds import seed_identity
 from pl_qtsne.states.base import States
 from pl_qtsne.states.identity import identity_of

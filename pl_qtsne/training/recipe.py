@@ -8,14 +8,14 @@ import torch
 from pl_qtsne.circuits.batch import Structure
 from pl_qtsne.circuits.light_cone import cones_by_word
 from pl_qtsne.circuits.readouts import Readouts
-from pl_qtsne.devices.simulator.simulation import require_room_to_train
 from pl_qtsne.nn.circuit_map import DEFAULT_LAYERS, CircuitMap
 from pl_qtsne.nn.embedding import MAX_AUTO_QUBITS
 from pl_qtsne.nn.state_embedding import StateEmbedding
+from pl_qtsne.simulator.simulation import require_room_to_train
 from pl_qtsne.states.base import States
 from pl_qtsne.states.shadows import Shadows
 from pl_qtsne.training.loop import DEFAULT_STEPS
-from pl_qtsne.training.pace import Pace
+from pl_qtsne.training.schedule import Pace
 
 Settings = dict[str, Any]
 

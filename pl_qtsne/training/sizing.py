@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from pl_qtsne.hardware.run import ROUNDING
-from pl_qtsne.hardware.usage import Plan
+from pl_qtsne.runs.run import ROUNDING
+from pl_qtsne.runs.usage import Plan
 from pl_qtsne.training.recipe import Recipe
 
 _MAX_SHARE_OF_JOBS = 0.4  # of the seconds for training; the rest buys shots

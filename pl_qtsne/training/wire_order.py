@@ -6,8 +6,8 @@ import numpy as np
 from scipy.sparse.csgraph import depth_first_order, minimum_spanning_tree
 
 from pl_qtsne.circuits.library import paper_layer, ry_encoding
-from pl_qtsne.devices.connection import Connection
 from pl_qtsne.errors import InputError
+from pl_qtsne.execution.device_spec import Connection
 from pl_qtsne.measure.information import qubit_information
 from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.nn.scaling import even_sample

@@ -1,5 +1,5 @@
+from pl_qtsne.backends.config import shipped_configs
 from pl_qtsne.cli.devices_job import list_devices
-from pl_qtsne.hardware.config import shipped_configs
 
 
 def test_every_config_and_plugin_is_listed(capsys):

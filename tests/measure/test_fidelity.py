@@ -4,8 +4,8 @@ import pytest
 from scipy.linalg import sqrtm
 
 from pl_qtsne import States, fidelity_matrix, overlap_matrix, overlap_qnode
-from pl_qtsne.devices.connection import Connection
 from pl_qtsne.errors import InputError
+from pl_qtsne.execution.device_spec import Connection
 from pl_qtsne.measure.distances import geometry_of
 
 TESTS = ["swap", "bell", "inversion"]

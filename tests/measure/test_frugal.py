@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pl_qtsne import States, datasets, fidelity_matrix, overlap_matrix
-from pl_qtsne.devices.connection import Connection
-from pl_qtsne.devices.venue import Venue
 from pl_qtsne.errors import InputError
+from pl_qtsne.execution.context import Venue
+from pl_qtsne.execution.device_spec import Connection
 from pl_qtsne.measure.distances import geometry_of
 from pl_qtsne.measure.frugal import _blind_pairs, _likely_neighbours, passes_for
 

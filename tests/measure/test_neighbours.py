@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from pl_qtsne import QuantumTSNE, States
-from pl_qtsne.devices.connection import Connection
 from pl_qtsne.errors import InputError
+from pl_qtsne.execution.device_spec import Connection
 from pl_qtsne.measure.distances import METRICS, geometry_of, neighbours_of
 from pl_qtsne.measure.tiles import TiledMatrix
 

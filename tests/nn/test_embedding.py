@@ -7,10 +7,10 @@ import pytest
 import torch
 
 from pl_qtsne import States
-from pl_qtsne.devices.simulator import simulation
 from pl_qtsne.errors import InputError
 from pl_qtsne.nn import KLLoss, PerplexityAffinity, QuantumEmbedding, StateEmbedding
 from pl_qtsne.nn.shot_noise import ShotVariance
+from pl_qtsne.simulator import simulation
 
 X = torch.tensor(np.random.default_rng(0).uniform(-1, 1, (7, 3)))
 

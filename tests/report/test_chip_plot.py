@@ -3,8 +3,8 @@ import io
 import pytest
 from matplotlib.figure import Figure
 
-from pl_qtsne.devices.qiskit_device import QiskitDevice
 from pl_qtsne.errors import InputError
+from pl_qtsne.plugins.qiskit_device import QiskitDevice
 from pl_qtsne.report.chip_plot import plot_layout
 
 

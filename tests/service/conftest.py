@@ -9,8 +9,9 @@ from qiskit_ibm_runtime.accounts import account, management
 from qiskit_ibm_runtime.api.session import RetrySession
 
 from pl_qtsne import QuantumTSNE, storage
-from pl_qtsne.hardware import client, jobs, journal, run
-from pl_qtsne.hardware.config import load_config
+from pl_qtsne.backends.config import load_config
+from pl_qtsne.backends.ibm import client, jobs
+from pl_qtsne.runs import journal, run
 
 STAND_IN = SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("stand_in.py"))))
 

@@ -19,9 +19,9 @@ from qiskit_ibm_runtime import RuntimeDecoder, RuntimeEncoder
 from qiskit_ibm_runtime.api.exceptions import RequestsApiError
 from qiskit_ibm_runtime.exceptions import IBMNotAuthorizedError
 
-from pl_qtsne.hardware.backends import local_backend
-from pl_qtsne.hardware.local import LocalExecutor
-from pl_qtsne.hardware.work import Pub
+from pl_qtsne.backends.fake.backends import local_backend
+from pl_qtsne.backends.fake.local import LocalExecutor
+from pl_qtsne.backends.pubs import Pub
 
 BACKEND, TOKEN = "ibm_manila", "stand-in-token-0123456789abcdef"
 FREE, PAID = (f"crn:v1:bluemix:public:quantum-computing:us-east:a/0:{k}::" for k in "12")

@@ -24,9 +24,9 @@ from pl_qtsne import (
     overlap_qnode,
     seriate,
 )
+from pl_qtsne.backends.ibm.service import open_executor
+from pl_qtsne.backends.pubs import Pub
 from pl_qtsne.errors import BudgetError, CircuitError, InputError, ServiceError
-from pl_qtsne.hardware.service import open_executor
-from pl_qtsne.hardware.work import Pub
 from pl_qtsne.nn import QuantumEmbedding
 
 pytestmark = pytest.mark.filterwarnings(

@@ -13,7 +13,7 @@ import pytest
 
 from pl_qtsne import States
 from pl_qtsne.errors import BudgetError, FileFormatError, InputError, ServiceError
-from pl_qtsne.hardware.journal import Journal
+from pl_qtsne.runs.journal import Journal
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::pl_qtsne.errors.ShotNoiseWarning", "ignore:The RuntimeOptions:DeprecationWarning"

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pl_qtsne.devices.venue import Venue
 from pl_qtsne.errors import BudgetError
-from pl_qtsne.hardware.journal import Journal
+from pl_qtsne.execution.context import Venue
+from pl_qtsne.runs.journal import Journal
 
 pytestmark = pytest.mark.filterwarnings("ignore:The RuntimeOptions:DeprecationWarning")
 

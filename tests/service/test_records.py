@@ -13,13 +13,13 @@ from hypothesis import strategies as st
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
 
+from pl_qtsne.backends.config import Config
+from pl_qtsne.backends.cost import Tariff, Workload
+from pl_qtsne.backends.fake.backends import local_backend
+from pl_qtsne.backends.pubs import Pub
 from pl_qtsne.errors import FileFormatError, TooLargeError
-from pl_qtsne.hardware.backends import local_backend
-from pl_qtsne.hardware.config import Config
-from pl_qtsne.hardware.cost import Tariff, Workload
-from pl_qtsne.hardware.fingerprint import fingerprint
-from pl_qtsne.hardware.journal import Journal
-from pl_qtsne.hardware.work import Pub
+from pl_qtsne.runs.fingerprint import fingerprint
+from pl_qtsne.runs.journal import Journal
 
 SAMPLE = Path(__file__).with_name("run_v1")
 

@@ -9,9 +9,9 @@ import pennylane as qp
 import pytest
 
 from pl_qtsne import QuantumTSNE, StateCompressor, States
-from pl_qtsne.devices.native import NativeRunner
+from pl_qtsne.backends.fake.local import LocalExecutor
 from pl_qtsne.errors import BudgetError, InputError, TooLargeError
-from pl_qtsne.hardware.local import LocalExecutor
+from pl_qtsne.execution.native import NativeRunner
 from pl_qtsne.training import checkpoints, recipe
 
 pytestmark = pytest.mark.filterwarnings("ignore::pl_qtsne.errors.MapWarning")

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pl_qtsne import QuantumTSNE
-from pl_qtsne.devices.native import NativeRunner
 from pl_qtsne.errors import BudgetError, InputError
+from pl_qtsne.execution.native import NativeRunner
 from pl_qtsne.nn import KLLoss, PerplexityAffinity
 from pl_qtsne.training import recipe
 

@@ -7,13 +7,13 @@ import torch
 from scipy.spatial.distance import pdist
 
 from pl_qtsne import QuantumTSNE
-from pl_qtsne.devices.connection import Connection
+from pl_qtsne.execution.device_spec import Connection
 from pl_qtsne.nn import KLLoss, PerplexityAffinity
 from pl_qtsne.training import progress
-from pl_qtsne.training.forces import repulsion
 from pl_qtsne.training.loop import Trainer
 from pl_qtsne.training.optimizers import optimizer_named
-from pl_qtsne.training.targets import Target
+from pl_qtsne.tsne.kl_kernels import repulsion
+from pl_qtsne.tsne.targets import Target
 
 
 @pytest.mark.parametrize("name", ["adam", "sam"])

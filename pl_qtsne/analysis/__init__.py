@@ -1,0 +1,1 @@
+"""Judging a trained map: trustworthiness, the loss landscape and shot noise."""

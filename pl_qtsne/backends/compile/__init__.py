@@ -1,0 +1,1 @@
+"""From gates to a transpiled circuit on a chip's qubits."""

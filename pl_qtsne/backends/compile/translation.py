@@ -1,0 +1,124 @@
+"""From a structure to a Qiskit circuit with a parameter for each slot."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pennylane as qp
+from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister
+from qiskit.circuit import ParameterVector, library
+
+from pl_qtsne.backends.pubs import REGISTER
+from pl_qtsne.circuits.gates import Gate, as_gate, fixed_matrix
+
+_QISKIT_GATES = {
+    "RX": library.RXGate,
+    "RY": library.RYGate,
+    "RZ": library.RZGate,
+    "PhaseShift": library.RZGate,  # up to a global phase
+    "CRX": library.CRXGate,
+    "CRY": library.CRYGate,
+    "CRZ": library.CRZGate,
+    "ControlledPhaseShift": library.CPhaseGate,
+    "IsingXX": library.RXXGate,
+    "IsingYY": library.RYYGate,
+    "IsingZZ": library.RZZGate,
+    "PauliX": library.XGate,
+    "PauliY": library.YGate,
+    "PauliZ": library.ZGate,
+    "Hadamard": library.HGate,
+    "S": library.SGate,
+    "T": library.TGate,
+    "SX": library.SXGate,
+    "CNOT": library.CXGate,
+    "CY": library.CYGate,
+    "CZ": library.CZGate,
+    "SWAP": library.SwapGate,
+    "Toffoli": library.CCXGate,
+    "CSWAP": library.CSwapGate,
+}
+
+
+class Template(NamedTuple):
+    """Gates on wires 0 to n_wires − 1, and then Z on each of `measured`.
+
+    Attributes:
+        couplings: The pairs of wires that the whole circuit joins, before any gates were pruned.
+            Templates with equal couplings share a layout.
+        barrier: How many gates come before a barrier, or 0 for none.
+    """
+
+    n_wires: int
+    gates: tuple[Gate, ...]
+    measured: tuple[int, ...]
+    couplings: tuple[tuple[int, int], ...]
+    barrier: int = 0
+
+    @property
+    def n_slots(self) -> int:
+        return 1 + max((gate.slot for gate in self.gates if gate.slot is not None), default=-1)
+
+    def side_by_side(self, n_copies: int) -> "Template":
+        """Copies with wires, slots and bits of their own, each numbered after the one before."""
+        n_wires, n_slots = self.n_wires, self.n_slots
+        gates = tuple(
+            gate._replace(
+                wires=tuple(copy * n_wires + wire for wire in gate.wires),
+                slot=None if gate.slot is None else copy * n_slots + gate.slot,
+            )
+            for gate in self.gates
+            for copy in range(n_copies)
+        )
+        measured = (copy * n_wires + wire for copy in range(n_copies) for wire in self.measured)
+        barrier = n_copies * self.barrier
+        return Template(n_copies * n_wires, gates, tuple(measured), couplings_of(gates), barrier)
+
+
+def couplings_of(gates: tuple[Gate, ...]) -> tuple[tuple[int, int], ...]:
+    """The pairs of wires that share a gate."""
+    pairs = {(a, b) for gate in gates for a in gate.wires for b in gate.wires if a < b}
+    return tuple(sorted(pairs))
+
+
+def to_qiskit(template: Template) -> QuantumCircuit:
+    """Wire k is qubit k, `measured[k]` is read into bit k, and slot k is element k of a vector."""
+    angles = ParameterVector(
+        "angle", template.n_slots
+    )  # plain parameters would sort as a1, a10, a2
+    bits = ClassicalRegister(len(template.measured), REGISTER)
+    circuit = QuantumCircuit(QuantumRegister(template.n_wires, "q"), bits)
+    for position, gate in enumerate(template.gates):
+        if position and position == template.barrier:
+            circuit.barrier()
+        angle = None if gate.slot is None else angles[gate.slot]
+        for operation, wires in _operations(gate, angle):
+            circuit.append(operation, wires, copy=False)
+    circuit.measure(template.measured, bits)
+    return circuit
+
+
+def _operations(gate: Gate, angle: Any) -> Iterator[tuple[Any, tuple[int, ...]]]:
+    if gate.name in _QISKIT_GATES:
+        yield _QISKIT_GATES[gate.name](*(() if angle is None else (angle,))), gate.wires
+    elif angle is None:
+        # Qiskit's first qubit is the lowest bit of a matrix's index, and PennyLane's the highest.
+        yield library.UnitaryGate(_nearest_unitary(gate.kind)), gate.wires[::-1]
+    elif gate.name != "GlobalPhase":
+        for part, rate in _parts(gate.kind):
+            moved = part._replace(wires=tuple(gate.wires[wire] for wire in part.wires))
+            yield from _operations(moved, None if part.slot is None else rate * angle)
+
+
+def _nearest_unitary(kind: Gate) -> np.ndarray:
+    """Qiskit refuses a matrix that is unitary only to single precision."""
+    left, _, right = np.linalg.svd(fixed_matrix(kind))
+    return left @ right
+
+
+@lru_cache(maxsize=64)
+@qp.QueuingManager.stop_recording()
+def _parts(kind: Gate) -> tuple[tuple[Gate, float], ...]:
+    """PennyLane's decomposition of a rotation, whose angles are all multiples of its own."""
+    parts = kind.operator(1.0).decomposition()
+    return tuple((as_gate(part, 0), float(part.data[0]) if part.data else 0.0) for part in parts)

@@ -1,0 +1,217 @@
+"""From a template to a circuit of a backend's own gates, on the run's layout."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from qiskit import QuantumCircuit, QuantumRegister
+from qiskit.circuit.library import get_standard_gate_name_mapping
+from qiskit.transpiler import generate_preset_pass_manager
+
+from pl_qtsne.backends.compile.chip import Chip, calibration_of, loss
+from pl_qtsne.backends.compile.layout import (
+    best_chain,
+    checked_layout,
+    largest_region,
+    listed_qubits,
+)
+from pl_qtsne.backends.compile.steps import bits_read, signal, steps_of
+from pl_qtsne.backends.compile.translation import Template, to_qiskit
+from pl_qtsne.backends.config import Config
+from pl_qtsne.backends.packing.placement import tiling
+from pl_qtsne.backends.pubs import Executor, Pub
+from pl_qtsne.errors import NoSignalError, TooLargeError
+
+_SIMPLE_GATES = ("rx", "ry", "rz", "sx", "x", "h", "cx", "cz", "ecr")
+_GENERAL_GATES = ("u", "u1", "u2", "u3")
+_ROOM_FOR_SAVINGS = 3  # a transpiler is not expected to cut a circuit's errors by more than this
+
+Layouts = tuple[tuple[int, ...], ...]  # the qubits of each copy of a circuit
+
+
+class Transpiled(NamedTuple):
+    """A circuit that the backend takes as it is."""
+
+    circuit: QuantumCircuit
+    copies: np.ndarray  # the copy and
+    slots: np.ndarray  # the slot of each parameter. The transpiler drops those with no effect
+    layout: list[int]  # the qubit on which each wire starts
+    read: list[int]  # the qubit that is read into each bit
+
+    def pub(self, table: np.ndarray, shots: int) -> Pub:
+        """The circuit with bindings from (rows, slots) angles, or from (rows, copies, slots)."""
+        values = table[:, self.slots] if table.ndim == 2 else table[:, self.copies, self.slots]
+        return Pub(self.circuit, np.ascontiguousarray(values, dtype=float), shots)
+
+
+class Transpiler:
+    """Transpiles by the calibration that the run began with, so a resumed run sends the same."""
+
+    def __init__(self, config: Config, executor: Executor) -> None:
+        self._options, self._min_signal = config.transpilation, config.mitigation.min_signal
+        self._executor, self._max_copies = executor, config.packing.max_copies
+        self._latest: dict[int, list[int]] = {}
+
+    @cached_property
+    def chip(self) -> Chip:
+        backend = self._executor.backend
+        calibration = self._executor.remember("errors", lambda: calibration_of(backend))
+        return Chip(backend.name, calibration, self._options.dead_error)
+
+    def layout(self, n_wires: int) -> list[int]:
+        """The qubits of the latest circuit of this width, or else the chain that one would get."""
+        return list(self._latest.get(n_wires) or self._chain(n_wires))
+
+    def copies(self, n_wires: int) -> Layouts:
+        """The qubits of each copy of a packed circuit. A user's own layout is never left."""
+        first = self._chain(n_wires)
+        if not self.chip.errors or self._options.layout != "best":
+            return (tuple(first),)
+
+        def choose() -> list[list[int]]:
+            return list(map(list, tiling(self.chip, tuple(first), self._max_copies)))
+
+        return tuple(map(tuple, self._executor.remember(f"copies/{n_wires}", choose)))
+
+    def __call__(
+        self, template: Template, needs_all_bits: bool = False, layouts: Layouts = ()
+    ) -> Transpiled:
+        """Refuses a circuit that leaves no signal in any bit, or in all bits together.
+
+        Args:
+            layouts: Where to put copies of the circuit side by side, if it is to be packed.
+        """
+        layout = self._chain(template.n_wires)
+        if not self.chip.errors:
+            return _described(self._for_any_qubits(to_qiskit(template), layout), layout, template)
+        self._refuse_early(template, needs_all_bits)
+        circuit = to_qiskit(template)
+        if layouts:
+            # Each copy takes its chain in the order that suits the first.
+            first = self._layout_for(template, circuit, layout, within=sorted(layout))
+            layout = [qubits[layout.index(qubit)] for qubits in layouts for qubit in first]
+            circuit = to_qiskit(template.side_by_side(len(layouts)))
+            placed = self._placed(circuit, layout, region=sorted(layout))
+        else:
+            layout = self._layout_for(template, circuit, layout)
+            placed = self._placed(circuit, layout)
+        found = _described(placed, layout, template)
+        first_bits = found.read[: len(template.measured)]
+        share = signal(list(self._losses(placed)), first_bits, needs_all_bits)
+        self._require_signal(share, template)
+        self._latest[template.n_wires] = layout[: template.n_wires]
+        return found
+
+    def _layout_for(
+        self,
+        template: Template,
+        circuit: QuantumCircuit,
+        chain: list[int],
+        within: list[int] | None = None,
+    ) -> list[int]:
+        if self._options.layout != "best" or all(b - a == 1 for a, b in template.couplings):
+            return chain
+        name = hashlib.sha256(repr(template.couplings).encode()).hexdigest()[:12]
+        key = f"layout/{template.n_wires}/{name}" + "/packed" * bool(within)
+        return self._executor.remember(key, partial(self._better_layout, circuit, chain, within))
+
+    def _chain(self, n_wires: int) -> list[int]:
+        def choose() -> list[int]:
+            wanted, chip = self._options.layout, self.chip
+            if not chip.errors:
+                return self._any_qubits(n_wires)
+            if wanted == "best":
+                return best_chain(chip, n_wires)
+            return checked_layout(chip, range(n_wires) if wanted == "trivial" else wanted, n_wires)
+
+        return self._executor.remember(f"layout/{n_wires}", choose)
+
+    def _any_qubits(self, n_wires: int) -> list[int]:
+        backend, wanted = self._executor.backend, self._options.layout
+        qubits = listed_qubits(wanted if isinstance(wanted, list) else range(n_wires), n_wires)
+        if max(qubits) >= (backend.num_qubits or np.inf):
+            raise TooLargeError(
+                f"The circuit has {max(qubits) + 1} qubits, but {backend.name} has room for only "
+                f"{backend.num_qubits}. Use fewer qubits."
+            )
+        return qubits
+
+    def _for_any_qubits(self, circuit: QuantumCircuit, layout: list[int]) -> QuantumCircuit:
+        """A simulator with no couplers gets the gates as they were written."""
+        basis = _basis_of(self._executor.backend)
+        passes = generate_preset_pass_manager(0, basis_gates=basis, seed_transpiler=1)
+        return self._widened(passes.run(circuit), layout, max(layout) + 1)
+
+    def _better_layout(
+        self, circuit: QuantumCircuit, chain: list[int], within: list[int] | None
+    ) -> list[int]:
+        """For gates that leave the chain: Qiskit's choice of working qubits, if that is better."""
+        region = within or largest_region(self.chip)
+        chosen = self._passes(region).run(circuit).layout.initial_index_layout(filter_ancillas=True)
+
+        def total_loss(layout: list[int]) -> float:
+            return sum(value for _, value in self._losses(self._placed(circuit, layout)))
+
+        return min(chain, [region[k] for k in chosen], key=total_loss)
+
+    def _placed(
+        self, circuit: QuantumCircuit, layout: list[int], region: list[int] | None = None
+    ) -> QuantumCircuit:
+        region = region or self.chip.region_around(layout)
+        routed = self._passes(region, [region.index(qubit) for qubit in layout]).run(circuit)
+        return self._widened(routed, region, self._executor.backend.num_qubits)
+
+    def _passes(self, region: list[int], layout: list[int] | None = None) -> Any:
+        return generate_preset_pass_manager(
+            self._options.optimization_level,
+            target=self.chip.target(region),
+            initial_layout=layout,
+            seed_transpiler=self._options.seed,
+        )
+
+    @staticmethod
+    def _widened(circuit: QuantumCircuit, region: Sequence[int], width: int) -> QuantumCircuit:
+        wide = QuantumCircuit(QuantumRegister(width, "q"), *circuit.cregs)
+        wide.compose(circuit, region[: circuit.num_qubits], inplace=True)
+        wide.global_phase = 0  # it can hold parameters that no gate has
+        return wide
+
+    def _losses(self, circuit: QuantumCircuit) -> Iterator[tuple[tuple[int, ...], float]]:
+        for step, qubits in steps_of(circuit):
+            yield qubits, loss(self.chip.errors.get((step.name, qubits), 0.0))
+
+    def _refuse_early(self, template: Template, needs_all_bits: bool) -> None:
+        """Spare the transpiler a circuit that would fail even on the chip's best coupler."""
+        best = min((error for *_, error in self.chip.working.edges(data="error")), default=0.0)
+        each = loss(best) / _ROOM_FOR_SAVINGS
+        losses = [(gate.wires, each) for gate in template.gates if len(gate.wires) > 1]
+        self._require_signal(signal(losses, template.measured, needs_all_bits), template)
+
+    def _require_signal(self, share: float, template: Template) -> None:
+        if share < self._min_signal:
+            count = sum(len(gate.wires) > 1 for gate in template.gates)
+            raise NoSignalError(
+                f"By the calibration of {self.chip.name}, a circuit of {template.n_wires} qubits "
+                f"with {count:,} entangling gates keeps at most {share:.1%} of its signal, and "
+                f"min_signal is {self._min_signal:g}, so it was not run. A state vector of n "
+                "qubits takes about 2^(n+1) such gates to prepare: give the states as shallow "
+                "circuits, or use fewer qubits or layers."
+            )
+
+
+def _basis_of(backend: Any) -> list[str]:
+    """Simple gates, and those that a noise model names: it acts on no others."""
+    model = getattr(backend.options, "noise_model", None)
+    noisy = set(getattr(model, "noise_instructions", ())) & set(get_standard_gate_name_mapping())
+    wanted = {*_SIMPLE_GATES, *noisy}
+    if "rz" not in backend.target or (noisy & set(_GENERAL_GATES) and "sx" not in noisy):
+        wanted = {"u3", "cx", "cz", *noisy}
+    return sorted(name for name in wanted if name in backend.target)
+
+
+def _described(circuit: QuantumCircuit, layout: list[int], template: Template) -> Transpiled:
+    places = np.array([parameter.index for parameter in circuit.parameters], dtype=int)
+    copies, slots = np.divmod(places, max(1, template.n_slots))
+    return Transpiled(circuit, copies, slots, layout, bits_read(circuit))

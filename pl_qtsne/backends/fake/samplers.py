@@ -1,0 +1,126 @@
+"""Drawing a circuit's shots: from its exact distribution where that is small, and else by Aer.
+
+A sampler pickles, so that its rows can be drawn on another machine.
+"""
+
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+from qiskit import QuantumCircuit, QuantumRegister
+from qiskit.primitives import BitArray
+from qiskit.providers import BackendV2
+from qiskit_aer import AerSimulator
+from qiskit_aer.noise import NoiseModel
+
+from pl_qtsne._kernels.memory import require_memory
+from pl_qtsne.backends.compile.steps import bits_read, steps_of
+from pl_qtsne.backends.fake.islands import Island, islands_of
+from pl_qtsne.backends.fake.noise import Noise, StoredNoise, noise_of
+from pl_qtsne.backends.pubs import Counts
+from pl_qtsne.circuits.batch import row_chunks
+
+_MAX_BITS_AS_TABLE = 12
+_MAX_DENSITY_QUBITS = 12  # beyond this, a trajectory for each shot is cheaper
+WORK_PER_TASK = 2**28  # lines of code × size of the state × rows: some hundredths of a second
+_LEAST_ROWS = 64  # of a task, so that its tiles can still be shared among threads
+
+
+class ExactSampler(NamedTuple):
+    """Draws each row's shots from the distributions of the circuit's islands."""
+
+    islands: list[Island]
+    n_bits: int
+
+    @property
+    def work(self) -> int:
+        return sum(island.program.work for island in self.islands)
+
+    @property
+    def rows_per_task(self) -> int:
+        return max(_LEAST_ROWS, WORK_PER_TASK // self.work)
+
+    def draw(self, values: np.ndarray, shots: int, rng: np.random.Generator) -> Counts:
+        islands, n_bits = self
+        as_table = n_bits <= _MAX_BITS_AS_TABLE or len(islands) == 1
+        size = 2**n_bits if as_table else shots * n_bits
+        require_memory(32 * size, f"Drawing {shots:,} shots of {n_bits} bits", "Take fewer.")
+        size += sum(len(i.angles.offsets) + i.program.numbers_per_row for i in islands)
+        bits = [bit for island in islands for bit in island.bits]
+        parts, chunks = [], list(row_chunks(len(values), size))
+        for rows in chunks:
+            each = [island.probabilities(values[rows]) for island in islands]
+            if as_table:
+                parts.append(Counts.of_table(rng.multinomial(shots, _joint(each, bits)), n_bits))
+            else:
+                drawn = np.concatenate([_each_shot(p, shots, rng) for p in each], axis=2)
+                packed = BitArray.from_bool_array(drawn[..., np.argsort(bits)], order="little")
+                parts.append(Counts.of_bits(packed))
+        return Counts.joined(parts, [rows.start for rows in chunks])
+
+
+class BackendSampler(NamedTuple):
+    """Has a simulator run the circuit, one row at a time."""
+
+    backend: BackendV2
+    circuit: QuantumCircuit
+    work: int = WORK_PER_TASK
+    rows_per_task: int = 1
+
+    def draw(self, values: np.ndarray, shots: int, rng: np.random.Generator) -> Counts:
+        (row,) = values
+        # Zero would mean no seed. Aer seeds shot k with seed + k, so near seeds share shots.
+        seed, bound = int(rng.integers(1, 2**62)), self.circuit.assign_parameters(row)
+        counts = self.backend.run(bound, shots=shots, seed_simulator=seed).result().get_counts()
+        outcomes = BitArray.from_samples(list(counts), bound.num_clbits).array
+        tallies = np.array(list(counts.values()))
+        return Counts(np.zeros_like(tallies), outcomes, tallies)
+
+
+Sampler = ExactSampler | BackendSampler
+
+
+def sampler_for(circuit: QuantumCircuit, backend: BackendV2) -> Sampler:
+    noise = noise_of(backend)
+    if noise is not None and (islands := islands_of(circuit, noise)) is not None:
+        return ExactSampler(islands, circuit.num_clbits)
+    if isinstance(noise, StoredNoise):
+        return _on_active_qubits(circuit, noise)
+    return BackendSampler(backend, circuit)
+
+
+def _each_shot(probabilities: np.ndarray, shots: int, rng: np.random.Generator) -> np.ndarray:
+    """The (rows, shots, bits) outcomes of one island."""
+    n_rows, size = probabilities.shape
+    tallies = rng.multinomial(shots, probabilities)
+    outcomes = np.repeat(np.tile(np.arange(size), n_rows), tallies.ravel())
+    outcomes = rng.permuted(outcomes.reshape(n_rows, shots), axis=1)
+    return (outcomes[..., None] >> np.arange(size.bit_length() - 1) & 1).astype(bool)
+
+
+def _joint(each: list[np.ndarray], bits: list[int]) -> np.ndarray:
+    """The distribution of all bits from those of the islands, whose bits are listed in turn."""
+    n_rows, n_bits = len(each[0]), len(bits)
+    joint = reduce(lambda low, high: (high[:, :, None] * low[:, None]).reshape(n_rows, -1), each)
+    axes = [n_bits - bits.index(bit) for bit in reversed(range(n_bits))]
+    return joint.reshape(n_rows, *(2,) * n_bits).transpose(0, *axes).reshape(n_rows, -1)
+
+
+def _on_active_qubits(circuit: QuantumCircuit, noise: Noise) -> BackendSampler:
+    """The circuit without its idle qubits, and a simulator with the noise of the rest."""
+    steps = list(steps_of(circuit))
+    active = sorted({qubit for _, qubits in steps for qubit in qubits})
+    is_dense = len(active) <= _MAX_DENSITY_QUBITS
+    n_bytes = 16 << min(len(active) * (1 + is_dense), 64)
+    require_memory(n_bytes, f"Simulating {len(active)} noisy qubits", "Use fewer qubits.")
+    narrow = QuantumCircuit(QuantumRegister(len(active), "q"), *circuit.cregs)
+    for step, qubits in steps:
+        narrow.append(step.operation, [active.index(qubit) for qubit in qubits], step.clbits)
+    model = NoiseModel()
+    for name, qubits in dict.fromkeys((step.name, qubits) for step, qubits in steps):
+        if (error := noise.gate(name, qubits)) is not None:
+            model.add_quantum_error(error, name, [active.index(qubit) for qubit in qubits])
+    for qubit in bits_read(circuit):
+        model.add_readout_error(noise.readout(qubit).T, [active.index(qubit)])
+    method = "density_matrix" if is_dense else "statevector"
+    return BackendSampler(AerSimulator(method=method, noise_model=model), narrow)

@@ -1,0 +1,257 @@
+"""The life of one job, in which every step is journalled or can be found again by its tags."""
+
+import math
+import re
+import time
+from functools import partial
+from typing import Any, NamedTuple
+
+from qiskit_ibm_runtime import IBMBackend, RuntimeJobV2, SamplerV2
+
+from pl_qtsne.backends.config import Config
+from pl_qtsne.backends.ibm import client
+from pl_qtsne.backends.ibm.client import CARRIES_ON, FAULTS, patiently
+from pl_qtsne.backends.ibm.sessions import Mode
+from pl_qtsne.backends.pubs import REGISTER, Counts, Pub, most_copies
+from pl_qtsne.errors import BudgetError, ServiceError
+from pl_qtsne.runs.journal import Record
+from pl_qtsne.runs.run import ROUNDING, PaidRun, out_of_budget
+from pl_qtsne.runs.usage import Usage
+
+_SLACK_FACTOR, _SLACK_SECONDS = 2, 10  # of a job's time limit over its estimate
+_LONGEST_POLL, _REPORT_SECONDS, _LONGEST_BILLING = 20.0, 600, 600
+_RAN_TOO_LONG = re.compile(r"code 1305|longer than maximum execution time", re.I)
+_SESSION_ENDED = re.compile(r"code 1217|session (has been|is) closed", re.I)
+_SYSTEM_ERROR = re.compile(r"code 9\d{3}\b|internal error|temporar|try again|retry", re.I)
+
+
+class Job(NamedTuple):
+    """A range of one call's executions. Its key names the step, the call and that range."""
+
+    key: str
+    pubs: list[Pub]
+    usage: Usage
+
+
+class Failure(NamedTuple):
+    """Why a job gave no result, and what may help: "retry", "split" or "stop"."""
+
+    remedy: str
+    reason: str
+
+
+class Courier:
+    """Takes the jobs of one run to the service and back. It never sends one that is there."""
+
+    def __init__(self, backend: IBMBackend, config: Config, run: PaidRun) -> None:
+        self._backend, self._service = backend, backend.service
+        self._config, self._run = config, run
+        self.mode = Mode(backend, config.mode, run)
+
+    def record(self, key: str) -> Record | None:
+        """The journal's entry for the latest attempt at a job."""
+        attempts = [
+            job for job in self._run.records("job") if job["key"] == key and job["state"] != "copy"
+        ]
+        return max(attempts, key=lambda job: job["attempt"], default=None)
+
+    def has_room_for(self, job: Job) -> bool:
+        """Whether the budget lets this job go with its full time limit while others are out."""
+        return not self.mode.is_session and self.mode.seconds_left() >= self._wanted_limit(job)
+
+    def send(self, job: Job) -> None:
+        """Make sure that the service has the job, and that the journal has its id."""
+        known = self.record(job.key)
+        if known and known["job_id"] and known["state"] in ("sent", "done"):
+            return
+        attempt = 0 if known is None else known["attempt"] + (known["state"] == "failed")
+        fault: BaseException | None = None
+        for _ in client.tries():
+            # The reply may have been lost, or the line of the journal.
+            if self._adopt(job, attempt):
+                return
+            if fault is not None and not client.may_pass(fault) and not self.mode.has_expired():
+                self._put(job, attempt, state="unsent", billed=0)
+                break
+            try:
+                self._submit(job, attempt)
+            except FAULTS as error:
+                if isinstance(error, OSError) and error.filename:  # our disk, not the connection
+                    raise
+                fault = error
+                self._run.tell(f"Job {job.key}: no receipt from the service. Looking for it.")
+            else:
+                self._adopt(job, attempt)
+                return
+        assert fault is not None
+        raise client.stopped_by(fault)
+
+    def collect(self, job: Job) -> list[Counts] | Failure:
+        """Wait for a job that was sent, for as long as it takes, and book it."""
+        record = self.record(job.key)
+        assert record is not None
+        remote = patiently(lambda: self._service.job(record["job_id"]))
+        status = self._final_status(job, remote)
+        self._adopt(job, record["attempt"])
+        billed = patiently(remote.usage)  # None or 0 until the service has worked it out
+        if status == "DONE":
+            counts = [Counts.of_bits(part.data[REGISTER]) for part in patiently(remote.result)]
+            self._run.store(job.key, _as_arrays(counts), most_copies(job.pubs))
+            self._put(
+                job, record["attempt"], state="done", billed=billed or None, ended=time.time()
+            )
+            self._run.tell(f"Job {job.key}: done. {self._run.spending()}.")
+            return counts
+        failure = self._failure(remote, status, record, billed)
+        unknown = {"retry": 0, "split": record["limit"], "stop": job.usage.qpu_seconds}
+        state = "split" if failure.remedy == "split" else "failed"
+        self._put(job, record["attempt"], state=state, billed=billed or unknown[failure.remedy])
+        self._run.tell(f"Job {job.key}: {failure.reason}. {self._run.spending()}.")
+        return failure
+
+    def stored(self, job: Job) -> list[Counts] | None:
+        """The result of a job that has been collected and booked."""
+        record = self.record(job.key)
+        arrays = self._run.result(job.key) if record and record["state"] == "done" else None
+        if arrays is None:
+            return None
+        n_pubs = len(job.pubs)
+        return [Counts(*(arrays[f"{k}.{name}"] for name in Counts._fields)) for k in range(n_pubs)]
+
+    def book_late_bills(self) -> bool:
+        """Ask again what finished jobs cost, and say whether any bill is still missing.
+
+        Until it comes, a job's whole time limit stays set aside.
+        """
+        journal, is_missing = self._run.journal, False
+        for id, job in list(journal.table("job").items()):
+            if job["state"] == "done" and job["billed"] is None:
+                billed = patiently(partial(self._bill, job["job_id"]))
+                if billed or time.time() > job["ended"] + _LONGEST_BILLING:
+                    journal.put("job", id, billed=billed or job["usage"]["qpu_seconds"])
+                else:
+                    is_missing = True
+        return is_missing
+
+    def _bill(self, job_id: str) -> float | None:
+        return self._service.job(job_id).usage()
+
+    def _submit(self, job: Job, attempt: int) -> None:
+        if self.record(job.key) is not None:  # nothing is set aside for what is not there
+            self._put(job, attempt, state="unsent", billed=0)
+        self._keep_to_rate_limit()
+        limit = self._time_limit(job)
+        options = self._config.sampler_options() | {
+            "max_execution_time": limit,
+            "environment": {"job_tags": self._tags(job, attempt)},
+        }
+        sampler = SamplerV2(mode=self.mode.target(), options=options)
+        fields = {"limit": limit, "session": self.mode.id, "time": time.time()}
+        self._put(job, attempt, state="sent", billed=None, **fields)
+        try:
+            remote = sampler.run([pub[:3] for pub in job.pubs])
+        except ValueError as error:  # the client's own checks, before any request
+            if isinstance(error, FAULTS):
+                raise
+            self._put(job, attempt, state="unsent", billed=0)
+            raise ServiceError(f"IBM's client refused job {job.key}: {error}") from None
+        self._put(job, attempt, job_id=remote.job_id())
+
+    def _adopt(self, job: Job, attempt: int) -> bool:
+        """Look for the job by its tags. The client repeats a POST, so there may be copies."""
+        tags = self._tags(job, attempt)
+        found = patiently(lambda: self._service.jobs(limit=None, job_tags=tags, descending=False))
+        found = [remote for remote in found if set(tags) <= set(remote.tags or ())]
+        if not found:
+            return False
+        table = self._run.journal.table("job")
+        own = table.get(self._id(job, attempt), {}).get("job_id")
+        if own is None:
+            own = found[0].job_id()
+            self._put(job, attempt, state="sent", billed=None, job_id=own)
+        for copy in found:
+            if copy.job_id() != own and self._id(job, copy.job_id()) not in table:
+                self._withdraw(job, copy)
+        return True
+
+    def _withdraw(self, job: Job, copy: RuntimeJobV2) -> None:
+        has_run = patiently(copy.status) in ("RUNNING", "DONE")
+        try:
+            copy.cancel()
+        except FAULTS:
+            has_run = not patiently(copy.errored) and not patiently(copy.cancelled)
+        billed = patiently(copy.usage) or has_run * job.usage.qpu_seconds
+        self._put(job, copy.job_id(), state="copy", job_id=copy.job_id(), billed=billed)
+
+    def _final_status(self, job: Job, remote: RuntimeJobV2) -> str:
+        pause, told, told_at = 0.5, "", -math.inf
+        while (status := patiently(remote.status)) not in remote.JOB_FINAL_STATES:
+            if status != told or time.time() > told_at + _REPORT_SECONDS:
+                if told == status == "QUEUED" and not client.seconds_on_account(self._service):
+                    raise BudgetError(
+                        f"The IBM instance has no time left, so job {remote.job_id()} will not "
+                        f"start until it has. {CARRIES_ON}"
+                    )
+                waiting = patiently(self._backend.status).pending_jobs
+                self._run.tell(
+                    f"Job {job.key} ({remote.job_id()}): {status.lower()} on "
+                    f"{self._backend.name}, where {waiting:,} jobs wait. {self._run.spending()}."
+                )
+                told, told_at = status, time.time()
+            time.sleep(pause)
+            pause = min(1.5 * pause, 2 if self.mode.is_session else _LONGEST_POLL)
+        return status
+
+    def _failure(
+        self, remote: RuntimeJobV2, status: str, record: Record, billed: float | None
+    ) -> Failure:
+        if status == "CANCELLED":
+            with_session = record["session"] == self.mode.id and self.mode.has_expired()
+            return Failure("retry" if with_session else "stop", "cancelled")
+        reason = " ".join((patiently(remote.error_message) or "failed").split()).rstrip(".")
+        if _RAN_TOO_LONG.search(reason):
+            return Failure("split", "stopped at its time limit")
+        is_theirs = _SESSION_ENDED.search(reason) or (_SYSTEM_ERROR.search(reason) and not billed)
+        return Failure("retry" if is_theirs else "stop", reason)
+
+    def _wanted_limit(self, job: Job) -> int:
+        generous = _SLACK_FACTOR * job.usage.qpu_seconds + _SLACK_SECONDS
+        return math.ceil(min(generous, self._config.limits.job_seconds))
+
+    def _time_limit(self, job: Job) -> int:
+        """The job's max_execution_time, in whole seconds, or a refusal."""
+        needed = job.usage.qpu_seconds
+        self.mode.settle()
+        for _ in client.tries():
+            if not self.book_late_bills() or needed <= self.mode.seconds_left():
+                break
+        if self.mode.is_session and self.mode.seconds_left() < needed:
+            self.mode.close()
+        left = self.mode.seconds_left()
+        if needed > left + ROUNDING:
+            raise out_of_budget(needed, left)
+        if needed > (on_account := client.seconds_on_account(self._service)):
+            raise BudgetError(
+                f"The next job needs {needed:,.1f} QPU seconds, but the IBM instance has "
+                f"{on_account:,.1f} left, so it was not sent. {CARRIES_ON}"
+            )
+        return min(self._wanted_limit(job), max(math.floor(left), math.ceil(needed)))
+
+    def _keep_to_rate_limit(self) -> None:
+        most, times = self._config.limits.jobs_per_minute, sorted(self._run.times_sent())
+        if len(times) >= most:
+            time.sleep(min(60.5, max(0, times[-most] + 60.5 - time.time())))
+
+    def _tags(self, job: Job, attempt: int) -> list[str]:
+        call, executions = job.key.split("_")
+        return ["pl-qtsne", self._run.id, call, executions, f"attempt{attempt}"]
+
+    def _id(self, job: Job, attempt: int | str) -> str:
+        return f"{self._run.id}/{job.key}/{attempt}"
+
+    def _put(self, job: Job, attempt: int | str, **fields: Any) -> None:
+        self._run.put_job(job.key, attempt, job.usage, self._wanted_limit(job), **fields)
+
+
+def _as_arrays(counts: list[Counts]) -> dict[str, Any]:
+    return {f"{k}.{name}": v for k, part in enumerate(counts) for name, v in part._asdict().items()}

@@ -1,1 +1,0 @@
-"""Running batches: our simulator, its PennyLane plugin, and any other PennyLane device."""

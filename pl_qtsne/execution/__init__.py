@@ -1,0 +1,1 @@
+"""Where circuits run: the execution context, providers, and runners of batches."""

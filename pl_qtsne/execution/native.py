@@ -1,0 +1,75 @@
+"""Batches on our own simulator, with no tape in between."""
+
+from concurrent.futures import Executor
+from functools import partial
+from typing import Any
+
+import numpy as np
+from pennylane.devices import Device
+
+from pl_qtsne.circuits.batch import Batch, row_chunks
+from pl_qtsne.circuits.overlap_tests import Verdict
+from pl_qtsne.execution.runner import Pullback, Runner
+from pl_qtsne.parallel import spread
+from pl_qtsne.simulator.simulation import Simulation
+
+# A wider state does not fit in memory, so each word is drawn by itself, from its light cone.
+_MAX_WIRES_SAMPLED_JOINTLY = 28
+
+
+class NativeRunner(Runner):
+    """Adjoint gradients for exact values, and one multinomial draw for a row's shots.
+
+    Fidelity tests are simulated on the `executor`, and their shots are drawn here.
+    """
+
+    def __init__(
+        self, device: Device, rng: np.random.Generator, executor: Executor | None = None
+    ) -> None:
+        super().__init__(device, rng)
+        self._executor = executor
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_executor": None}
+
+    def run(self, batch: Batch) -> np.ndarray:
+        if batch.shots is None or batch.structure.n_wires <= _MAX_WIRES_SAMPLED_JOINTLY:
+            return super().run(batch)
+        shots, chances = batch.shots[:, None], np.clip((1 + self._exact(batch)) / 2, 0, 1)
+        return 2 * self.rng.binomial(shots, chances) / shots - 1
+
+    def has_own_gradient(self, batch: Batch) -> bool:
+        return batch.shots is None
+
+    def run_with_pullback(self, batch: Batch) -> tuple[np.ndarray, Pullback]:
+        if not self.has_own_gradient(batch):
+            return super().run_with_pullback(batch)
+        simulation = Simulation(batch, differentiable=True)
+        return simulation.values.copy(), lambda cotangents, _: simulation.gradient(cotangents)[:2]
+
+    def mean_verdict(self, batch: Batch, verdict: Verdict) -> np.ndarray:
+        parts = map(batch.take, row_chunks(len(batch), 2**batch.structure.n_wires))
+        means = np.concatenate([*spread(partial(_exact_verdicts, verdict), parts, self._executor)])
+        if batch.shots is None:
+            return means
+        span = 1 - verdict.low
+        passed = self.rng.binomial(batch.shots, np.clip((means - verdict.low) / span, 0, 1))
+        return verdict.low + span * passed / batch.shots
+
+    def _exact(self, batch: Batch) -> np.ndarray:
+        return Simulation(batch).values
+
+    def _frequencies(self, batch: Batch, wires: list[int]) -> np.ndarray:
+        assert batch.shots is not None
+        n_wires = batch.structure.n_wires
+        probabilities = Simulation(batch).probabilities.reshape(-1, *(2,) * n_wires)
+        unread = tuple(1 + wire for wire in range(n_wires) if wire not in wires)
+        marginal = probabilities.sum(axis=unread).reshape(len(batch), -1)
+        counts = self.rng.multinomial(batch.shots, marginal / marginal.sum(axis=1, keepdims=True))
+        return counts / batch.shots[:, None]
+
+
+def _exact_verdicts(verdict: Verdict, batch: Batch) -> np.ndarray:
+    probabilities, shape = Simulation(batch).probabilities, (2,) * batch.structure.n_wires
+    by_outcome = np.broadcast_to(verdict.of(np.indices(shape, sparse=True)), shape).ravel()
+    return np.einsum("ij,j", probabilities, by_outcome)

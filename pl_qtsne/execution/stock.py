@@ -1,0 +1,152 @@
+"""Batches on any other PennyLane device, as broadcast tapes."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pennylane as qp
+from pennylane.measurements import MeasurementProcess
+from pennylane.tape import QuantumScript
+
+from pl_qtsne.circuits.batch import Batch, row_chunks
+from pl_qtsne.circuits.gates import operators
+from pl_qtsne.circuits.light_cone import without_idle_gates
+from pl_qtsne.circuits.overlap_tests import Verdict
+from pl_qtsne.circuits.readouts import word_operator
+from pl_qtsne.execution.runner import Pullback, Runner
+
+_NUMBERS_PER_OPERATOR = 64  # many devices make a tape of Python objects for every row
+
+
+def is_from_qiskit(device: Any) -> bool:
+    """Whether this is a device of pennylane-qiskit."""
+    classes = type(getattr(device, "target_device", device)).__mro__
+    return any(kind.__module__.startswith("pennylane_qiskit") for kind in classes)
+
+
+class StockRunner(Runner):
+    """Uses a state-vector simulator's own gradient, and parameter-shift on any other device."""
+
+    @property
+    def only_samples(self) -> bool:
+        target = getattr(self.device, "target_device", self.device)
+        gives_states = getattr(target, "_is_state_backend", False)
+        return super().only_samples or (is_from_qiskit(target) and not gives_states)
+
+    def has_own_gradient(self, batch: Batch) -> bool:
+        adjoint = qp.devices.ExecutionConfig(gradient_method="adjoint")
+        return batch.shots is None and self.device.supports_derivatives(adjoint)
+
+    def run_with_pullback(self, batch: Batch) -> tuple[np.ndarray, Pullback]:
+        if not self.has_own_gradient(batch):
+            return super().run_with_pullback(batch)
+        return self.run(batch), partial(self._gradient, batch)
+
+    def mean_verdict(self, batch: Batch, verdict: Verdict) -> np.ndarray:
+        means, wires = np.empty(len(batch)), verdict.wires
+        is_exact = batch.shots is None
+        measurement = qp.expval(verdict.observable()) if is_exact else qp.sample(wires=wires)
+        for rows, results in self._results(batch, measurement):
+            if not is_exact:
+                bits = np.moveaxis(results.reshape(len(rows), -1, len(wires)).astype(int), 2, 0)
+                results = verdict.of(dict(zip(wires, bits, strict=True)))
+            means[rows] = results.mean(axis=1)
+        return means
+
+    def _exact(self, batch: Batch) -> np.ndarray:
+        values = np.empty((len(batch), len(batch.structure.words)))
+        for rows in self._chunks(batch):
+            part = batch.take(rows)
+            words = self._words(part, [*part.shared, *part.varying.T], diff_method=None)
+            values[rows] = np.column_stack(np.broadcast_arrays(*words))
+        return values
+
+    def _gradient(
+        self, batch: Batch, cotangents: np.ndarray, wanted: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        def total(shared: Any, varying: Any, part: Batch, weights: np.ndarray) -> Any:
+            angles = [*part.shared, *part.varying.T]
+            for slot in np.flatnonzero(wanted):
+                column = slot - len(shared)
+                angles[slot] = shared[slot] if column < 0 else varying[:, column]
+            words = self._words(part, angles, diff_method="best")
+            return sum(qp.math.sum(word * weights[:, k]) for k, word in enumerate(words))
+
+        # Run again in chunks, since backpropagation keeps the state after every gate.
+        by_shared, by_varying = np.zeros_like(batch.shared), np.zeros_like(batch.varying)
+        for rows in self._chunks(batch):
+            part = batch.take(rows)
+            angles = qp.numpy.array(part.shared), qp.numpy.array(part.varying)
+            slopes = qp.grad(partial(total, part=part, weights=cotangents[rows]))(*angles)
+            by_shared, by_varying[rows] = by_shared + slopes[0], slopes[1]
+        return by_shared, by_varying
+
+    def _frequencies(self, batch: Batch, wires: list[int]) -> np.ndarray:
+        frequencies = np.empty((len(batch), 2 ** len(wires)))
+        for rows, results in self._results(batch, qp.probs(wires=wires)):
+            frequencies[rows] = results
+        return frequencies
+
+    def _results(
+        self, batch: Batch, measurement: MeasurementProcess
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Some rows at a time, and their flattened results."""
+        counts = np.zeros(len(batch), dtype=int) if batch.shots is None else batch.shots
+        for shots in np.unique(counts).tolist():
+            alike = np.flatnonzero(counts == shots)
+            for chunk in self._chunks(batch.take(alike), shots * batch.structure.n_wires):
+                part = batch.take(alike[chunk])
+                tape = self._tape(part, part.table().T, [measurement], shots or None)
+                results = self._execute([tape] * (1 if tape.batch_size else len(part)))
+                yield alike[chunk], np.reshape(results, (len(part), -1))
+
+    def _words(self, batch: Batch, angles: Sequence[Any], diff_method: str | None) -> Sequence[Any]:
+        batch = replace(batch, structure=without_idle_gates(batch.structure))
+        measurements = [qp.expval(word_operator(word)) for word in batch.structure.words]
+        (result,) = self._execute([self._tape(batch, angles, measurements)], diff_method)
+        return result if len(measurements) > 1 else [result]
+
+    def _execute(self, tapes: list[QuantumScript], diff_method: str | None = None) -> Any:
+        with self._qiskit_settings():
+            return qp.execute(tapes, self.device, diff_method=diff_method, cache=False)
+
+    def _tape(
+        self,
+        batch: Batch,
+        angles: Any,
+        measurements: list[MeasurementProcess],
+        shots: int | None = None,
+    ) -> QuantumScript:
+        wires = range(batch.structure.n_wires)
+        start = [] if batch.amplitudes is None else [qp.StatePrep(batch.amplitudes, wires=wires)]
+        tape = QuantumScript(start + operators(batch.structure.gates, angles), measurements, shots)
+        labels = self.wire_map(len(wires))
+        return qp.map_wires(tape, labels)[0][0] if labels else tape
+
+    def _chunks(self, batch: Batch, extra: int = 0) -> Iterator[slice]:
+        per_gate = max(2**batch.structure.n_wires // 8, _NUMBERS_PER_OPERATOR)
+        return row_chunks(len(batch), per_gate * (len(batch.structure.gates) + 16) + extra)
+
+    @contextmanager
+    def _qiskit_settings(self) -> Iterator[None]:
+        """Set up one call of a pennylane-qiskit device, and leave the device as it was.
+
+        Aer repeats its noise under a fixed seed and ignores `seed=`. Qiskit's optimiser drops small
+        rotations, and swaps that a state vector would show.
+        """
+        target = getattr(self.device, "target_device", None)
+        if target is None or not is_from_qiskit(target):
+            yield
+            return
+        users_own = target.run_args, target.transpile_args, target._shots
+        # Zero would mean no seed, and neighbouring seeds share most of their shots.
+        target.run_args = {**target.run_args, "seed_simulator": int(self.rng.integers(1, 2**31))}
+        if target._is_state_backend:
+            target.transpile_args = {"optimization_level": 0, **target.transpile_args}
+        try:
+            yield
+        finally:
+            target.run_args, target.transpile_args, target._shots = users_own

@@ -1,0 +1,1 @@
+"""Parameter-shift gradients, in full or from sampled shifts."""

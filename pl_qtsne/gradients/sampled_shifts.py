@@ -1,0 +1,122 @@
+"""Parameter-shift from few shots: a random few of its terms, in one batch with the plain rows."""
+
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from pl_qtsne.circuits.batch import Batch, Structure
+from pl_qtsne.circuits.light_cone import light_cones
+from pl_qtsne.execution.runner import Runner
+from pl_qtsne.gradients.parameter_shift import shift_rule
+
+_FLOOR = 0.15  # the share of the draws that is spread evenly, so that any row can be drawn
+_MAX_NUMBERS = 2**25  # in the batch; past this, fewer rows take more shots each
+
+
+class Shift(NamedTuple):
+    """Angles that are shifted together, as no word depends on two of them."""
+
+    rule: np.ndarray  # (terms, 2), as `shift_rule` gives it
+    slots: list[int]
+    cones: np.ndarray  # (slots, words), 1 where the word depends on the angle
+
+
+class Slopes(NamedTuple):
+    """Added up by row and slot, these have d<word>/d(angle) as their mean."""
+
+    rows: np.ndarray
+    slots: np.ndarray
+    by_word: np.ndarray  # (entries, words)
+
+
+@lru_cache(maxsize=64)
+def shifts_of(structure: Structure, slots: tuple[int, ...]) -> list[Shift]:
+    """Few shifts that cover those of the slots that lie in a light cone."""
+    wanted, groups = set(slots), list[tuple[np.ndarray, dict[int, int]]]()
+    for gate, cone in zip(structure.gates, light_cones(structure).of_gates, strict=True):
+        if not cone or gate.slot not in wanted:
+            continue
+        rule = shift_rule(gate.kind)
+        for its_rule, members in groups:
+            if not cone & sum(members.values()) and np.array_equal(rule, its_rule):
+                members[gate.slot] = cone
+                break
+        else:
+            groups.append((rule, {gate.slot: cone}))
+    words = range(len(structure.words))
+    return [
+        Shift(
+            rule, list(members), np.array([[c >> k & 1 for k in words] for c in members.values()])
+        )
+        for rule, members in groups
+    ]
+
+
+def run_with_slopes(
+    runner: Runner,
+    batch: Batch,
+    wanted: np.ndarray,
+    importance: np.ndarray,
+    shots_per_shift: float,
+    base_shots: int,
+) -> tuple[np.ndarray, Slopes]:
+    """The words of the rows, and an unbiased estimate of their derivatives by the wanted angles.
+
+    Each shift is made on a fixed number of rows, so the cost does not depend on the draw.
+
+    Args:
+        importance: For each row and word, the square of what its slope is likely to be worth.
+        shots_per_shift: For all the rows and terms of one shift.
+        base_shots: For one shifted row. The batch's own shots are a multiple of it.
+    """
+    assert batch.shots is not None
+    n_rows, n_words, table = len(batch), len(batch.structure.words), batch.table()
+    shifts = shifts_of(batch.structure, tuple(np.flatnonzero(wanted).tolist()))
+    width = (
+        table.shape[1] + n_words + (0 if batch.amplitudes is None else batch.amplitudes.shape[1])
+    )
+    shots = base_shots * int(1 + len(shifts) * shots_per_shift / base_shots * width / _MAX_NUMBERS)
+
+    sources, tables, bundles, draws = [np.arange(n_rows)], [table], [np.arange(n_rows)], []
+    for shift in shifts:
+        n_terms = len(shift.rule)
+        sizes = np.sqrt((importance * shift.cones.sum(axis=0)).sum(axis=1))
+        n_draws = max(1, round(shots_per_shift / shots / n_terms))
+        rows, expected = _drawn(sizes, n_draws, runner.rng)
+        draws.append((rows, expected))
+        sources.append(np.repeat(rows, n_terms))
+        tables.append(table[sources[-1]])
+        tables[-1][:, shift.slots] += np.tile(shift.rule[:, 1], n_draws)[:, None]
+        bundles.append(bundles[-1][-1] + 1 + np.repeat(np.arange(n_draws), n_terms))
+    every = np.concatenate(sources)
+    together = replace(
+        batch.take(every),
+        shared=np.zeros(0),
+        varying=np.vstack(tables),
+        shots=np.concatenate([batch.shots, np.full(len(every) - n_rows, shots)]),
+        bundles=np.concatenate(bundles),
+    )
+    values, *shifted = np.split(runner.run(together), np.cumsum(list(map(len, sources)))[:-1])
+
+    parts = [Slopes(np.zeros(0, dtype=int), np.zeros(0, dtype=int), np.zeros((0, n_words)))]
+    for shift, (rows, expected), read in zip(shifts, draws, shifted, strict=True):
+        by_term = read.reshape(len(rows), len(shift.rule), n_words)
+        slopes = np.einsum("rtw,t->rw", by_term, shift.rule[:, 0]) / expected[:, None]
+        for slot, cone in zip(shift.slots, shift.cones, strict=True):
+            parts.append(Slopes(rows, np.full(len(rows), slot), slopes * cone))
+    return values, Slopes(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _drawn(
+    sizes: np.ndarray, n_draws: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows in proportion to their sizes, and how often each of them is drawn on average.
+
+    The draws are evenly spaced from one random start, which scatters less than independent ones.
+    """
+    shares = sizes / sizes.sum() if sizes.any() else np.full(len(sizes), 1 / len(sizes))
+    expected = n_draws * ((1 - _FLOOR) * shares + _FLOOR / len(sizes))
+    rows = np.searchsorted(np.cumsum(expected)[:-1], rng.random() + np.arange(n_draws), "right")
+    return rows, expected[rows]

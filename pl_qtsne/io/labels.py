@@ -1,0 +1,201 @@
+"""Labels for states or for the rows of an array, from a file of their own."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from pl_qtsne.errors import InputError
+from pl_qtsne.io.array_files import SUFFIXES, ArrayFile
+from pl_qtsne.io.cells import Cells, read_cells
+from pl_qtsne.io.columns import is_id_name
+from pl_qtsne.io.names import counts_up, key_of, listed
+from pl_qtsne.io.numbers import is_missing, parse_numbers
+
+_USUAL_NAMES = ("label", "labels", "class", "phase", "target")
+_UNNAMED = ("", "0")  # pandas heads a Series without a name with 0
+
+
+def read_labels(
+    label: str, count: int, beside: ArrayFile | None, files: Sequence[Path] = ()
+) -> pd.Series:
+    """The labels as text, from an array in the data's own file or from the file `label`.
+
+    A text file has one label in each row, alone or beside row numbers or the names of `files`.
+    """
+    path = Path(label)
+    if beside is not None and (beside.find(label) or not path.exists()):
+        name, values = label, beside[label]
+    elif path.suffix.lower() in SUFFIXES:
+        own = ArrayFile(path)
+        name, values = path.stem, own[own.names[0] if len(own.names) == 1 else "labels"]
+    else:
+        name, values = _from_text(path, count, files)
+    if values.shape not in ((count,), (count, 1)):
+        raise InputError(
+            f"--label must give one label for each of the {count:,} states or rows, but {label} "
+            f"has shape {values.shape}."
+        )
+    return pd.Series(values.ravel().astype(str), name=name, dtype=object)
+
+
+def _from_text(path: Path, count: int, files: Sequence[Path]) -> tuple[str, np.ndarray]:
+    """The labels' name and the labels, of which there may be another number than `count`."""
+    read = read_cells(path)
+    cells = _without_notes(read)
+    if cells.shape == (1, count):
+        return path.stem, cells[0]
+    if named := _by_file_name(path, cells, files):
+        return named
+    if cells.shape[1] == 1 or _is_one_column(path, cells, read.separator, count):
+        return _from_lines(path, count)
+    has_header = len(cells) == count + 1 or (cells[0, 0] == "" and all(cells[1:, 0]))
+    if has_header and cells[0, 0].isdecimal() and counts_up(cells[:, 0]):
+        has_header = False
+    elif _is_number(cells[1:, 0]).all() and not _is_number(cells[:1, 0]).any():
+        has_header = True
+    names = list(cells[0]) if has_header else [""] * cells.shape[1]
+    body = cells[int(has_header) :]
+    if len(body) != count:
+        return path.stem, body[:, 0]
+    ids = [k for k in range(len(names) - 1) if _holds_ids(names[k], body[:, k], k, has_header)]
+    ids += [k for k, name in enumerate(names) if k not in ids and is_id_name(name)]
+    for k in ids:
+        _refuse_shuffled(path, body[:, k])
+    column = _label_column(path, names, [k for k in range(len(names)) if k not in ids])
+    return path.stem if names[column] in _UNNAMED else names[column], body[:, column]
+
+
+def _without_notes(read: Cells) -> np.ndarray:
+    """The cells less empty rows and columns, a repeated header, titles and footnotes."""
+    cells = read.text[(read.text != "").any(axis=1)]
+    if not len(cells):
+        return cells[:, :1]
+    widths = (cells != "").sum(axis=1)
+    width = np.bincount(widths).argmax()
+    is_numbered = np.array([cell.isdecimal() or not cell for cell in cells[:, 0]])
+    is_record = is_numbered if is_numbered.mean() > 0.5 else widths == width
+    first, last = np.flatnonzero(is_record)[[0, -1]]
+    first -= bool(first and cells[first, 0] and widths[first - 1] == width)  # the header
+    if (
+        first
+        and read.separator in " ,"
+        and widths[first - 1] == 1
+        and width == 2
+        and cells[first, 0]
+    ):
+        first -= is_numbered[first]  # a header for only one of the columns
+    cells = cells[first : last + 1]
+    if not _is_number(cells[:1, 0]).any() and is_numbered.mean() > 0.5:
+        cells = cells[np.r_[True, (cells[1:] != cells[0]).any(axis=1)]]
+    return cells[:, (cells != "").any(axis=0)]
+
+
+def _by_file_name(
+    path: Path, cells: np.ndarray, files: Sequence[Path]
+) -> tuple[str, np.ndarray] | None:
+    """The labels in the order of `files`, if a column holds the files' names."""
+    for key in range(cells.shape[1] if files and cells.shape[1] > 1 else 0):
+        rows = {Path(cell).name.casefold(): k for k, cell in enumerate(cells[:, key])}
+        found = [rows.get(file.name.casefold(), rows.get(file.stem.casefold())) for file in files]
+        is_index = cells[0, key] == "" and counts_up(cells[1:, key])
+        # Files may be named by numbers, which a few row numbers or labels then match by chance.
+        is_chance = None in found and all(file.stem.isdecimal() for file in files)
+        if (
+            is_index
+            or all(row is None for row in found)
+            or (is_chance and (key or counts_up(cells[:, 0])))
+        ):
+            continue
+        if None in found:
+            raise InputError(f"{path} has no label for {files[found.index(None)].name}.")
+        has_header = 0 not in found and cells[0, key].rpartition(".")[2] != files[0].suffix[1:]
+        names = list(cells[0]) if has_header else [""] * cells.shape[1]
+        others = [k for k in range(len(names)) if k != key]
+        if len(others) > 1:
+            body = cells[int(has_header) :]
+            others = [k for k in others if not _holds_ids(names[k], body[:, k], k, has_header)]
+        column = _label_column(path, names, others)
+        return names[column] or path.stem, cells[np.array(found), column]
+    return None
+
+
+def _is_one_column(path: Path, cells: np.ndarray, separator: str, count: int) -> bool:
+    """Whether the separator is part of the labels, as a space or a decimal comma is."""
+    body = cells[-count:]
+    is_index = cells[0, 0] == "" or (counts_up(body[:, 0]) and len(set(body[:, 1])) > 1)
+    if separator == " ":
+        has_row_names = len(cells) > count and cells[0, 1] == "" and len(set(body[:, 1])) > 1
+        are_ids = all(map(str.isdecimal, body[:, 0])) and len(set(body[:, 0])) == len(body)
+        is_named = len(cells) > count and is_id_name(cells[0, 0])
+        return not (is_index or is_named or (has_row_names and are_ids))
+    if separator != "," or cells.shape[1] != 2 or (len(cells) > count and cells[0, 1]):
+        return False
+    if not _is_number(np.array([",".join(filter(None, row)) for row in body], dtype=object)).all():
+        return False
+    if is_index and len(cells) > count:
+        raise InputError(
+            f"In {path}, {','.join(body[0])} could be a row number and a label, or a label with a "
+            "decimal comma. Name both columns in the header, or use a decimal point."
+        )
+    return not is_index
+
+
+def _from_lines(path: Path, count: int) -> tuple[str, np.ndarray]:
+    """The labels of a file with one column. Words that stand once at its ends may be no labels."""
+    read = read_cells(path, "\t")
+    values = np.array([cell.rstrip(",;|") for cell in read.text[:, 0]], dtype=object)
+    lines = read.lines
+    if (values != "").sum() > count or (values != "").sum() == len(values):
+        values, lines = values[values != ""], lines[values != ""]
+    is_number = _is_number(values) | is_missing(values)
+    is_lone = ~is_number & ~pd.Series(values).duplicated(keep=False).to_numpy()
+    start, stop = 0, len(values)
+    if not is_lone.all():
+        while stop > count and is_lone[stop - 1] and " " in values[stop - 1]:
+            stop -= 1
+            if not is_number[stop - 1] and lines[stop] == lines[stop - 1] + 1 == count + 1:
+                stop += 1  # the last label, below a header
+                break
+    if stop > count:
+        extra = stop - count
+        is_header = extra == 1 and values[0] == "0"
+        if is_header or (is_lone[:extra].all() and (extra == 1 or not is_lone[extra])):
+            start = extra
+    elif stop > 1 and is_lone[0] and (is_number[1:].all() or key_of(values[0]) in _USUAL_NAMES):
+        start = 1  # a header, above too few labels
+    is_named = start and lines[start] == lines[start - 1] + 1 and values[start - 1] not in _UNNAMED
+    return values[start - 1] if is_named else path.stem, values[start:stop]
+
+
+def _holds_ids(name: str, cells: np.ndarray, position: int, has_header: bool) -> bool:
+    """Whether a column that is not the last one names or numbers the rows."""
+    if is_id_name(name) or (has_header and position == 0 and not name):
+        return True
+    are_whole = all(map(str.isdecimal, cells))
+    is_distinct = len(set(cells)) == len(cells)
+    return position == 0 and is_distinct and (are_whole or not _is_number(cells).any())
+
+
+def _refuse_shuffled(path: Path, ids: np.ndarray) -> None:
+    if not counts_up(ids) and counts_up(sorted(ids, key=lambda cell: (len(cell), cell))):
+        raise InputError(
+            f"The row numbers in {path} are out of order ({listed(list(ids), 4)}), so the labels "
+            "could go by them or by their lines. Sort the file by them, or drop that column."
+        )
+
+
+def _label_column(path: Path, names: list[str], columns: list[int]) -> int:
+    usual = [k for k in columns if key_of(names[k]) in _USUAL_NAMES]
+    if len(columns) != 1 and len(usual) != 1:
+        which = f" ({listed([names[k] for k in columns])})" * any(names[k] for k in columns)
+        raise InputError(
+            f"{path} has {len(columns)} columns that could be the labels{which}. Keep one, or "
+            "name it 'label' in a header."
+        )
+    return (usual or columns)[0]
+
+
+def _is_number(cells: np.ndarray) -> np.ndarray:
+    return np.isfinite(parse_numbers(cells, ".")) | np.isfinite(parse_numbers(cells, ","))

@@ -1,0 +1,242 @@
+"""The model file: an .npz without pickles, described in docs/formats.md."""
+
+import os
+from dataclasses import fields
+from numbers import Integral
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from pydantic import NonNegativeInt, StrictBool
+
+from pl_qtsne.analysis.landscape import Plane
+from pl_qtsne.backends.config import load_config, shipped_configs
+from pl_qtsne.circuits.blocks import QuantumFunction
+from pl_qtsne.circuits.readouts import observable_from_terms, pauli_terms
+from pl_qtsne.execution.selection import LOCAL_DEVICES
+from pl_qtsne.io.stored_blocks import (
+    BlockRecord,
+    Record,
+    require_same_block,
+    restore_block,
+    store_block,
+)
+from pl_qtsne.nn.circuit_map import CircuitMap
+from pl_qtsne.nn.embedding import QuantumEmbedding
+from pl_qtsne.nn.scaling import ColumnScaler
+from pl_qtsne.nn.state_embedding import StateEmbedding
+from pl_qtsne.plugins.qubit import NAME
+from pl_qtsne.runs.usage import Usage
+from pl_qtsne.storage import read_archive, reporting_damage, write_archive
+from pl_qtsne.training.fitted import FittedMap
+from pl_qtsne.training.shot_needs import ShotNeeds
+
+KIND = "pl_qtsne model"
+VERSION = 3
+_OPTIONAL = ("embedding_std", "similarity")
+_OBSERVABLES = ("observables", "metric_observables")
+
+_Auto = Literal["auto"]
+_Observable = list[tuple[list[tuple[NonNegativeInt, Literal["X", "Y", "Z"]]], float]]
+
+
+class _Shape(Record):
+    """The settings that define the map's function."""
+
+    n_components: int
+    n_qubits: int | _Auto
+    n_layers: int | _Auto
+    weight_shape: int | tuple[int, ...] | None
+    observables: list[_Observable] | None
+    reupload: bool
+    train_inputs: bool
+    scale: float | Literal["trained", "per_point"] | None
+    head: str
+    train_shots: int | None
+
+
+class _Settings(_Shape):
+    """The estimator's keywords, less code and anything that could lead to spending."""
+
+    perplexity: float | _Auto
+    metric: str
+    metric_observables: list[_Observable] | None
+    fidelity_method: str
+    seriation: StrictBool | str | list[int | str] | None
+    scale_columns: bool
+    optimizer: str
+    learning_rate: float | _Auto
+    max_iter: int | _Auto
+    device: str
+    shots: int | None
+    strategy: str = "auto"
+    verbose: bool | _Auto
+    random_state: int | None
+
+
+class _Header(Record):
+    settings: _Settings
+    trained: _Shape  # apart from the settings, which have "auto" and may have been changed since
+    takes: Literal["rows", "distances", "states"]
+    wire_order: list[int]
+    columns: list[str] | None
+    encoding: BlockRecord | None = None
+    ansatz: BlockRecord
+    kl_divergence: float
+    shot_needs: ShotNeeds
+    usage: Usage = Usage()
+    layout: list[int] | None = None
+    seed: int | None = None
+    strategy: str = "textbook"
+
+
+def write_model(
+    path: str | os.PathLike[str],
+    settings: dict[str, Any],
+    fitted: FittedMap,
+    columns: list[str] | None,
+) -> None:
+    """Store a fit with the estimator's keywords."""
+    module, circuit = fitted.module, fitted.module.circuit
+    arrays = {f"module.{name}": values for name, values in module.state_dict().items()}
+    for prefix, part in (("scaler", fitted.scaler), ("plane", fitted.plane)):
+        names = [field.name for field in fields(part)] if part else []
+        arrays |= {f"{prefix}.{name}": getattr(part, name) for name in names}
+    arrays |= {name: v for name in _OPTIONAL if (v := getattr(fitted, name)) is not None}
+    arrays |= {"embedding": fitted.embedding, "history": fitted.history}
+    blocks = {}
+    for role, source in circuit.sources.items():
+        blocks[role], block_arrays = store_block(role, getattr(circuit, role), source)
+        arrays |= block_arrays
+
+    seed, order = settings["random_state"], settings["seriation"]
+    kept = {name: settings[name] for name in _Settings.model_fields} | {
+        **{name: _as_terms(settings[name]) for name in _OBSERVABLES},
+        "seriation": np.array(getattr(order, "order", order), dtype=object).tolist(),
+        "device": _local_name(settings["device"]),
+        "random_state": seed if isinstance(seed, Integral) else None,
+    }
+    header = _Header(
+        settings=_Settings.model_validate(kept),
+        trained=_shape_of(module),
+        takes="distances" if fitted.takes_distances else "rows" if fitted.scaler else "states",
+        wire_order=module.wire_order.tolist(),
+        columns=columns,
+        kl_divergence=fitted.kl_divergence,
+        shot_needs=fitted.shot_needs,
+        usage=fitted.usage,
+        layout=fitted.layout,
+        seed=fitted.seed,
+        strategy=fitted.strategy,
+        **blocks,
+    )
+    write_archive(path, KIND, VERSION, header.model_dump(), arrays)
+
+
+def read_model(
+    path: str | os.PathLike[str], encoding: QuantumFunction | None, ansatz: QuantumFunction | None
+) -> tuple[dict[str, Any], FittedMap, list[str] | None]:
+    """The estimator's keywords, the fit and the column names."""
+    version, stored, arrays = read_archive(path, KIND, VERSION)
+    with reporting_damage(path, KIND):
+        header = _Header(**(_from_version_1(stored, arrays) if version == 1 else stored))
+        settings, trained = _keywords(header.settings), _keywords(header.trained)
+        settings["device"] = _local_name(settings["device"])
+        for role, given in (("encoding", encoding), ("ansatz", ansatz)):
+            if record := getattr(header, role):
+                trained[role], settings[role] = restore_block(role, record, arrays, given)
+
+        trained |= {"wire_order": header.wire_order, "n_points": len(arrays["embedding"])}
+        kind = StateEmbedding if header.takes == "states" else QuantumEmbedding
+        module = kind.from_settings(
+            len(header.wire_order), trained | {"random_state": settings["random_state"]}
+        )
+        for role, source in module.circuit.sources.items():
+            require_same_block(role, getattr(header, role), arrays, source)
+        state = {name: torch.tensor(values) for name, values in _part(arrays, "module").items()}
+        module.load_state_dict(state)
+        module.eval()
+        scaler = None if header.takes == "states" else ColumnScaler(**_part(arrays, "scaler"))
+        _require_consistent(module, scaler, header.columns)
+        plane = _part(arrays, "plane")
+        fitted = FittedMap(
+            module,
+            scaler,
+            header.takes == "distances",
+            arrays["embedding"],
+            header.kl_divergence,
+            arrays["history"],
+            header.shot_needs,
+            Plane(**plane) if plane else None,
+            header.usage,
+            header.layout,
+            header.seed,
+            header.strategy,
+            *map(arrays.get, _OPTIONAL),
+        )
+    return settings, fitted, header.columns
+
+
+def _from_version_1(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> dict[str, Any]:
+    """Version 1 held maps of tables, by Euclidean distance and with the columns in their order."""
+    added = {"metric": "auto", "metric_observables": None, "fidelity_method": "auto"}
+    return header | {
+        "settings": header["settings"] | added | {"seriation": False, "head": "auto"},
+        "trained": header["trained"] | {"head": "linear"},
+        "takes": "rows",
+        "wire_order": list(range(len(arrays["scaler.unit"]))),
+    }
+
+
+def _shape_of(module: CircuitMap) -> _Shape:
+    encodes = isinstance(module, QuantumEmbedding)
+    return _Shape.model_validate(
+        {
+            "n_components": module.n_components,
+            "n_qubits": module.n_qubits,
+            "n_layers": module.circuit.n_layers,
+            "weight_shape": module.circuit.weight_shape,
+            "observables": _as_terms(module.observables),
+            "reupload": getattr(module.circuit, "n_uploads", 0) > 1,
+            "train_inputs": encodes and module.get_parameter("inputs.weight").requires_grad,
+            "scale": module.scale,
+            "head": "linear" if module.hidden is None else "network",
+            "train_shots": module.train_shots,
+        }
+    )
+
+
+def _require_consistent(
+    module: CircuitMap, scaler: ColumnScaler | None, columns: list[str] | None
+) -> None:
+    ranges = [] if scaler is None else [scaler.lowest, scaler.highest, scaler.anchors]
+    units = np.ones(module.n_features) if scaler is None else scaler.unit
+    sizes = {len(columns or units), len(units), *(values.shape[-1] for values in ranges)}
+    finite = all(np.isfinite(np.asarray(a)).all() for a in [*module.state_dict().values(), *ranges])
+    if sizes != {module.n_features} or not finite or not (units > 0).all():
+        raise ValueError("its arrays do not fit together, or are not finite")
+
+
+def _local_name(device: Any) -> str:
+    """Only the name of a local simulator is kept. An instance or a user's config is not."""
+    if not isinstance(device, str):
+        return NAME
+    is_local_config = device in shipped_configs() and load_config(device).is_local
+    return device if device in LOCAL_DEVICES or is_local_config else NAME
+
+
+def _part(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, Any]:
+    found = {name: values for name, values in arrays.items() if name.startswith(f"{prefix}.")}
+    return {name.removeprefix(f"{prefix}."): values for name, values in found.items()}
+
+
+def _as_terms(observables: Any) -> Any:
+    return None if observables is None else [list(pauli_terms(o).items()) for o in observables]
+
+
+def _keywords(record: _Shape) -> dict[str, Any]:
+    keywords = dict(record)
+    for name in _OBSERVABLES:
+        if keywords.get(name) is not None:
+            keywords[name] = list(map(observable_from_terms, keywords[name]))
+    return keywords

@@ -1,0 +1,130 @@
+"""A table's names, and what each of its cells holds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from pl_qtsne.errors import InputError, require_count
+from pl_qtsne.io import workbooks
+from pl_qtsne.io.cells import read_cells
+from pl_qtsne.io.grid import Grid
+from pl_qtsne.io.names import key_of, listed, numbered_names
+from pl_qtsne.io.numbers import is_missing, parse_numbers
+
+INDEX = "index"  # the name for a first column that pandas or R left unnamed
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The data rows as text and as numbers. A cell is missing, a number, or other text."""
+
+    names: list[str]
+    text: np.ndarray
+    numbers: np.ndarray  # NaN where the cell is no number
+    missing: np.ndarray
+    notes: list[str] = field(default_factory=list)  # what the user should know of the reading
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame) -> "Table":
+        """The table of a frame without missing values."""
+        numbers = frame.apply(pd.to_numeric, errors="coerce").to_numpy(dtype=float)
+        return cls(list(frame), frame.astype(str).to_numpy(), numbers, frame.isna().to_numpy())
+
+    def column(self, name: str, advice: str = "") -> int:
+        """The position of a column. Its spelling counts only where it tells two columns apart."""
+        found = self.matches(name)
+        if len(found) != 1:
+            problem = "several columns are" if found else "no column is"
+            raise InputError(
+                f"In the table, {problem} named {name!r}. It has {listed(self.names)}.{advice}"
+            )
+        return found[0]
+
+    def columns(self, names: Sequence[str]) -> list[int]:
+        """The positions of columns. Each item is one name, or several with commas between them."""
+        parts = (p for name in names for p in ([name] if self.matches(name) else name.split(",")))
+        return list(dict.fromkeys(self.column(part) for part in parts if part.strip()))
+
+    def matches(self, name: str) -> list[int]:
+        alike = self._positions.get(key_of(name), [])
+        return [k for k in alike if self.names[k] == name] or alike
+
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for k, name in enumerate(self.names):
+            positions.setdefault(key_of(name), []).append(k)
+        return positions
+
+
+def read_grid(
+    path: Path,
+    *,
+    separator: str | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    skip_rows: int = 0,
+) -> Grid:
+    """The cells of a text table or of a workbook's sheet."""
+    skip_rows, notes = require_count("--skip-rows", skip_rows, 0), []
+    if path.suffix.lower() in workbooks.SUFFIXES:
+        _, position, lines, cells, numbers = workbooks.read_sheet(path, sheet, decimal, skip_rows)
+        notes.append(f"Read sheet {position} of the workbook.")
+    elif sheet is not None:
+        raise InputError(f"--sheet is for Excel workbooks, and {path} is none.")
+    else:
+        cells, lines, _ = read_cells(path, separator, skip_rows)
+        numbers = parse_numbers(cells, decimal)
+    if (no_number := np.isnan(numbers)).all():
+        raise InputError(
+            f"{path} has no row of numbers. If its columns were not split, name the separator with "
+            "--separator."
+        )
+    missing, empty = no_number.copy(), no_number.copy()
+    missing[no_number], empty[no_number] = is_missing(cells[no_number]), cells[no_number] == ""
+    if n_empty := int(empty.all(axis=1).sum()):
+        notes.append(f"Skipped {n_empty} empty rows.")
+    kept = np.ix_(~empty.all(axis=1), ~empty.all(axis=0))
+    return Grid(cells[kept], numbers[kept], missing[kept], lines[~empty.all(axis=1)], notes)
+
+
+def table_in(grid: Grid, path: Path, header: bool | None, expected_names: Sequence[str]) -> Table:
+    """The grid's data rows. A row with one of `expected_names` is their header."""
+    row, data, skipped = grid.parts(header, expected_names)
+    if not len(data):
+        raise InputError(f"{path} has no row of numbers below its header.")
+    if row is None:
+        skipped.append("Found no header, so the columns are named column_1, column_2 and so on.")
+    # Cells of a title may stand beside the table, in columns that are none of its own.
+    own = np.flatnonzero(grid.filled[data].any(axis=0) | (row is not None and grid.filled[row]))
+    body = np.ix_(data, own)
+    names = _names(None if row is None else list(grid.cells[row, own]), grid.filled[body])
+    notes = grid.notes + skipped
+    return Table(names, grid.cells[body], grid.numbers[body], grid.missing[body], notes)
+
+
+def _names(given: list[str] | None, filled: np.ndarray) -> list[str]:
+    """A name for each column, once no row is found to spill past the last one."""
+    names = numbered_names(filled.shape[1])
+    if given is None:
+        usual = np.flatnonzero(filled.mean(axis=0) > 0.1)
+        width, limit, remedy = (
+            usual.max(initial=0) + 1,
+            "the others",
+            "Add a header that names every column. ",
+        )
+    else:
+        width = max(k + 1 for k, name in enumerate(given) if name)
+        limit = f"the header's {width} names"
+        remedy = "Name every column, or pass --no-header if that is a title. "
+        names = [name or other for name, other in zip(given, [INDEX, *names[1:]], strict=True)]
+    if len(longer := np.flatnonzero(filled[:, width:].any(axis=1))):
+        raise InputError(
+            f"Data row {longer[0] + 1} has more cells than {limit}. {remedy}Put quotation marks "
+            "round a cell that holds the separator, or name another with --separator."
+        )
+    return names

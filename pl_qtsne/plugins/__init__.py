@@ -1,0 +1,1 @@
+"""The PennyLane devices `qtsne.qubit` and `qtsne.qiskit`."""

@@ -1,0 +1,274 @@
+"""`qtsne.qiskit`: Aer, IBM's fake backends and its QPUs as a PennyLane device for any QNode."""
+
+import copy
+import os
+from concurrent.futures import Executor as Pool
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
+from typing import Any, Self
+
+import numpy as np
+import pennylane as qp
+from pennylane.devices import Device, ExecutionConfig, preprocess
+from pennylane.devices.modifiers import simulator_tracking, single_tape_support
+from pennylane.measurements import SampleMeasurement
+from pennylane.tape import QuantumScript
+from qiskit.providers import BackendV2
+
+from pl_qtsne.backends.config import Config, load_config, shipped_configs
+from pl_qtsne.backends.fake.backends import is_local_backend, local_backend, noise_model_of
+from pl_qtsne.backends.fake.local import LocalExecutor
+from pl_qtsne.backends.pipeline import Pipeline, Request
+from pl_qtsne.backends.pubs import Executor
+from pl_qtsne.backends.readings import Reading
+from pl_qtsne.circuits.decomposition import is_differentiated
+from pl_qtsne.circuits.gates import operators
+from pl_qtsne.circuits.preparation import Preparation
+from pl_qtsne.errors import InputError, require_count, require_positive
+from pl_qtsne.plugins.preprocessing import (
+    Transformed,
+    configured,
+    name_measured_wires,
+    to_gates,
+    unbatch_single_row,
+)
+from pl_qtsne.plugins.qubit import seeded
+from pl_qtsne.plugins.sampled_tapes import LINEAR, SampledTape
+from pl_qtsne.plugins.tape_derivatives import Ragged
+from pl_qtsne.plugins.tapes import starts_with_amplitudes
+
+NAME = "qtsne.qiskit"
+
+
+@simulator_tracking
+@single_tape_support
+class QiskitDevice(Device):
+    """Transpiles each circuit structure once, and sends a batch as arrays of bindings.
+
+    Expectation values, variances and probabilities are mitigated. Samples and counts are raw.
+    Making the device contacts nobody.
+
+    Args:
+        wires: The number of wires or their labels, in the order of the chain. By default, those
+            that a circuit uses.
+        shots: For a QNode that sets none. By default the config's.
+        backend: "aer" (the default), a name such as "fake_fez" or "ibm_fez", or a Qiskit backend.
+        hardware_config: The name or the path of one. `backend` replaces its own.
+        budget: The QPU seconds that may be spent. A real backend gets nothing without one.
+        run_dir: The folder that keeps the jobs and the spending of a real backend.
+        seed: For local shots: anything that `numpy.random.default_rng` takes, or "global".
+        executor: Carries the circuits, in place of the simulator or IBM's service.
+        settings: Keys of the config, such as `mitigation={"zne_scales": [1, 3]}`.
+    """
+
+    def __init__(
+        self,
+        wires: Any = None,
+        shots: Any = None,
+        *,
+        backend: str | BackendV2 | None = None,
+        hardware_config: str | os.PathLike[str] | Config | None = None,
+        budget: float | None = None,
+        run_dir: str | os.PathLike[str] | None = None,
+        seed: Any = "global",
+        executor: Executor | None = None,
+        **settings: Any,
+    ) -> None:
+        super().__init__(wires=wires, shots=shots)
+        if not isinstance(backend, str | BackendV2 | None):
+            raise InputError(f"backend must be a name or a Qiskit backend, but it is {backend!r}.")
+        self.given_backend = backend if isinstance(backend, BackendV2) else None
+        name = backend.name if isinstance(backend, BackendV2) else backend
+        self.config = _config_for(hardware_config, name, settings)
+        self.budget = self.config.budget if budget is None else require_positive("budget", budget)
+        self.run_dir, self._given_executor, self._rng = run_dir, executor, seeded(seed)
+        if self.given_backend is None and self.config.is_local:
+            local_backend(self.config.backend)  # a misspelt name is refused now
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """A real backend's device stays one, or each clone would get the whole budget."""
+        if not self.is_local:
+            return self
+        twin = memo[id(self)] = copy.copy(self)
+        twin.__dict__.update(copy.deepcopy(self.__dict__, memo))
+        return twin
+
+    @property
+    def name(self) -> str:
+        return NAME
+
+    @property
+    def is_local(self) -> bool:
+        """Whether the backend is a simulator on this machine."""
+        given = self.given_backend
+        return self.config.is_local if given is None else is_local_backend(given)
+
+    @cached_property
+    def executor(self) -> Executor:
+        """Who carries the circuits. For a real backend, asking for it opens the account."""
+        if self._given_executor is not None:
+            return self._given_executor
+        if self.is_local:
+            return self.simulator(self._rng)
+        from pl_qtsne.backends.ibm.service import open_executor
+
+        return open_executor(
+            self.config, backend=self.given_backend, budget=self.budget, run_dir=self.run_dir
+        )
+
+    @cached_property
+    def pipeline(self) -> Pipeline:
+        return Pipeline(self.config, self.executor)
+
+    def layout(self, n_wires: int | None = None) -> list[int]:
+        """The physical qubit of each wire, for circuits of `n_wires` or of all the device's."""
+        width = len(self.wires) if n_wires is None and self.wires else n_wires
+        return self.pipeline.transpiler.layout(require_count("n_wires", width))
+
+    def layouts(self, n_wires: int) -> list[list[int]]:
+        """The chain of each copy of a packed circuit. The first is the best."""
+        return list(map(list, self.pipeline.transpiler.copies(require_count("n_wires", n_wires))))
+
+    def simulator(self, rng: np.random.Generator, pool: Pool | None = None) -> Executor:
+        """A local backend's executor, with shots from `rng` and with workers from `pool`."""
+        backend = self.given_backend or local_backend(self.config.backend)
+        return self._given_executor or LocalExecutor(backend, rng, pool)
+
+    def through(self, executor: Executor | None, rng: np.random.Generator) -> Self:
+        """This device with another executor, or if it simulates, with shots from `rng`."""
+        executor = executor or self._given_executor
+        if executor is None and not self.is_local:
+            return self  # so that all who use the device share its budget
+        twin = copy.copy(self)
+        twin._given_executor, twin._rng = executor, rng
+        for name in ("executor", "pipeline"):
+            twin.__dict__.pop(name, None)
+        return twin
+
+    def supports_derivatives(
+        self, execution_config: ExecutionConfig | None = None, circuit: QuantumScript | None = None
+    ) -> bool:
+        """Only for batches, where PennyLane's own parameter-shift cannot serve."""
+        if execution_config is None or circuit is None or execution_config.derivative_order > 1:
+            return False
+        return (
+            execution_config.gradient_method in ("best", "parameter-shift", "device")
+            and execution_config.interface.value in ("autograd", "torch")
+            and circuit.batch_size is not None
+            and not circuit.shots.has_partitioned_shots
+            and all(isinstance(measurement, LINEAR) for measurement in circuit.measurements)
+        )
+
+    def supports_vjp(
+        self, execution_config: ExecutionConfig | None = None, circuit: QuantumScript | None = None
+    ) -> bool:
+        if execution_config is not None and execution_config.gradient_method == "device":
+            return circuit is None or self.supports_derivatives(execution_config, circuit)
+        return self.supports_derivatives(execution_config, circuit)
+
+    def setup_execution_config(
+        self, config: ExecutionConfig | None = None, circuit: QuantumScript | None = None
+    ) -> ExecutionConfig:
+        config = configured(NAME, config, self.wires, circuit)
+        if not self.supports_derivatives(config, circuit):
+            return config
+        return replace(
+            config,
+            gradient_method="device",
+            use_device_gradient=True,
+            use_device_jacobian_product=True,
+            grad_on_execution=False,
+        )
+
+    def preprocess_transforms(self, execution_config: ExecutionConfig | None = None) -> Any:
+        differentiates = (execution_config or ExecutionConfig()).gradient_method == "device"
+        pipeline = qp.CompilePipeline()
+        pipeline.add_transform(_with_shots, shots=self.shots or self.config.shots)
+        pipeline.add_transform(qp.defer_measurements, allow_postselect=False)
+        pipeline.add_transform(
+            preprocess.validate_measurements,
+            sample_measurements=lambda measurement: isinstance(measurement, SampleMeasurement),
+            name=NAME,
+        )
+        pipeline.add_transform(name_measured_wires, self.wires)
+        pipeline.add_transform(_prepare_by_gates)
+        pipeline.add_transform(to_gates, differentiates=differentiates, takes_amplitudes=False)
+        pipeline.add_transform(unbatch_single_row)
+        pipeline.add_transform(qp.transforms.split_to_single_terms)
+        pipeline.add_transform(
+            preprocess.validate_observables, lambda obs: obs.has_diagonalizing_gates, name=NAME
+        )
+        pipeline.add_transform(
+            preprocess.device_resolve_dynamic_wires, wires=self.wires, allow_resets=False
+        )
+        pipeline.add_transform(preprocess.validate_device_wires, self.wires, name=NAME)
+        return pipeline
+
+    def execute(self, circuits: Any, execution_config: ExecutionConfig | None = None) -> Any:
+        tapes = [self._sampled(tape) for tape in circuits]
+        readings = self._read([tape.requests() for tape in tapes])
+        return tuple(t.results(own, self._rng) for t, own in zip(tapes, readings, strict=True))
+
+    def compute_vjp(
+        self, circuits: Any, cotangents: Any, execution_config: ExecutionConfig | None = None
+    ) -> Any:
+        tapes = [self._sampled(tape) for tape in circuits]
+        readings = self._read([tape.shifted_requests() for tape in tapes])
+        slopes = map(SampledTape.pull_back, tapes, readings, cotangents)
+        for_torch = execution_config is not None and execution_config.interface.value == "torch"
+        return tuple(map(Ragged, slopes) if for_torch else slopes)
+
+    def _read(self, by_tape: list[list[Request]]) -> list[list[Reading]]:
+        readings = iter(self.pipeline.read([request for own in by_tape for request in own]))
+        return [list(islice(readings, len(own))) for own in by_tape]
+
+    def _sampled(self, tape: QuantumScript) -> SampledTape:
+        """Number the wires along the chain. Idle ones count if the user has chosen the qubits."""
+        used, noise = set(tape.wires), noise_model_of(self.given_backend)
+        places_all = self.config.transpilation.layout != "best" or bool(
+            noise and noise.noise_qubits
+        )
+        if self.wires:
+            labels = [label for label in self.wires if places_all or label in used]
+        elif all(isinstance(label, int | np.integer) and label >= 0 for label in used):
+            labels = list(range(max(used, default=0) + 1)) if places_all else sorted(used)
+        else:
+            labels = list(tape.wires)
+        numbers = {label: k for k, label in enumerate(labels) if label != k}
+        numbered = qp.map_wires(tape, numbers)[0][0] if numbers else tape
+        numbered = numbered if tape.shots else numbered.copy(shots=self.config.shots)
+        numbered.trainable_params = tape.trainable_params
+        return SampledTape(numbered, max(len(labels), 1))
+
+
+def _config_for(source: Any, backend: str | None, settings: dict[str, Any]) -> Config:
+    if source is None:
+        backend = backend or "aer"
+        shipped = backend in shipped_configs()
+        config = load_config(backend) if shipped else Config(backend=backend)
+        return config.changed(**settings)
+    return load_config(source).changed(**settings, **({"backend": backend} if backend else {}))
+
+
+@qp.transform
+def _with_shots(tape: QuantumScript, shots: Any) -> Transformed:
+    return (tape if tape.shots else tape.copy(shots=shots),), preprocess.null_postprocessing
+
+
+@qp.transform
+def _prepare_by_gates(tape: QuantumScript) -> Transformed:
+    if starts_with_amplitudes(tape) and not is_differentiated(tape[0].data[0]):
+        tape = tape.copy(operations=[*_preparing(tape[0]), *tape.operations[1:]])
+    return (tape,), preprocess.null_postprocessing
+
+
+@qp.QueuingManager.stop_recording()
+def _preparing(preparation: qp.StatePrep) -> list[qp.operation.Operator]:
+    """Gates that are the same for every state, so that one transpiled circuit serves them all."""
+    given = preparation.data[0]
+    amplitudes = given.toarray() if hasattr(given, "nnz") else qp.math.to_numpy(given)
+    found = Preparation.of_amplitudes(np.atleast_2d(amplitudes).astype(complex)).as_gates()
+    angles = found.angles[0] if preparation.batch_size is None else found.angles.T
+    labels = dict(enumerate(preparation.wires))
+    return [operator.map_wires(labels) for operator in operators(found.gates, angles)]

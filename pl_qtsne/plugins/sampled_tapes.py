@@ -1,0 +1,160 @@
+"""A PennyLane tape as requests for a sampling backend, and their readings as its results."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pennylane as qp
+from pennylane.measurements import ExpectationMP, MeasurementProcess, ProbabilityMP, VarianceMP
+from pennylane.tape import QuantumScript
+
+from pl_qtsne.backends.compile.translation import Template, couplings_of
+from pl_qtsne.backends.pipeline import Request
+from pl_qtsne.backends.readings import PARITY, Reading
+from pl_qtsne.circuits.gates import MATRIX_GATE, ROTATIONS, Gate, as_gate, wrapped
+from pl_qtsne.gradients.parameter_shift import shift_rule
+from pl_qtsne.plugins.tapes import TapeBatch, unwrapped
+from pl_qtsne.simulator.simulation import Gradient
+from pl_qtsne.states.arrays import nearest_weights
+
+LINEAR = (ExpectationMP, ProbabilityMP)  # in the state, so parameter-shift holds for them
+_MITIGATED = (*LINEAR, VarianceMP)
+
+
+class _Basis(NamedTuple):
+    """Measurements that share their shots, with the gates that turn each wire to their basis."""
+
+    by_wire: dict[int, tuple[Gate, ...]]
+    gates: list[Gate]
+    members: list[int]
+
+
+class SampledTape:
+    """A preprocessed tape on the wires 0 to n_wires − 1."""
+
+    def __init__(self, tape: QuantumScript, n_wires: int) -> None:
+        self._tape, self._n_wires, self._source = tape, n_wires, TapeBatch(tape, None)
+        self._turns = [_turns(measurement) for measurement in tape.measurements]
+        self._bases: list[_Basis] = []
+        for position, measurement in enumerate(tape.measurements):
+            self._join(position, self._wires_of(measurement))
+
+    def requests(self) -> list[Request]:
+        """One for each entry of the shot vector and each basis."""
+        table = wrapped(self._source.batch.table())
+        return [request for shots in self._tape.shots for request in self._requests(table, shots)]
+
+    def results(self, readings: Sequence[Reading], rng: np.random.Generator) -> Any:
+        """What PennyLane expects of the tape, from the readings of `requests`."""
+        by_shots, remaining = [], iter(readings)
+        for shots in self._tape.shots:
+            results: list[Any] = [None] * len(self._turns)
+            for basis in self._bases:
+                reading = next(remaining)
+                samples = None
+                for position in basis.members:
+                    measurement = self._tape.measurements[position]
+                    if isinstance(measurement, _MITIGATED):
+                        rows: Any = self._estimate(position, reading)
+                        if isinstance(measurement, ProbabilityMP) and rows.min() < 0:
+                            rows = nearest_weights(rows)
+                    else:
+                        samples = reading.samples(shots, rng) if samples is None else samples
+                        rows = self._of_samples(measurement, samples, basis)
+                    results[position] = rows[0] if self._tape.batch_size is None else rows
+            by_shots.append(unwrapped(results))
+        return tuple(by_shots) if self._tape.shots.has_partitioned_shots else by_shots[0]
+
+    def shifted_requests(self) -> list[Request]:
+        """The rows of parameter-shift. Each row of a batch is shifted by itself."""
+        table, terms = wrapped(self._source.batch.table()), self._shift_terms()
+        shifted = np.repeat(table[None], len(terms), axis=0)
+        for rows, (slot, _, shift) in zip(shifted, terms, strict=True):
+            rows[:, slot] += shift
+        shots = self._tape.shots.total_shots
+        return self._requests(np.concatenate(shifted), shots) if terms else []
+
+    def pull_back(self, readings: Sequence[Reading], cotangents: Any) -> tuple[Any, ...]:
+        """The derivative by each trainable parameter, from the readings of `shifted_requests`."""
+        batch, terms = self._source.batch, self._shift_terms()
+        cotangents = [cotangents] if len(self._turns) == 1 else cotangents
+        totals = np.zeros((len(terms), len(batch)))
+        for basis, reading in zip(self._bases if terms else [], readings, strict=True):
+            for position in basis.members:
+                values = self._estimate(position, reading).reshape(*totals.shape, -1)
+                totals += (values * np.reshape(cotangents[position], (len(batch), -1))).sum(axis=2)
+        slopes = np.zeros_like(batch.table())
+        for total, (slot, coefficient, _) in zip(totals, terms, strict=True):
+            slopes[:, slot] += coefficient * total
+        shared, varying = np.hsplit(slopes, [len(batch.shared)])
+        gradient = Gradient(shared.sum(axis=0), varying)
+        trainable = self._tape.trainable_params
+        return tuple(np.asarray(self._source.derivative(k, gradient)) for k in trainable)
+
+    def _shift_terms(self) -> list[tuple[int, float, float]]:
+        gates, info = self._source.batch.structure.gates, self._tape.par_info
+        places = [info[k]["op_idx"] for k in self._tape.trainable_params]
+        if any(place >= len(gates) or gates[place].slot is None for place in places):
+            raise qp.exceptions.DeviceError("Parameter-shift can differentiate only gates' angles.")
+        return [
+            (gate.slot, coefficient, shift)
+            for gate in (gates[place] for place in places)
+            if gate.slot is not None and gate.name != "GlobalPhase"
+            for coefficient, shift in shift_rule(gate.kind)
+        ]
+
+    def _requests(self, table: np.ndarray, shots: int) -> list[Request]:
+        gates, requests = self._source.batch.structure.gates, []
+        for basis in self._bases:
+            whole, read = (*gates, *basis.gates), tuple(sorted(basis.by_wire))
+            template = Template(self._n_wires, whole, read, couplings_of(whole))
+            members = (self._tape.measurements[position] for position in basis.members)
+            is_raw = not any(isinstance(member, _MITIGATED) for member in members)
+            requests.append(Request(template, table, np.full(len(table), shots), is_raw=is_raw))
+        return requests
+
+    def _wires_of(self, measurement: MeasurementProcess) -> list[int]:
+        return list(measurement.wires) or list(range(self._n_wires))
+
+    def _join(self, position: int, wires: list[int]) -> None:
+        turns = self._turns[position]
+        by_wire = {wire: tuple(gate for gate in turns if wire in gate.wires) for wire in wires}
+        for basis in self._bases:
+            if all(basis.by_wire.get(wire, gates) == gates for wire, gates in by_wire.items()):
+                break
+        else:
+            self._bases.append(basis := _Basis({}, [], []))
+        basis.gates.extend(gate for gate in turns if gate.wires[0] not in basis.by_wire)
+        basis.by_wire.update(by_wire)
+        basis.members.append(position)
+
+    def _estimate(self, position: int, reading: Reading) -> np.ndarray:
+        measurement = self._tape.measurements[position]
+        if isinstance(measurement, ProbabilityMP):
+            return reading.distribution(self._wires_of(measurement))
+        terms = getattr(measurement.obs, "pauli_rep", None) or {}
+        if len(terms) == 1 and all(gate.entries is None for gate in self._turns[position]):
+            ((word, factor),) = terms.items()  # a Pauli word needs no list of 2^n eigenvalues
+            mean = np.real(factor) * reading.mean([((wire,), PARITY) for wire in word])
+            square = np.abs(factor) ** 2
+        else:
+            values, wires = np.real(measurement.eigvals()), list(measurement.wires)
+            mean, square = (reading.mean([(wires, values**power)]) for power in (1, 2))
+        return mean if isinstance(measurement, ExpectationMP) else (square - mean**2).clip(0)
+
+    def _of_samples(self, measurement: Any, samples: np.ndarray, basis: _Basis) -> Any:
+        order = qp.wires.Wires(sorted(basis.by_wire))
+        rows = [measurement.process_samples(row, order) for row in samples]
+        return rows if isinstance(rows[0], dict) else np.array(rows)
+
+
+@qp.QueuingManager.stop_recording()
+def _turns(measurement: MeasurementProcess) -> list[Gate]:
+    """The fixed gates after which the measurement is one of Z."""
+    operators = [] if measurement.obs is None else measurement.obs.diagonalizing_gates()
+    return [
+        Gate(MATRIX_GATE, tuple(op.wires), None, np.asarray(op.matrix(), complex).tobytes())
+        if op.name in ROTATIONS
+        else as_gate(op, None)
+        for op in operators
+    ]

@@ -1,0 +1,1 @@
+"""Usage, the ledger of runs, and the journal in a run folder."""

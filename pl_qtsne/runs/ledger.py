@@ -1,0 +1,191 @@
+"""The runs that share one budget: all those in a run folder, or else those of one owner."""
+
+import math
+import os
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from pl_qtsne.errors import BudgetError, InputError
+from pl_qtsne.runs.fingerprint import fingerprint
+from pl_qtsne.runs.journal import Journal, Record
+from pl_qtsne.runs.run import ROUNDING, PaidRun, Run, paid_usage
+from pl_qtsne.runs.usage import Plan, Usage
+
+RunDir = str | os.PathLike[str] | None
+Identity = Callable[[], Any]  # gives what defines a run; called only if the run is journalled
+
+_unsaved_runs: ContextVar[list[tuple[Journal, str]] | None] = ContextVar("unsaved", default=None)
+
+
+@contextmanager
+def resumable_until_saved() -> Iterator[None]:
+    """Runs within the block count as finished only at its end, once their results are saved.
+
+    If it is cut off before that, the same work takes up their jobs instead of paying again.
+    """
+    unsaved: list[tuple[Journal, str]] = []
+    token = _unsaved_runs.set(unsaved)
+    try:
+        yield
+    finally:
+        _unsaved_runs.reset(token)
+    for journal, id in unsaved:
+        with journal.held():
+            journal.put("run", id, finished=True)
+
+
+class Ledger:
+    """Starts or resumes runs, and adds up what they have used.
+
+    Simulated seconds never count against a paid run. Without a `run_dir`, each paid run gets a
+    folder that is named after its data and settings, so that the same call finds it again.
+    """
+
+    def __init__(self, run_dir: RunDir = None) -> None:
+        self.folder = as_folder(run_dir)
+        self._journal = None if self.folder is None else Journal(self.folder)
+        self._own: dict[str, Journal] = {}  # by run id, where there is no shared folder
+        self._simulated = Usage()
+
+    def paid(self) -> Usage:
+        """What the paid runs have used."""
+        return paid_usage(self._records("job"), self._records("session"))
+
+    def simulated(self, apart_from: str | None = None) -> Usage:
+        """What the simulated runs that count against a budget would have used."""
+        runs = {} if self._journal is None else self._journal.table("run")
+        used = (run["usage"] for id, run in runs.items() if run["counts"] and id != apart_from)
+        return sum((Usage(**usage) for usage in used), self._simulated)
+
+    @contextmanager
+    def paid_run(self, kind: str, identity: Identity, budget: float) -> Iterator[PaidRun]:
+        name = fingerprint([kind, identity()])
+        journal = self._journal_for(kind, name)
+        with journal.held():
+            id = _resumed_or_new(journal, kind, name, counts=False)
+            self._own[id] = journal
+            run = PaidRun(journal, id, budget, self._records)
+            yield run
+            _finish(journal, id, run.usage)
+
+    @contextmanager
+    def free_run(
+        self, kind: str, identity: Identity | None, budget: float | None, counts: bool
+    ) -> Iterator[Run]:
+        """A run on a simulator. Without an identity it is counted, but cannot be resumed."""
+        journal, limit = self._journal, math.inf if budget is None else budget
+        if journal is None or identity is None:
+            run = Run(allowance=limit - self.simulated().qpu_seconds)
+            try:
+                yield run
+            finally:
+                self._simulated += run.usage if counts else Usage()
+            return
+        name = fingerprint([kind, identity()])
+        with journal.held():
+            id = _resumed_or_new(journal, kind, name, counts)
+            run = Run(journal, id, limit - self.simulated(apart_from=id).qpu_seconds)
+            try:
+                yield run
+            except BaseException:
+                if run.usage.circuits:  # a refusal leaves the record as it was
+                    journal.put("run", id, finished=False, usage=asdict(run.usage))
+                raise
+            _finish(journal, id, run.usage)
+
+    def notes_of(self, kind: str, identity: Identity, is_paid: bool) -> dict[str, Any] | None:
+        """The memory of the run that this work would take up, or None if that has done nothing."""
+        if self._journal is None and not is_paid:
+            return None
+        journal = self._journal_for(kind, name := fingerprint([kind, identity()]))
+        if (id := _resumable(journal, kind, name)) is None:
+            return None
+        has_jobs = any(job["run"] == id for job in journal.table("job").values())
+        if not (has_jobs or (journal.folder / "runs" / id).exists()):
+            return None
+        return {k["key"]: k["value"] for k in journal.table("memory").values() if k["run"] == id}
+
+    def _journal_for(self, kind: str, name: str) -> Journal:
+        return self._journal or Journal(_default_root() / f"{kind}-{name}")
+
+    def _records(self, table: str) -> list[Record]:
+        if self._journal is not None:
+            return list(self._journal.table(table).values())
+        return [
+            record
+            for id, journal in self._own.items()
+            for record in journal.table(table).values()
+            if record["run"] == id
+        ]
+
+
+def as_folder(run_dir: RunDir) -> Path | None:
+    if run_dir is None:
+        return None
+    if not isinstance(run_dir, str | os.PathLike) or not os.fspath(run_dir):
+        raise InputError(f"run_dir must be None or the path of a folder, but it is {run_dir!r}.")
+    return Path(run_dir).expanduser().absolute()
+
+
+def no_budget(what: str, may_be_free: bool) -> BudgetError:
+    return BudgetError(
+        f"{what}, and one fit can run millions of circuits, so nothing was sent to it. Set a "
+        "budget in QPU seconds: plan gives the cost."
+        + " If it costs you nothing, pass assume_local=True."
+        * may_be_free
+    )
+
+
+def require_affordable(
+    plan: Plan, run: Run, job_seconds: float, on_account: float = math.inf, margin: float = 1.0
+) -> None:
+    """Refuse a run whose remaining work exceeds what is left, before it sends anything."""
+    done = run.seconds_done()
+    needed = max(0.0, plan.total.qpu_seconds - done) * margin
+    limits = {"the budget": run.left(False), "the IBM instance's time": on_account}
+    source, left = min(limits.items(), key=lambda limit: limit[1])
+    if needed <= max(left, 0) + ROUNDING:
+        return
+    advice = plan.what_fits(left / margin, job_seconds)
+    if plan.advice and left < run.left(False):  # it has shrunk to the budget, not to the account
+        advice = f"Set a budget of no more than that. {advice}"
+    raise BudgetError(
+        f"This run needs {needed:,.1f} {'more ' * bool(done)}QPU seconds, but {max(left, 0):,.1f} "
+        f"are left of {source}, so nothing was sent. In all it takes {plan.total.circuits:,} "
+        f"circuits, {plan.total.shots:,} shots and {plan.total.jobs:,} jobs. "
+        + ("With that much, the same call carries on." if done else advice)
+    )
+
+
+def _finish(journal: Journal, id: str, usage: Usage) -> None:
+    unsaved = _unsaved_runs.get()
+    journal.put("run", id, finished=unsaved is None, usage=asdict(usage))
+    if unsaved is not None:
+        unsaved.append((journal, id))
+
+
+def _default_root() -> Path:
+    return Path(os.environ.get("PL_QTSNE_RUNS") or "~/.pl_qtsne/runs").expanduser().absolute()
+
+
+def _resumable(journal: Journal, kind: str, name: str) -> str | None:
+    """A finished fit that took shots is taken up again too: its model may never have been saved."""
+    for id, run in reversed(journal.table("run").items()):
+        is_worth_keeping = kind == "fit" and run["usage"]["jobs"] > 0
+        if run["fingerprint"] == name and (not run["finished"] or is_worth_keeping):
+            return id
+    return None
+
+
+def _resumed_or_new(journal: Journal, kind: str, name: str, counts: bool) -> str:
+    if (id := _resumable(journal, kind, name)) is not None:
+        return id
+    id = secrets.token_hex(8)
+    fields = {"kind": kind, "fingerprint": name, "seed": secrets.randbelow(10**9), "counts": counts}
+    journal.put("run", id, **fields, finished=False, usage=asdict(Usage()))
+    return id

@@ -1,0 +1,233 @@
+"""One call's work on a device: its keys, what it has used, and what it must not forget."""
+
+import math
+import sys
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pl_qtsne.errors import BudgetError, FileFormatError
+from pl_qtsne.runs.journal import Journal, Record
+from pl_qtsne.runs.usage import Usage
+from pl_qtsne.storage import read_if_intact, write_archive
+
+RESULT_KIND, RESULT_VERSION = "pl_qtsne job result", 1
+ROUNDING = 1e-6  # seconds
+
+
+class Run:
+    """Work that costs nothing: on a simulator, or only counted. It may still have a budget.
+
+    Args:
+        allowance: The QPU seconds that it may use in all.
+    """
+
+    def __init__(
+        self,
+        journal: Journal | None = None,
+        id: str = "",
+        allowance: float = math.inf,
+        usage: Usage | None = None,
+    ) -> None:
+        self.journal, self.id, self.allowance = journal, id, allowance
+        self.memory: dict[str, Any] = {}
+        self.calibration = Usage()  # the part of the usage that went into the memory
+        self.verbose = True
+        self._usage = usage or Usage()
+        self._stage, self._n_calls = "start", 0
+
+    @property
+    def usage(self) -> Usage:
+        return self._usage
+
+    @property
+    def folder(self) -> Path | None:
+        """Where this run's checkpoint and results are kept."""
+        return None if self.journal is None else self.journal.folder / "runs" / self.id
+
+    @property
+    def seed(self) -> int | None:
+        """What stands in for a seed that the user did not give, so that the run can be resumed."""
+        return None if self.journal is None else self.journal.table("run")[self.id]["seed"]
+
+    def left(self, at_limits: bool) -> float:
+        return self.allowance - self._usage.qpu_seconds
+
+    def seconds_done(self) -> float:
+        """The part of the plan that earlier tries of this run have dealt with."""
+        return 0.0
+
+    def charge(self, usage: Usage) -> None:
+        """Count work that is about to be done, or refuse it."""
+        total = self._usage + usage
+        if total.qpu_seconds > self.allowance + ROUNDING:
+            raise out_of_budget(usage.qpu_seconds, self.left(True))
+        self._usage = total
+
+    def begin(self, stage: str) -> None:
+        """Start a part of the run, such as a step. Calls are numbered within their stage."""
+        self._stage, self._n_calls = stage, 0
+
+    def remember(self, key: str, compute: Callable[[], Any]) -> Any:
+        """A JSON value that is computed once for the whole run."""
+        if key not in self.memory:
+            # Its jobs get a stage of their own, since they do not recur when the run is resumed.
+            with self._aside(f"once{zlib.crc32(key.encode()):08x}"):
+                self._keep(key, compute())
+        return self.memory[key]
+
+    def note(self, key: str, value: Any) -> None:
+        """Keep a JSON value in the journal, where `Ledger.notes_of` finds it for the next try."""
+        if self.journal is not None:
+            self.journal.put("memory", f"{self.id}/{key}", run=self.id, key=key, value=value)
+
+    def state(self) -> Record:
+        """What a checkpoint must hold of this run."""
+        return {"usage": asdict(self._usage), "memory": self.memory}
+
+    def restore(self, state: Record) -> None:
+        self._usage, self.memory = Usage(**state["usage"]), dict(state["memory"])
+
+    def tell(self, message: str) -> None:
+        if self.verbose:
+            print(message, file=sys.stderr, flush=True)
+
+    def _keep(self, key: str, value: Any) -> None:
+        self.memory[key] = value
+
+    @contextmanager
+    def _aside(self, stage: str) -> Iterator[None]:
+        place, others = (self._stage, self._n_calls), self._usage.plus(self.calibration, -1)
+        self.begin(stage)
+        try:
+            yield
+        finally:
+            self._stage, self._n_calls = place
+            self.calibration = self._usage.plus(others, -1)
+
+
+class PaidRun(Run):
+    """Work on a paid device. All that it knows and has used is in the journal.
+
+    Args:
+        shared: The records of a table, over all the runs that share the budget.
+    """
+
+    journal: Journal
+
+    def __init__(
+        self, journal: Journal, id: str, budget: float, shared: Callable[[str], list[Record]]
+    ) -> None:
+        super().__init__(journal, id)
+        self.budget, self._shared = budget, shared
+        self.memory = {kept["key"]: kept["value"] for kept in self.records("memory")}
+
+    @property
+    def usage(self) -> Usage:
+        return paid_usage(self.records("job"), self.records("session"))
+
+    def records(self, table: str) -> list[Record]:
+        return [record for record in self.journal.table(table).values() if record["run"] == self.id]
+
+    def left(self, at_limits: bool) -> float:
+        """What is left of the budget, with unfinished jobs at their estimates or time limits."""
+        used = paid_usage(self._shared("job"), self._shared("session"), at_limits)
+        return self.budget - used.qpu_seconds
+
+    def times_sent(self) -> list[float]:
+        return [job["time"] for job in self._shared("job")]
+
+    def put_job(
+        self, key: str, attempt: int | str, usage: Usage, usual_limit: float, **fields: Any
+    ) -> None:
+        """Write or change the journal's entry for one attempt at a job."""
+        id = f"{self.id}/{key}/{attempt}"
+        new: Record = {"run": self.id, "key": key, "attempt": attempt, "usage": asdict(usage)}
+        new |= {"limit": usual_limit, "job_id": None, "session": None, "time": time.time()}
+        self.journal.put("job", id, **self.journal.table("job").get(id, new) | fields)
+
+    def seconds_done(self) -> float:
+        jobs = self.records("job")
+        return sum(job["usage"]["qpu_seconds"] for job in jobs if job["state"] in ("sent", "done"))
+
+    def next_call(
+        self, signature: list[float], cuts: list[int], copies: int = 1
+    ) -> tuple[str, list[int]]:
+        """The key of the next call, and where it is cut into jobs: as before, if it is not new.
+
+        The key says where in the run the call stands, so equal circuits get fresh shots. The
+        signature only guards against taking the results of other circuits.
+        """
+        key = f"{self._stage}.{self._n_calls}"
+        self._n_calls += 1
+        known = self.journal.table("call").get(f"{self.id}/{key}") or self.journal.put(
+            "call", f"{self.id}/{key}", run=self.id, signature=signature, cuts=cuts, copies=copies
+        )
+        before = known["signature"]
+        if len(before) != len(signature) or not np.allclose(before, signature, 1e-9, 1e-6):
+            raise FileFormatError(
+                f"The jobs of {key} in {self.journal.folder} were made for other circuits than "
+                "this run now asks for, so nothing was sent. Carry on with the callbacks and the "
+                "library versions that it began with, or start anew in another run_dir."
+            )
+        return key, known["cuts"]
+
+    def result(self, key: str) -> dict[str, np.ndarray] | None:
+        """The stored arrays of a job, if it has been collected and its file is intact."""
+        if not (path := self._result_path(key)).exists():
+            return None
+        if (stored := read_if_intact(path, RESULT_KIND, RESULT_VERSION)) is None:
+            self.tell(f"{path} is damaged, so the job's result is asked for again.")
+            return None
+        return stored[1]
+
+    def store(self, key: str, arrays: dict[str, np.ndarray], copies: int = 1) -> None:
+        path = self._result_path(key)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_archive(path, RESULT_KIND, RESULT_VERSION, {"key": key, "copies": copies}, arrays)
+
+    def state(self) -> Record:
+        return {}
+
+    def restore(self, state: Record) -> None:
+        """The journal knows more than any checkpoint."""
+
+    def spending(self) -> str:
+        return f"{self.budget - self.left(False):,.1f} of {self.budget:,g} QPU seconds used"
+
+    def _keep(self, key: str, value: Any) -> None:
+        kept = self.journal.put("memory", f"{self.id}/{key}", run=self.id, key=key, value=value)
+        self.memory[key] = kept["value"]
+
+    def _result_path(self, key: str) -> Path:
+        assert self.folder is not None
+        return self.folder / f"{key}.npz"
+
+
+def paid_usage(jobs: list[Record], sessions: list[Record], at_limits: bool = False) -> Usage:
+    """What was billed. An unfinished job counts at its estimate, or else at its time limit."""
+    total, in_session = Usage(), dict.fromkeys((session["session"] for session in sessions), 0.0)
+    for job in jobs:
+        unbilled = job["limit"] if at_limits else job["usage"]["qpu_seconds"]
+        seconds = unbilled if job["billed"] is None else job["billed"]
+        counts = job["usage"] if job["state"] == "done" else {"jobs": int(seconds > 0)}
+        total += Usage(**counts | {"qpu_seconds": seconds})
+        if job.get("session") in in_session:
+            in_session[job["session"]] += seconds
+    for session in sessions:  # billed by the clock, which includes its jobs
+        seconds = session["limit"] * at_limits if session["billed"] is None else session["billed"]
+        total += Usage(qpu_seconds=max(0.0, seconds - in_session[session["session"]]))
+    return total
+
+
+def out_of_budget(needed: float, left: float) -> BudgetError:
+    return BudgetError(
+        f"The next job needs {needed:,.1f} QPU seconds, but {max(left, 0):,.1f} are left of the "
+        "budget, so it was not sent. With a larger budget, the same call carries on."
+    )

@@ -1,0 +1,1 @@
+"""t-SNE: neighbours, affinities and the KL divergence."""

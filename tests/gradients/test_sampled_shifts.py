@@ -1,0 +1,106 @@
+"""Sampled parameter-shift has the exact derivatives as its mean, at a cost that is fixed."""
+
+import numpy as np
+import pennylane as qp
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pl_qtsne.circuits.batch import Batch
+from pl_qtsne.execution.device_spec import Connection
+from pl_qtsne.gradients.sampled_shifts import run_with_slopes, shifts_of
+from pl_qtsne.nn import QuantumEmbedding
+from pl_qtsne.nn.gradient_estimators import SampledSlopes, SimulatedSlopes
+
+
+def dense(slopes, batch):
+    table = np.zeros((*batch.table().shape, len(batch.structure.words)))
+    np.add.at(table, (slopes.rows, slopes.slots), slopes.by_word)
+    return table
+
+
+@settings(max_examples=15)
+@given(data=st.data())
+def test_with_every_row_drawn_the_slopes_are_the_jacobian(data, random_structures, reference_qnode):
+    structure, n_slots, rng = data.draw(random_structures)
+    angles, shots = rng.normal(size=(1, n_slots)), 10**12
+    batch = Batch(structure, np.zeros(0), angles, shots=np.array([shots]))
+    runner, importance = Connection().runner(structure.n_wires), np.ones((1, len(structure.words)))
+    values, slopes = run_with_slopes(runner, batch, np.ones(n_slots), importance, 8 * shots, shots)
+    qnode = reference_qnode(structure)
+    exact = torch.autograd.functional.jacobian(
+        lambda row: torch.stack(list(qnode(row))), torch.tensor(angles[0])
+    )
+    np.testing.assert_allclose(values[0], qnode(angles[0]), atol=2e-5)
+    np.testing.assert_allclose(dense(slopes, batch)[0].T, exact, atol=2e-5)
+
+
+def ring(weights, wires):
+    for wire in wires:
+        qp.RY(weights[wire, 0], wire)
+    qp.CRX(weights[0, 1], [0, 1])
+
+
+def test_the_mean_gradient_is_the_exact_jacobian_product():
+    """With few shots, few rows, and an importance that is wrong, and zero for one row."""
+    shape = {"n_layers": 2, "ansatz": ring, "weight_shape": (3, 2), "random_state": 0}
+    rng, n_draws = np.random.default_rng(0), 1200
+    x, upstream = torch.tensor(rng.uniform(-1, 1, (5, 3))), torch.tensor(rng.normal(size=(5, 2)))
+
+    def gradient(layer):
+        slopes = torch.autograd.grad(layer(x), [layer.weights, layer.inputs.weight], upstream)
+        return np.concatenate([part.ravel() for part in slopes])
+
+    exact, layer = gradient(QuantumEmbedding(3, **shape)), QuantumEmbedding(3, shots=8, **shape)
+    layer.reader, draws = SampledSlopes((5, 3), [8], 0.6, 4), []
+    for _ in range(n_draws):
+        layer.reader.importance = torch.arange(5.0).double()[:, None].expand(5, 3)
+        draws.append(gradient(layer))
+    errors = np.std(draws, axis=0) / np.sqrt(n_draws)
+    assert (np.abs(np.mean(draws, axis=0) - exact) <= 4 * errors + 1e-12).all()
+    assert np.linalg.norm(errors) < 0.12 * np.linalg.norm(exact)  # so a bias would show
+
+
+def test_rows_that_matter_are_drawn_more_often_at_the_same_cost(chain_batch):
+    batch, wanted, used = chain_batch(2, 20, 8), np.ones(8), set()
+    for importance in (np.zeros((20, 2)), np.eye(20)[:, [3, 3]]):
+        connection = Connection(shots=8)
+        _, slopes = run_with_slopes(connection.runner(2), batch, wanted, importance, 160, 4)
+        used.add(connection.venue.run.usage)
+    assert len(used) == 1 and used.pop().jobs == 1
+    assert np.mean(slopes.rows == 3) == pytest.approx(0.85 + 0.15 / 20, abs=0.05)
+
+
+def test_angles_with_disjoint_cones_share_their_shifts(chain_batch):
+    counts = [len(shifts_of(chain_batch(n, 1, 8).structure, (*range(4 * n),))) for n in (12, 60)]
+    assert counts[0] == counts[1] <= 16
+    structure = chain_batch(12, 1, 8).structure
+    shifts = shifts_of(structure._replace(words=structure.words[:1]), (*range(48),))
+    assert max(slot % 24 // 2 for shift in shifts for slot in shift.slots) <= 1  # its wire
+
+
+def test_the_terms_of_a_shift_are_one_bundle(chain_batch, monkeypatch):
+    runner, sent = Connection(shots=8).runner(2), []
+    run = runner.run
+    monkeypatch.setattr(runner, "run", lambda batch: sent.append(batch) or run(batch))
+    run_with_slopes(runner, chain_batch(2, 3, 8), np.ones(8), np.ones((3, 2)), 16, 4)
+    (batch,) = sent
+    plus, minus = batch.take(slice(3, None, 2)), batch.take(slice(4, None, 2))
+    np.testing.assert_array_equal(plus.bundles, minus.bundles)
+    assert len({*batch.bundles}) == 3 + len(plus)
+    gaps = np.abs(plus.varying - minus.varying)
+    np.testing.assert_allclose(gaps[gaps > 0], np.pi)
+
+
+def test_simulated_slopes_go_with_measured_values():
+    x = torch.linspace(-1, 1, 12, dtype=torch.float64).view(4, 3)
+    exact, layer = (QuantumEmbedding(3, n_layers=2, random_state=0, shots=n) for n in (None, 5))
+    layer.reader = SimulatedSlopes(5)
+    outputs = [model(x) for model in (exact, layer)]
+    slopes = [
+        torch.autograd.grad(y.sum(), m.weights)
+        for y, m in zip(outputs, (exact, layer), strict=True)
+    ]
+    torch.testing.assert_close(*slopes)
+    assert not torch.allclose(*outputs, atol=0.01) and layer.connection.venue.run.usage.shots == 20
