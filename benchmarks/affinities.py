@@ -14,9 +14,10 @@ from sklearn.preprocessing import minmax_scale
 from timing import duration, print_header, print_row
 
 from pl_qtsne import States, datasets, fidelity_matrix
-from pl_qtsne.execution.context import Venue
-from pl_qtsne.execution.device_spec import Connection
-from pl_qtsne.measure.distances import geometry_of, neighbours_of
+from pl_qtsne.execution.context import ExecutionContext
+from pl_qtsne.execution.device_spec import DeviceSpec
+from pl_qtsne.measure.distances import geometry_of
+from pl_qtsne.tsne.metric import StateMetric
 
 SEEDS = range(5)
 SHOTS = 1024
@@ -58,11 +59,10 @@ def measured(states, method, frugal_for, device="qtsne.qubit", packs=False, shot
     """The recall, and one run's usage."""
     estimates = []
     for seed in SEEDS:
-        venue = Venue(device)
-        connection = Connection(venue, shots, rng=np.random.default_rng(seed))
-        connection.packs = packs
-        estimates.append(geometry_of(states, "infidelity", None, method, connection, frugal_for)[0])
-    return recall(states, estimates), venue.run.usage
+        context = ExecutionContext(device)
+        spec = DeviceSpec(context, shots, rng=np.random.default_rng(seed), packed=packs)
+        estimates.append(geometry_of(states, "infidelity", None, method, spec, frugal_for)[0])
+    return recall(states, estimates), context.run.usage
 
 
 def of_all_swap_tests(states, shots):
@@ -115,7 +115,7 @@ def neighbours():
     weights = np.random.default_rng(0).normal(0, 0.3, (10_000, 2, 12, 3))
     states = States.from_circuit(qp.StronglyEntanglingLayers, weights, 12)
     start = time.perf_counter()
-    neighbours_of(states, "infidelity", None, "auto", Connection(), 3 * PERPLEXITY)
+    StateMetric(states, PERPLEXITY, name="infidelity").neighbours(DeviceSpec(), 3 * PERPLEXITY)
     seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     print_header("Exact neighbours", "Time", "Peak memory")
     print_row(["10,000 circuits of 12 qubits", duration(seconds), f"{peak / 1e6:.1f} GB"])

@@ -28,7 +28,8 @@ from pl_qtsne.circuits import paper_layer, ry_encoding
 from pl_qtsne.circuits.batch import Batch, Structure
 from pl_qtsne.circuits.gates import Gate
 from pl_qtsne.errors import OutOfRangeWarning
-from pl_qtsne.execution.context import Venue
+from pl_qtsne.execution.context import ExecutionContext
+from pl_qtsne.execution.provider import RunnerOptions
 from pl_qtsne.execution.runner import Runner
 from pl_qtsne.nn import KLLoss, PerplexityAffinity
 from pl_qtsne.training.displacement import displacement_of
@@ -155,20 +156,22 @@ def random_batch(n_wires: int, n_layers: int, n_rows: int, shots: int) -> Batch:
     return Batch(structure, np.zeros(0), angles, None, np.full(n_rows, shots))
 
 
-def runner_on(name: str, seed: int = 0, **packing: int) -> tuple[Venue, Runner]:
-    venue = Venue(load_config(name).changed(packing=packing))
-    return venue, venue.runner(1, np.random.default_rng(seed))
+def runner_on(
+    name: str, seed: int = 0, packed: bool = True, **packing: int
+) -> tuple[ExecutionContext, Runner]:
+    context = ExecutionContext(load_config(name).changed(packing=packing))
+    return context, context.runner(RunnerOptions(1, np.random.default_rng(seed), packed))
 
 
 def packing() -> None:
     widths = 2, 4, 6, 8, 12
     print_header("Copies", *(f"{width} qubits" for width in widths))
     for name in ("fake_torino", "fake_fez"):
-        copies = (runner_on(name)[1].copies(random_batch(n, 1, 1, 1).structure) for n in widths)
+        copies = (len(runner_on(name)[1].copies(n)) for n in widths)
         print_row([f"`{name}`", *map(str, copies)])
 
     batch = random_batch(4, 4, 150, 10**8)
-    chain = runner_on("fake_fez")[1].run(batch)
+    chain = runner_on("fake_fez", packed=False)[1].run(batch)
     print_header(
         "`fake_fez`", "Shots a row", "QPU seconds", "Calibration", "RMS error", "Of which bias"
     )
@@ -180,9 +183,9 @@ def packing() -> None:
     ]:
         rows, errors, biases = replace(batch, shots=np.full(150, shots), bundles=bundles), [], []
         for seed in SEEDS:
-            venue, runner = runner_on("fake_fez", seed, **settings)
+            context, runner = runner_on("fake_fez", seed, bundles is not None, **settings)
             first = runner.run(rows) - chain
-            used, calibration = venue.run.usage.qpu_seconds, venue.run.calibration.qpu_seconds
+            used, calibration = context.run.usage.qpu_seconds, context.run.calibration.qpu_seconds
             gaps = np.array([first, *(runner.run(rows) - chain for _ in range(9))])
             errors.append(np.mean(gaps**2))
             biases.append(errors[-1] - gaps.var(axis=0, ddof=1).mean())
@@ -199,10 +202,10 @@ def simulation() -> None:
         ("100 qubits, 1 layer, 500 rows", random_batch(100, 1, 500, SHOTS), 1),
     ]:
         start = time.process_time()
-        venue, runner = runner_on("fake_fez")
+        context, runner = runner_on("fake_fez", packed=batch is packed)
         for _ in range(n_jobs):
             runner.run(batch)
-        used, seconds = venue.run.usage, time.process_time() - start
+        used, seconds = context.run.usage, time.process_time() - start
         print_row(
             [label, f"{used.jobs}", f"{used.shots:,}", f"{used.qpu_seconds:.0f}", f"{seconds:.1f}"]
         )

@@ -21,11 +21,12 @@ from timing import print_header, print_row
 
 from pl_qtsne import QuantumTSNE, datasets, read_data
 from pl_qtsne.errors import MapWarning
-from pl_qtsne.execution.device_spec import Connection
+from pl_qtsne.execution.device_spec import DeviceSpec
 from pl_qtsne.nn import KLLoss, PerplexityAffinity
-from pl_qtsne.training.loop import Trainer
-from pl_qtsne.training.schedule import Pace
-from pl_qtsne.tsne.targets import Target
+from pl_qtsne.training.loop import train
+from pl_qtsne.training.optimizers import Adam
+from pl_qtsne.training.schedule import Schedule
+from pl_qtsne.tsne.metric import Metric
 
 SEEDS = range(5)
 
@@ -90,9 +91,8 @@ def classical(x: np.ndarray, n_steps: int, seed: int) -> Callable[[np.ndarray], 
     torch.manual_seed(seed)
     layers = [torch.nn.Linear(x.shape[1], 128), torch.nn.ReLU(), torch.nn.Linear(128, 128)]
     network = torch.nn.Sequential(*layers, torch.nn.ReLU(), torch.nn.Linear(128, 2)).double()
-    objective = Target("auto", "auto", None, "auto").objective(x, None, Connection(), "exact")
-    trainer = Trainer(learning_rate=0.01, verbose=False)
-    trainer.train(network, torch.tensor(x), objective, pace=Pace(n_steps, exaggerates=True))
+    loss = Metric(x, 30.0).loss(DeviceSpec())
+    train(network, torch.tensor(x), loss, Schedule(n_steps, exaggerates=True), Adam(network, 0.01))
     return lambda rows: network(torch.tensor(rows)).numpy(force=True)
 
 

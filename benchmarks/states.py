@@ -88,7 +88,7 @@ def shadows(path):
     }.items():
         models = fits(QuantumTSNE, early, **settings)
         print_row([name, median(score(model.transform(late)) for model in models)])
-    pairs = early.local_estimates().means[:, 3 * early.n_qubits :].reshape(len(early), -1, 9)
+    pairs = early.local_expectations().means[:, 3 * early.n_qubits :].reshape(len(early), -1, 9)
     for name, columns in (("ZZ", [8]), ("XX, YY and ZZ", [0, 4, 8])):
         rows = pairs[..., columns].reshape(len(early), -1)
         maps = (TSNE(random_state=seed, init="random").fit_transform(rows) for seed in SEEDS)

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from itertools import product
 from typing import Any, Self
 
@@ -15,22 +16,27 @@ from sklearn.utils.validation import check_is_fitted
 from pl_qtsne.circuits.blocks import QuantumFunction
 from pl_qtsne.circuits.readouts import PAULIS, word_operator
 from pl_qtsne.errors import InputError, require_count, require_positive
+from pl_qtsne.execution.context import ExecutionContext, context_of
 from pl_qtsne.nn.state_embedding import StateEmbedding
 from pl_qtsne.runs.ledger import RunDir
 from pl_qtsne.runs.usage import Usage
 from pl_qtsne.states.arrays import MixedStates, nearest_weights
 from pl_qtsne.states.base import States, require_states
 from pl_qtsne.training.checkpoints import Checkpoints
-from pl_qtsne.training.distance_input import checked_distances
-from pl_qtsne.training.fit import from_keywords
-from pl_qtsne.training.loop import Callback, Trainer
-from pl_qtsne.training.planned import Fit, read_out, venue_of
-from pl_qtsne.training.recipe import Recipe
-from pl_qtsne.tsne.targets import Target
+from pl_qtsne.training.config import LayerConfig, TrainingConfig, loop_options
+from pl_qtsne.training.data import TrainingData, state_data
+from pl_qtsne.training.fit import read_out
+from pl_qtsne.training.identity import fit_identity
+from pl_qtsne.training.loop import Callback, train
+from pl_qtsne.training.planning import plan_fit
+from pl_qtsne.training.strategies import DEFAULT_STEPS, Textbook
+from pl_qtsne.training.validation import checked_distances
+from pl_qtsne.tsne.metric import resolve_metric
 
 MAX_KEPT_QUBITS = 6  # 4,095 Pauli words
 
 
+@dataclass(eq=False, repr=False)
 class StateCompressor(TransformerMixin, BaseEstimator):
     """ρ = Tr_rest U(θ)|ψ⟩⟨ψ|U(θ)†, trained so that neighbouring states stay neighbours.
 
@@ -44,84 +50,66 @@ class StateCompressor(TransformerMixin, BaseEstimator):
     The other keywords are those of `QuantumTSNE`.
     """
 
-    def __init__(
-        self,
-        n_qubits: int = 2,
-        *,
-        scale: float = 5.0,
-        perplexity: float | str = "auto",
-        metric: str = "auto",
-        metric_observables: Sequence[Operator] | None = None,
-        fidelity_method: str = "auto",
-        n_layers: int | str = "auto",
-        ansatz: QuantumFunction | None = None,
-        weight_shape: int | Sequence[int] | None = None,
-        optimizer: str = "adam",
-        learning_rate: float | str = "auto",
-        max_iter: int | str = "auto",
-        device: str | Device = "qtsne.qubit",
-        shots: int | None = None,
-        assume_local: bool = False,
-        budget: float | None = None,
-        run_dir: RunDir = None,
-        callbacks: Callback | Sequence[Callback] | None = None,
-        verbose: bool | str = "auto",
-        random_state: Any = None,
-    ) -> None:
-        self.__dict__.update({k: v for k, v in locals().items() if k != "self"})
+    n_qubits: int = 2
+    _: KW_ONLY
+    scale: float = 5.0
+    perplexity: float | str = "auto"
+    metric: str = "auto"
+    metric_observables: Sequence[Operator] | None = None
+    fidelity_method: str = "auto"
+    n_layers: int | str = "auto"
+    ansatz: QuantumFunction | None = None
+    weight_shape: int | Sequence[int] | None = None
+    optimizer: str = "adam"
+    learning_rate: float | str = "auto"
+    max_iter: int | str = "auto"
+    device: str | Device = "qtsne.qubit"
+    shots: int | None = None
+    assume_local: bool = False
+    budget: float | None = None
+    run_dir: RunDir = None
+    callbacks: Callback | Sequence[Callback] | None = None
+    verbose: bool | str = "auto"
+    random_state: Any = None
 
     def fit(self, X: States, y: Any = None, *, distances: Any = None) -> Self:
         """Train the circuit. `y` is ignored, and `distances` replace the metric's."""
-        venue = venue_of(self)
-        trained, self.usage_ = self._checked_fit(X, distances).carry_out(venue)
-        self.module_, self.kept_wires_, self.history_, self.kl_divergence_ = trained
-        self._ledger = venue.ledger
+        context = context_of(self)
+        context.provider.require_budget(context.budget)
+        config, data = self._configure(X, distances, context)
+        plan = plan_fit(config, data, context, with_variance=False)[1] if context.budget else None
+        with context.start_run(config.name, plan) as run:
+            seed = run.seed if self.random_state is None else self.random_state
+            layer, strategy = config.layer.build(context, seed), config.strategy
+            x, module = layer.prepare(X), _OnSphere(layer, self.scale)
+            loss = config.metric.loss(layer.device_spec, all_pairs=True)
+            history = train(
+                module,
+                x,
+                loss,
+                strategy.schedule,
+                strategy.optimizer(config.optimizer, module, config.learning_rate),
+                checkpoints=Checkpoints(context, module, layer.rng),
+                callbacks=config.callbacks,
+                verbose=config.verbose,
+            )
+            with torch.no_grad():
+                kl = loss.kl(module(x).numpy())
+        self.module_, self.history_, self.kl_divergence_ = layer, history, kl
+        self.kept_wires_, self.usage_ = self._kept_wires(X), run.usage
+        self._ledger = context.ledger
         return self
 
     def plan(self, X: States, *, distances: Any = None) -> Usage:
         """What `fit` would take, counted without running a circuit."""
-        venue = venue_of(copy.copy(self))
-        return venue.quote(self._checked_fit(X, distances).plan(venue))
-
-    def _checked_fit(self, X: States, distances: Any) -> Fit:
-        states, settings = require_states(X), self.get_params(deep=False)
-        n_kept = require_count("n_qubits", settings["n_qubits"], highest=MAX_KEPT_QUBITS)
-        if n_kept >= states.n_qubits:
-            raise InputError(
-                f"n_qubits must be below the {states.n_qubits} of the states, but it is {n_kept}."
-            )
-        scale = require_positive("scale", settings["scale"])
-        target, _ = from_keywords(Target, settings), from_keywords(Trainer, settings)
-        target.metric_for(states, distances is not None)
-        if distances is not None:
-            distances = checked_distances("distances", distances, len(states))
-        kept = np.arange(n_kept) + (states.n_qubits - n_kept) // 2
-        words = _tomography(kept.tolist())
-        shape = {"n_qubits": states.n_qubits, "n_components": len(words), "scale": 1.0}
-
-        def new_layer(chosen: dict[str, Any]) -> StateEmbedding:
-            keywords = chosen | shape | {"observables": words}
-            return StateEmbedding.from_settings(states.n_qubits, keywords)
-
-        def train(
-            chosen: dict[str, Any], recipe: Recipe
-        ) -> tuple[StateEmbedding, np.ndarray, np.ndarray, float]:
-            layer = new_layer(chosen)
-            x, module = layer.prepare(states), _OnSphere(layer, scale)
-            objective = target.objective(states, distances, layer.connection, recipe.strategy)
-            saving = Checkpoints(layer.connection.venue, layer.rng)
-            history = from_keywords(Trainer, chosen).train(
-                module, x, objective, pace=recipe.pace, checkpoints=saving
-            )
-            with torch.no_grad():
-                return layer, kept, history, objective.kl(module(x).numpy())
-
-        return Fit(settings, states, distances, new_layer, train)
+        context = context_of(copy.copy(self))
+        config, data = self._configure(X, distances, context)
+        return context.quote(plan_fit(config, data, context, with_variance=False)[1])
 
     def transform(self, X: States) -> States:
         """The compressed density matrices, by tomography of the kept qubits on the device."""
         check_is_fitted(self)
-        layer = self.module_.on(venue_of(self), self.get_params(deep=False)["shots"])
+        layer = self.module_.on(context_of(self), self.shots)
         values = read_out(layer, require_states(X))
         matrices = np.column_stack([np.ones(len(values)), values])[..., None, None]
         # Each pass turns the last qubit's Paulis into its 2 × 2 matrices.
@@ -136,6 +124,35 @@ class StateCompressor(TransformerMixin, BaseEstimator):
     def fit_transform(self, X: States, y: Any = None, *, distances: Any = None) -> States:
         """Train the circuit, and return the compressed training states."""
         return self.fit(X, distances=distances).transform(X)
+
+    def _kept_wires(self, states: States) -> np.ndarray:
+        n_kept = require_count("n_qubits", self.n_qubits, highest=MAX_KEPT_QUBITS)
+        if n_kept >= states.n_qubits:
+            raise InputError(
+                f"n_qubits must be below the {states.n_qubits} of the states, but it is {n_kept}."
+            )
+        return np.arange(n_kept) + (states.n_qubits - n_kept) // 2
+
+    def _configure(
+        self, X: States, distances: Any, context: ExecutionContext
+    ) -> tuple[TrainingConfig, TrainingData]:
+        words, options = (
+            _tomography(self._kept_wires(require_states(X)).tolist()),
+            loop_options(self),
+        )
+        require_positive("scale", self.scale)
+        if distances is not None:
+            distances = checked_distances("distances", distances, len(X))
+        data, metric = state_data(X, distances), resolve_metric(self, X, distances)
+        own = {
+            name: getattr(self, name) for name in ("n_layers", "ansatz", "weight_shape", "shots")
+        }
+        shape = {"n_qubits": X.n_qubits, "n_components": len(words), "observables": words}
+        layer = LayerConfig(StateEmbedding, X.n_qubits, own | shape | {"scale": 1.0})
+        probe = layer.build(context.counting())
+        name = context.name_of("fit", lambda: fit_identity(self, None, data, probe))
+        strategy = Textbook(int(self.max_iter) if options["keeps_steps"] else DEFAULT_STEPS)
+        return TrainingConfig(layer, metric, strategy, name, **options), data
 
 
 class _OnSphere(torch.nn.Module):

@@ -2,44 +2,42 @@
 
 import copy
 import os
-from collections.abc import Sequence
-from concurrent.futures import Executor
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pennylane as qp
 import torch
-from pennylane.devices import Device
-from pennylane.operation import Operator
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from pl_qtsne.analysis.landscape import Landscape
+from pl_qtsne.analysis.landscape import Landscape, landscape
 from pl_qtsne.analysis.trustworthiness import Trust, trust_in
 from pl_qtsne.circuits.blocks import QuantumFunction
-from pl_qtsne.errors import require_choice
-from pl_qtsne.execution.context import Venue
+from pl_qtsne.errors import InputError
+from pl_qtsne.execution.context import context_of
+from pl_qtsne.execution.device_spec import DeviceSpec
 from pl_qtsne.io.model_file import read_model, write_model
-from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.nn.head import cannot_place_new_points
-from pl_qtsne.runs.ledger import Ledger, RunDir
+from pl_qtsne.plugins.qubit import NAME
+from pl_qtsne.runs.ledger import Ledger
 from pl_qtsne.runs.usage import Usage
-from pl_qtsne.states.shadows import Shadows
-from pl_qtsne.training.checked_input import checked_data, checked_points, column_names
+from pl_qtsne.training.config import Params, named_strategy
 from pl_qtsne.training.displacement import (
     require_faithful_fit,
     require_faithful_transform,
     with_forecast,
 )
-from pl_qtsne.training.fit import Data, checked_fit, landscape_of
+from pl_qtsne.training.fit import configure, read_out, train_map
 from pl_qtsne.training.fitted import FittedMap
-from pl_qtsne.training.loop import Callback
-from pl_qtsne.training.planned import Fit, read_out, venue_of
-from pl_qtsne.training.recipe import STRATEGIES
+from pl_qtsne.training.planning import plan_fit
+from pl_qtsne.training.validation import checked_data, checked_points, column_names
+from pl_qtsne.tsne.metric import resolve_metric
 
 
-class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+@dataclass(eq=False, repr=False)
+class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """y = head(<X_0>, …, <X_n−1>) after U(x, θ), trained to minimise t-SNE's KL(P ‖ Q).
 
     The data is an array, a DataFrame or `States`.
@@ -78,7 +76,7 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         strategy: How shots are spent. "warm" trains on the simulator and then tunes on measured
             values, and "warm_shift" tunes by parameter-shift. "scratch" uses no simulator. "auto"
             is "warm" if the circuit can be simulated, else "scratch". "textbook" shifts every
-            angle of every point, and is the plain baseline without shots too.
+            angle of every point. Without shots, no strategy is needed.
         train_shots: Train on exact values, but for a map that will be read with this many shots.
         assume_local: Allow a device that is not known to be a free, local simulator.
         budget: The QPU seconds for everything done under `run_dir`, or else by this estimator. A
@@ -92,74 +90,7 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     docs/api.md lists the attributes of a fitted model.
     """
 
-    _map: FittedMap
-
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        perplexity: float | str = "auto",
-        metric: str = "auto",
-        metric_observables: Sequence[Operator] | None = None,
-        fidelity_method: str = "auto",
-        seriation: str | bool | Sequence[int] | Sequence[str] | None = "auto",
-        n_qubits: int | str = "auto",
-        n_layers: int | str = "auto",
-        encoding: QuantumFunction | None = None,
-        ansatz: QuantumFunction | None = None,
-        weight_shape: int | Sequence[int] | None = None,
-        observables: Sequence[Operator] | None = None,
-        reupload: bool = True,
-        train_inputs: bool = True,
-        scale: float | str | None = None,
-        head: str = "auto",
-        scale_columns: bool = True,
-        optimizer: str = "adam",
-        learning_rate: float | str = "auto",
-        max_iter: int | str = "auto",
-        device: str | os.PathLike[str] | Device = "qtsne.qubit",
-        shots: int | None = None,
-        strategy: str = "auto",
-        train_shots: int | None = None,
-        assume_local: bool = False,
-        budget: float | None = None,
-        run_dir: RunDir = None,
-        executor: Executor | None = None,
-        callbacks: Callback | Sequence[Callback] | None = None,
-        verbose: bool | str = "auto",
-        random_state: Any = None,
-    ) -> None:
-        self.n_components = n_components
-        self.perplexity = perplexity
-        self.metric = metric
-        self.metric_observables = metric_observables
-        self.fidelity_method = fidelity_method
-        self.seriation = seriation
-        self.n_qubits = n_qubits
-        self.n_layers = n_layers
-        self.encoding = encoding
-        self.ansatz = ansatz
-        self.weight_shape = weight_shape
-        self.observables = observables
-        self.reupload = reupload
-        self.train_inputs = train_inputs
-        self.scale = scale
-        self.head = head
-        self.scale_columns = scale_columns
-        self.optimizer = optimizer
-        self.learning_rate = learning_rate
-        self.max_iter = max_iter
-        self.device = device
-        self.shots = shots
-        self.strategy = strategy
-        self.train_shots = train_shots
-        self.assume_local = assume_local
-        self.budget = budget
-        self.run_dir = run_dir
-        self.executor = executor
-        self.callbacks = callbacks
-        self.verbose = verbose
-        self.random_state = random_state
+    _map: FittedMap = field(init=False)
 
     @classmethod
     def paper(cls, n_layers: int = 4, scale: float | str = 1.0, **keywords: Any) -> Self:
@@ -172,12 +103,18 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
         `distances` are unsquared distances between the points of X, and replace the metric's.
         """
-        venue, draft = venue_of(self), copy.copy(self)
-        fit, data = draft._checked_fit(X, distances)
-        fitted, usage = fit.carry_out(venue, partial(require_faithful_fit, fit, data, venue))
-        draft._map, draft._ledger = fitted._replace(usage=usage), venue.ledger
+        context, draft = context_of(self), copy.copy(self)
+        data = checked_data(draft, X, distances)
+        context.provider.require_budget(context.budget)
+        config, plan = configure(self, data, context), None
+        if context.budget is not None:
+            config, plan = plan_fit(config, data, context)
+        with context.start_run(config.name, plan) as run:
+            require_faithful_fit(config, data, context)
+            fitted = train_map(config, data, context)
+        draft._map, draft._ledger = fitted._replace(usage=run.usage), context.ledger
         self.__dict__ = draft.__dict__
-        self._warn_of_few_shots(X, self.module_)
+        self._map.shot_needs.warn_if_short(None if data.n_shots else self.module_.shots)
         return self
 
     def plan(self, X: Any, *, distances: Any = None) -> Usage:
@@ -186,10 +123,9 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         On a chip, the plan also predicts how far its errors would displace the points.
         """
         draft = copy.copy(self)
-        venue = venue_of(draft)
-        fit, data = draft._checked_fit(X, distances)
-        plan, recipe = fit.plan_with_recipe(venue)
-        return with_forecast(venue.quote(plan), fit, data, venue, recipe, vars(self).get("_map"))
+        context, data = context_of(draft), checked_data(draft, X, distances)
+        config, plan = plan_fit(configure(self, data, context), data, context)
+        return with_forecast(context.quote(plan), config, data, context, vars(self).get("_map"))
 
     def fit_transform(self, X: Any, y: Any = None, *, distances: Any = None) -> np.ndarray:
         """Train the map, and return the points of the training data."""
@@ -199,21 +135,30 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         """Place rows or states on the map, with the `device` and `shots` that are set now."""
         if self.module_.scale == "per_point":
             raise cannot_place_new_points()
-        venue, scaler = venue_of(self), self._map.scaler
-        points, module = checked_points(self, X, self._map), self._module_on(venue)
-        self._warn_of_few_shots(X, module)
-        packs = require_choice("strategy", self.strategy, STRATEGIES) != "textbook"
-        points = points if scaler is None else scaler(points)
-        check = partial(require_faithful_transform, self._map, points)
-        return read_out(module, points, packs, check)
+        fitted, points = self._map, checked_points(self, X, self._map)
+        layer = self._layer_on_device(packed=named_strategy(self).packed)
+        fitted.shot_needs.warn_if_short(None if getattr(X, "n_shots", None) else layer.shots)
+        points = points if fitted.scaler is None else fitted.scaler(points)
+        return read_out(layer, points, partial(require_faithful_transform, fitted, layer, points))
 
     def loss_landscape(self, X: Any, *, distances: Any = None, resolution: int = 25) -> Landscape:
         """The KL divergence over the two principal directions of the training path (Eq. 15).
 
         Pass the training data again. It is evaluated exactly on `qtsne.qubit`, whatever the device.
         """
-        data = checked_data(self, X, distances, self._fitted())
-        return landscape_of(self._map, data, self.get_params(deep=False), resolution)
+        fitted = self._fitted()
+        data, layer = checked_data(self, X, distances, fitted), fitted.module.on(NAME)
+        if fitted.plane is None:
+            raise InputError(
+                "This model has no path of three or more training steps. Fit it again."
+            )
+        if len(data.points) != len(fitted.embedding):
+            raise InputError(
+                f"The loss landscape is that of the {len(fitted.embedding):,} training points, "
+                f"but {len(data.points):,} were passed."
+            )
+        loss = resolve_metric(self, data.points, data.distances).exact().loss(DeviceSpec())
+        return landscape(layer, layer.prepare(data.points), loss, fitted.plane, resolution)
 
     def trustworthiness(self, X: Any, *, distances: Any = None) -> Trust | None:
         """How far the map's five nearest neighbours are neighbours in the training data X.
@@ -221,7 +166,7 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         No shot is spent. It is None for ten points or fewer, and for states too wide to simulate.
         """
         data = checked_data(self, X, distances, self._fitted())
-        return trust_in(self._map, data, self.get_params(deep=False))
+        return trust_in(self.embedding_, resolve_metric(self, data.points, data.distances))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, whole or not at all."""
@@ -289,7 +234,7 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     @property
     def spent_(self) -> Usage:
         """All that counts against `budget` on the current device, `transform` included."""
-        return venue_of(self).spent()
+        return context_of(self).spent()
 
     @property
     def shots_needed_(self) -> int:
@@ -328,18 +273,17 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
         Called with no argument, it takes the centre of the training range, or |0…0⟩.
         """
-        module, scaler = self._module_on(venue_of(self)), self._map.scaler
-        runner = module.connection.runner_of_qnodes(module.n_qubits)
+        layer, scaler = self._layer_on_device(), self._map.scaler
 
         def circuit(x: Any = None if scaler is None else scaler.centre) -> Any:
             if scaler is not None:
                 rows = np.asarray(x, dtype=float)
-                scaled = scaler(module.checked(np.atleast_2d(rows)).numpy())
+                scaled = scaler(layer.checked(np.atleast_2d(rows)).numpy())
                 x = torch.from_numpy(scaled.reshape(rows.shape))
             with torch.no_grad():
-                return runner.queue(lambda: module.queue(x), module.n_qubits)
+                return layer.queue(x)
 
-        return qp.QNode(circuit, runner.device, shots=module.shots)
+        return layer.device_spec.qnode(circuit, layer.n_qubits)
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the executor, whose workers cannot be copied."""
@@ -372,12 +316,7 @@ class QuantumTSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         check_is_fitted(self)
         return self._map
 
-    def _module_on(self, venue: Venue) -> Any:
-        return self.module_.on(venue, self.shots, default_shots=self.shots_needed_)
-
-    def _checked_fit(self, X: Any, distances: Any) -> tuple[Fit, Data]:
-        data = checked_data(self, X, distances)
-        return checked_fit(data, self.get_params(deep=False)), data
-
-    def _warn_of_few_shots(self, X: Any, module: CircuitMap) -> None:
-        self._map.shot_needs.warn_if_short(None if isinstance(X, Shadows) else module.shots)
+    def _layer_on_device(self, packed: bool = False) -> Any:
+        """The trained layer, with the `device` and `shots` that are set now."""
+        shots, needed = self.shots, self.shots_needed_
+        return self.module_.on(context_of(self), shots, default_shots=needed, packed=packed)

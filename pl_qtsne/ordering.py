@@ -1,7 +1,6 @@
 """`seriate`: an order for the columns of samples, the qubits of states or the sites of a matrix."""
 
 import os
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -59,13 +58,14 @@ def seriate(
         return seriate_samples(data, discrete=discrete, **options)
 
     # Only states need PennyLane and torch, which take seconds to import.
-    from pl_qtsne.execution.context import Venue
-    from pl_qtsne.measure.budgeted import measured
+    from pl_qtsne.execution.context import ExecutionContext
+    from pl_qtsne.execution.device_spec import DeviceSpec
     from pl_qtsne.measure.information import qubit_information
 
     seriate_similarity(np.zeros((1, 1)), **options)  # refuses bad options before any circuit runs
     rng = own_generator(random_state)
-    venue = Venue(device, assume_local, budget, run_dir)
-    found = measured("seriate", partial(qubit_information, data), data, None, venue, shots, rng)
+    context = ExecutionContext(device, assume_local, budget, run_dir)
+    name = context.name_of("seriate", lambda: [data.identity(), None, shots])
+    found = context.execute(name, lambda on: qubit_information(data, DeviceSpec(on, shots, rng)))
     noise = np.mean([found.noise(rng) for _ in range(8)], axis=0) if found.noise else 0.0
     return seriate_similarity(found.similarity, redraw=found.redraw, noise=noise, **options)

@@ -1,4 +1,4 @@
-"""From a user's `random_state` to a generator."""
+"""Generators from a user's `random_state`, and samples that depend on none."""
 
 from typing import Any
 
@@ -26,3 +26,13 @@ def own_generator(random_state: Any) -> np.random.Generator:
 def seed_identity(random_state: Any) -> Any:
     """What tells one `random_state` from another, without drawing from it."""
     return None if random_state is None else generator(random_state).bit_generator.state
+
+
+def even_sample(n_items: int, most: int) -> np.ndarray:
+    """The positions of all items, or of `most` that are evenly spaced."""
+    return np.linspace(0, n_items - 1, min(n_items, most)).round().astype(int)
+
+
+def random_sample(n_items: int, most: int) -> np.ndarray:
+    """A fixed draw, for where evenly spaced items could fall in step with the table's order."""
+    return np.random.default_rng(0).permutation(n_items)[:most]

@@ -92,10 +92,13 @@ def exact_words():
     """The words of a batch by default.qubit."""
     from dataclasses import replace
 
-    from pl_qtsne.execution.context import Venue
+    from pl_qtsne.execution.context import ExecutionContext
+    from pl_qtsne.execution.provider import RunnerOptions
 
     def run(batch):
-        runner = Venue("default.qubit").runner(batch.structure.n_wires, np.random.default_rng(0))
+        runner = ExecutionContext("default.qubit").runner(
+            RunnerOptions(batch.structure.n_wires, np.random.default_rng(0))
+        )
         return runner.run(replace(batch, shots=None))
 
     return run

@@ -12,11 +12,12 @@ from pl_qtsne import QuantumTSNE, States, fidelity_matrix, parallel
 from pl_qtsne.backends.config import load_config
 from pl_qtsne.backends.fake import islands
 from pl_qtsne.errors import InputError
-from pl_qtsne.execution.context import Venue
-from pl_qtsne.execution.device_spec import Connection
-from pl_qtsne.measure.distances import neighbours_of
+from pl_qtsne.execution.context import ExecutionContext
+from pl_qtsne.execution.device_spec import DeviceSpec
+from pl_qtsne.execution.provider import RunnerOptions
 from pl_qtsne.reproduce import tsne
 from pl_qtsne.reproduce.seriation_experiments import DATA_SETS, compare_orders, spectra
+from pl_qtsne.tsne.metric import StateMetric
 
 slow = pytest.mark.slow
 
@@ -44,11 +45,11 @@ def test_tiles_equal_the_serial_ones(executor, random_vectors, random_matrices):
         found = fidelity_matrix(states, executor=executor)
         np.testing.assert_array_equal(found, fidelity_matrix(states))
     assert executor.n_tasks == 6 + 21
-    connections = [Connection(Venue("qtsne.qubit", executor=e)) for e in (executor, None)]
-    near = [neighbours_of(pure, "infidelity", None, "auto", c, 9) for c in connections]
+    specs = [DeviceSpec(ExecutionContext("qtsne.qubit", executor=e)) for e in (executor, None)]
+    near = [StateMetric(pure, 3, name="infidelity").neighbours(c, 9) for c in specs]
     np.testing.assert_array_equal(*near)
     assert executor.n_tasks == 6 + 21 + 6
-    pickle.dumps(connections[0])
+    pickle.dumps(specs[0])
 
 
 def test_sampled_swap_tests_equal_the_serial_ones(executor):
@@ -60,8 +61,12 @@ def test_sampled_swap_tests_equal_the_serial_ones(executor):
 
 
 def noisy_words(batch, executor):
-    venue = Venue(load_config("fake_fez").changed(packing={"max_copies": 3}), executor=executor)
-    runner = venue.runner(batch.structure.n_wires, np.random.default_rng(0))
+    context = ExecutionContext(
+        load_config("fake_fez").changed(packing={"max_copies": 3}), executor=executor
+    )
+    runner = context.runner(
+        RunnerOptions(batch.structure.n_wires, np.random.default_rng(0), batch.bundles is not None)
+    )
     return np.array([runner.run(batch), runner.run(batch)])
 
 

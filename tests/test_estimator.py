@@ -224,7 +224,7 @@ def test_the_qnode_is_the_trained_circuit(iris, iris_model):
         ({"n_components": 4}, InputError, "from 1 to 3"),
         ({"device": "ibm"}, InputError, "Unknown device 'ibm'"),
         ({"n_qubits": 64, "n_layers": 16}, TooLargeError, "64 qubits"),
-        ({"optimizer": "sgd"}, InputError, "'adam' or 'sam'"),
+        ({"optimizer": "sgd"}, InputError, "'adam', 'sam'"),
         ({"learning_rate": 0}, InputError, "learning_rate"),
         ({"max_iter": -1}, InputError, "max_iter"),
         ({"callbacks": [3]}, InputError, "callbacks"),

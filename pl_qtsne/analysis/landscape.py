@@ -12,7 +12,7 @@ from pl_qtsne._kernels.blas import one_blas_thread
 from pl_qtsne.errors import InputError, require_count
 from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.nn.embedding import QuantumEmbedding
-from pl_qtsne.tsne.loss import Objective
+from pl_qtsne.tsne.loss import DenseKL, SparseKL
 
 _MAX_SNAPSHOTS = 150
 _MARGIN = 0.25  # of the path's extent, on each side
@@ -76,7 +76,7 @@ class Trajectory:
 
 @torch.no_grad()
 def landscape(
-    module: CircuitMap, x: Any, objective: Objective, plane: Plane, resolution: int
+    module: CircuitMap, x: Any, loss: DenseKL | SparseKL, plane: Plane, resolution: int
 ) -> Landscape:
     """Evaluate a copy of the module on a grid round the path."""
     require_count("resolution", resolution, lowest=2, highest=1000)
@@ -94,7 +94,7 @@ def landscape(
     for i, j in np.ndindex(kl.shape):
         weights = final + xs[j] * plane.directions[0] + ys[i] * plane.directions[1]
         torch.nn.utils.vector_to_parameters(torch.from_numpy(weights), tensors)
-        kl[i, j] = objective.kl(probe(x).numpy())
+        kl[i, j] = loss.kl(probe(x).numpy())
     return Landscape(xs, ys, kl, plane.path, plane.explained)
 
 

@@ -1,20 +1,15 @@
 """Trustworthiness: whether a map's neighbours are neighbours in the data. It spends no shot."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.metrics import euclidean_distances
 from sklearn.neighbors import NearestNeighbors
 
-from pl_qtsne.execution.device_spec import Connection
-from pl_qtsne.measure.distances import Geometry, geometry_of
-from pl_qtsne.nn.scaling import random_sample
-from pl_qtsne.states.arrays import MixedStates
-from pl_qtsne.states.base import States
-from pl_qtsne.states.shadows import Shadows
-from pl_qtsne.training.fit import Data, from_keywords
-from pl_qtsne.training.fitted import FittedMap
-from pl_qtsne.tsne.targets import Target
+from pl_qtsne.execution.device_spec import DeviceSpec
+from pl_qtsne.measure.distances import Geometry
+from pl_qtsne.seeds import random_sample
+from pl_qtsne.tsne.metric import Metric, StateMetric
 
 N_NEIGHBOURS = 5
 _MOST_JUDGED = 2000
@@ -31,24 +26,18 @@ class Trust(NamedTuple):
     n_ranked: int
 
 
-def trust_in(fitted: FittedMap, data: Data, settings: dict[str, Any]) -> Trust | None:
+def trust_in(embedding: np.ndarray, metric: Metric) -> Trust | None:
     """By the fit's own metric. None for too few points, or for states too wide to simulate."""
-    if data.distances is not None:
-        return trustworthiness(Geometry(data.distances, True), fitted.embedding)
-    points = data.points if fitted.scaler is None else fitted.scaler(np.asarray(data.points))
-    target = from_keywords(Target, settings)
-    if (metric := target.metric_for(points, False)) == "euclidean":
-        return trustworthiness(Geometry(np.asarray(points), False), fitted.embedding)
-    if not isinstance(points, Shadows) and fitted.module.n_features > _MOST_QUBITS:
+    if not isinstance(metric, StateMetric):
+        return trustworthiness(metric.geometry(DeviceSpec()), embedding)
+    states = metric.points
+    n_qubits = 0 if states.n_shots else states.n_qubits  # shots are not simulated
+    if n_qubits > _MOST_QUBITS:
         return None
-    size = 1 if isinstance(points, Shadows) else 2**fitted.module.n_features
-    products = size**2 if isinstance(points, MixedStates) else size
+    products = (2 if states.are_pure else 4) ** n_qubits
     most = min(_MOST_JUDGED, int((_MOST_PRODUCTS / products) ** 0.5))
-    sample = np.sort(random_sample(len(points), most))
-    chosen = points[sample]
-    states = chosen if isinstance(chosen, States) else target.feature_map(chosen)
-    geometry = geometry_of(states, metric, target.metric_observables, "auto", Connection())
-    return trustworthiness(geometry, fitted.embedding[sample])
+    sample = np.sort(random_sample(len(states), most))
+    return trustworthiness(metric.subset(sample).exact().geometry(DeviceSpec()), embedding[sample])
 
 
 def trustworthiness(geometry: Geometry, embedding: np.ndarray) -> Trust | None:

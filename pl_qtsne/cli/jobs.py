@@ -123,7 +123,7 @@ def _describe(model: "QuantumTSNE", features: Any) -> None:
         sites = getattr(model, "feature_names_in_", np.arange(len(order)))
         typer.echo(f"Order along the wires: {listed(sites[order].tolist(), 100)}.")
     if model.usage_.jobs:
-        is_paid = module.connection.venue.is_paid
+        is_paid = module.device_spec.context.provider.is_paid
         typer.echo(
             f"Used {model.usage_}.{'' if is_paid else ' All of it was simulated, for free.'}"
         )

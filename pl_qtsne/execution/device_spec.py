@@ -1,88 +1,85 @@
-"""A user's choice of device and shots, for circuits whose width is not yet known."""
+"""The device spec of one layer or measurement: an execution context, shots and a generator."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import numpy as np
+import pennylane as qp
 
-from pl_qtsne.circuits.batch import Batch
-from pl_qtsne.circuits.overlap_tests import Verdict
 from pl_qtsne.errors import require_count
-from pl_qtsne.execution.context import Venue
-from pl_qtsne.execution.metering import Forwarding
-from pl_qtsne.execution.native import NativeRunner
+from pl_qtsne.execution.context import ExecutionContext
+from pl_qtsne.execution.provider import RunnerOptions
 from pl_qtsne.execution.runner import Runner
-from pl_qtsne.plugins.qubit import NAME
+from pl_qtsne.execution.stock import wire_map
 
 DEFAULT_SHOTS = 1024
 MAX_SHOTS = 10**9
 
 
-class Connection:
-    """Makes a runner for each width. A device that only samples gets `default_shots`.
+class DeviceSpec:
+    """Makes a runner for each circuit width. The default is `qtsne.qubit` without shots.
 
     Args:
-        device: A `Venue`, or what a user may pass as a device, which then has no budget.
-        n_wires: The width for which the device is checked at once.
-        prefer_exact: Whether "qiskit.aer" without shots means Aer's state-vector backend.
+        n_wires: A width that the device is checked for at once.
+        default_shots: For a device that only samples, where neither it nor `shots` gives any.
+        packed, prefer_exact: As in `RunnerOptions`.
     """
 
     def __init__(
         self,
-        device: Any = NAME,
+        context: ExecutionContext | None = None,
         shots: int | None = None,
-        assume_local: bool = False,
         rng: np.random.Generator | None = None,
         *,
         n_wires: int = 1,
         default_shots: int = DEFAULT_SHOTS,
+        packed: bool = False,
         prefer_exact: bool = False,
     ) -> None:
-        self.shots = require_shots("shots", shots)
-        self.venue = device if isinstance(device, Venue) else Venue(device, assume_local)
-        self._rng, self._prefer_exact = rng or np.random.default_rng(0), prefer_exact and not shots
+        self.shots, self.packed = require_shots("shots", shots), packed
+        self.context, rng = context or ExecutionContext(), rng or np.random.default_rng(0)
+        self._options = RunnerOptions(n_wires, rng, packed, prefer_exact and not shots)
         self._runners: dict[int, Runner] = {}
-        self.packs = False  # whether a chip runs every batch on many copies of its circuit
-        runner = self.runner(n_wires)
-        if self.shots is None and runner.only_samples:
-            self.shots = runner.default_shots or default_shots
-        self.is_native = isinstance(getattr(runner, "inner", None), NativeRunner)
+        self.capabilities = self.runner(n_wires).capabilities
+        if self.shots is None and self.capabilities.only_samples:
+            self.shots = self.capabilities.default_shots or default_shots
 
     @property
-    def simulates_exactly(self) -> bool:
-        """Whether this is our own simulator without shots, which may then take any shortcut."""
-        return self.is_native and self.shots is None
+    def is_exact_simulator(self) -> bool:
+        """Whether this is `qtsne.qubit` without shots, where any exact shortcut may be taken."""
+        return self.capabilities.is_native and self.shots is None
 
     def runner(self, n_wires: int) -> Runner:
-        width = 0 if self.venue.choice.is_qiskit else n_wires  # there, one serves every width
-        if width not in self._runners:
-            self._runners[width] = self.venue.runner(n_wires, self._rng, self._prefer_exact)
-        runner = self._runners[width]
-        return _Packing(runner) if self.packs and self.venue.choice.is_qiskit else runner
+        if n_wires not in self._runners:
+            shared = (r for r in self._runners.values() if r.capabilities.is_chip)  # for any width
+            options = self._options._replace(n_wires=n_wires)
+            self._runners[n_wires] = next(shared, None) or self.context.runner(options)
+        return self._runners[n_wires]
 
-    def runner_of_qnodes(self, n_wires: int) -> Runner:
-        """A runner whose device may be handed to the user."""
-        self.venue.require_metered_qnodes()
-        return self.runner(n_wires)
+    def qnode(self, function: Callable[..., object], n_wires: int) -> qp.QNode:
+        """A QNode of a quantum function on wires 0 to n_wires − 1, with constant parameters."""
+        self.context.provider.require_metered_qnodes()
+        device = self.runner(n_wires).device
+
+        @wraps(function)
+        def circuit(*arguments: Any, **keywords: Any) -> Any:
+            with qp.QueuingManager.stop_recording():
+                with qp.queuing.AnnotatedQueue() as queue:
+                    returned = function(*arguments, **keywords)
+                tape = qp.tape.QuantumScript.from_queue(queue)
+                (tape,), _ = qp.transforms.convert_to_numpy_parameters(tape)
+                (tape,), _ = qp.map_wires(tape, wire_map(device, n_wires))
+            for operator in tape.operations:
+                qp.apply(operator)
+            measurements = [qp.apply(measurement) for measurement in tape.measurements]
+            return measurements if isinstance(returned, list) else measurements[0]
+
+        return qp.QNode(circuit, device, shots=self.shots)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without the runners, whose devices may hold a job's threads, or IBM's token."""
+        """Without the runners, whose devices may hold a job's threads or IBM's token."""
         return vars(self) | {"_runners": {}}
-
-
-class _Packing(Forwarding):
-    """Lets each row of a batch without bundles go to any copies."""
-
-    def run(self, batch: Batch) -> np.ndarray:
-        return self.inner.run(_bundled(batch))
-
-    def mean_verdicts(self, tests: Sequence[tuple[Batch, Verdict]]) -> list[np.ndarray]:
-        return self.inner.mean_verdicts([(_bundled(batch), verdict) for batch, verdict in tests])
-
-
-def _bundled(batch: Batch) -> Batch:
-    return replace(batch, bundles=np.arange(len(batch))) if batch.bundles is None else batch
 
 
 def require_shots(name: str, value: int | None) -> int | None:

@@ -1,145 +1,126 @@
-"""Runners that count what they are asked to run, for devices that know nothing of jobs."""
+"""Runners that charge each batch to the current run, for devices that have no jobs of their own."""
 
-from collections.abc import Callable, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pl_qtsne.backends.config import Limits
-from pl_qtsne.circuits.batch import Batch, Structure
-from pl_qtsne.circuits.gates import Gate
+from pl_qtsne.circuits.batch import Batch
 from pl_qtsne.circuits.overlap_tests import Verdict
-from pl_qtsne.circuits.readouts import settings_for
-from pl_qtsne.execution.runner import Pullback, Runner
-from pl_qtsne.runs.run import Run
-from pl_qtsne.runs.usage import USUAL_CIRCUIT_SECONDS, Usage
+from pl_qtsne.execution.runner import OverlapTests, Pullback, Runner
+from pl_qtsne.runs.run import ROUNDING, PaidRun, out_of_budget
+from pl_qtsne.runs.usage import Plan, Usage
 
-_LIMITS = Limits()
-JOB_SECONDS = _LIMITS.job_overhead_seconds
-_SHOT_SECONDS = _LIMITS.rep_delay_seconds + USUAL_CIRCUIT_SECONDS
+if TYPE_CHECKING:
+    from pl_qtsne.execution.context import ExecutionContext
+
+_ROWS_PER_JOB = 32  # a paid device gives no job ids, so a kill loses this many rows at most
 
 
-class Forwarding(Runner):
-    """Another runner's device and properties, with room to step in between."""
+class MeteredRunner(Runner):
+    """Charges each batch to the context's run at its `cost`, and then runs it on `inner`."""
+
+    def __init__(
+        self, inner: Runner, context: "ExecutionContext", cost: Callable[[Batch], Usage]
+    ) -> None:
+        super().__init__(inner.device, inner.rng, inner.capabilities)
+        self._inner, self._context, self._cost = inner, context, cost
+
+    def run(self, batch: Batch) -> np.ndarray:
+        self._context.run.charge(self._cost(batch))
+        return self._inner.run(batch)
+
+    def run_tests(self, tests: OverlapTests) -> list[np.ndarray]:
+        for batch, _ in tests:
+            self._context.run.charge(self._cost(batch))
+        return self._inner.run_tests(tests)
+
+    def has_device_gradient(self, batch: Batch) -> bool:
+        return self._inner.has_device_gradient(batch)
+
+    def run_with_pullback(self, batch: Batch) -> tuple[np.ndarray, Pullback]:
+        if not self.has_device_gradient(batch):
+            return super().run_with_pullback(batch)
+        self._context.run.charge(self._cost(batch))
+        return self._inner.run_with_pullback(batch)
+
+
+class NullRunner(Runner):
+    """Has the capabilities of `inner`, but runs nothing, as PennyLane's `null.qubit` does.
+
+    Its results are random, so that no check takes them for a fault.
+    """
 
     def __init__(self, inner: Runner) -> None:
-        super().__init__(inner.device, inner.rng)
-        self.inner, self.prepares_by_gates = inner, inner.prepares_by_gates
-
-    @property
-    def only_samples(self) -> bool:
-        return self.inner.only_samples
-
-    @property
-    def default_shots(self) -> int | None:
-        return self.inner.default_shots
-
-    @property
-    def corrects_self_overlap(self) -> bool:
-        return self.inner.corrects_self_overlap
-
-    def layouts(self, structure: Structure) -> list[list[int]]:
-        return self.inner.layouts(structure)
-
-    def has_own_gradient(self, batch: Batch) -> bool:
-        return self.inner.has_own_gradient(batch)
-
-    def mean_verdict(self, batch: Batch, verdict: Verdict) -> np.ndarray:
-        return self.mean_verdicts([(batch, verdict)])[0]
-
-    def _exact(self, batch: Batch) -> np.ndarray:
-        return self.inner._exact(batch)
-
-    def _frequencies(self, batch: Batch, wires: list[int]) -> np.ndarray:
-        return self.inner._frequencies(batch, wires)
-
-
-class Meter:
-    """The usage of batches by IBM's quick formula, 2 s a job and 0.35 ms a shot.
-
-    A simulator's exact values take no shots, jobs or seconds. A paid device is taken to send a job
-    for each circuit, as PennyLane's plugins do.
-    """
-
-    def __init__(self, is_paid: bool) -> None:
-        self._is_paid = is_paid
-
-    def __call__(self, batch: Batch) -> Usage:
-        structure = batch.structure
-        circuits, shots, jobs = len(batch), 0, 0
-        if batch.shots is not None:
-            n_settings = _n_settings(structure)
-            circuits, shots = circuits * n_settings, int(batch.shots.sum()) * n_settings
-            jobs = -(-shots // _LIMITS.executions_per_job)
-        jobs = circuits if self._is_paid else jobs
-        seconds = JOB_SECONDS * jobs + _SHOT_SECONDS * shots
-        return Usage(circuits, shots, jobs, seconds, *_size(structure.gates))
-
-
-class CountingRunner(Forwarding):
-    """Charges each batch to the current run, and then simulates it."""
-
-    def __init__(self, inner: Runner, run: Callable[[], Run]) -> None:
-        super().__init__(inner)
-        self._current_run, self._meter = run, Meter(is_paid=False)
+        super().__init__(inner.device, inner.rng, inner.capabilities)
+        self._inner, self._results = inner, np.random.default_rng(0)
 
     def run(self, batch: Batch) -> np.ndarray:
-        self._current_run().charge(self._meter(batch))
-        return self.inner.run(batch)
+        return self._results.uniform(-0.5, 0.5, (len(batch), len(batch.structure.words)))
+
+    def run_tests(self, tests: OverlapTests) -> list[np.ndarray]:
+        return [self._results.uniform(0.6, 0.9, len(batch)) for batch, _ in tests]
+
+    def has_device_gradient(self, batch: Batch) -> bool:
+        return self._inner.has_device_gradient(batch)
 
     def run_with_pullback(self, batch: Batch) -> tuple[np.ndarray, Pullback]:
-        if not self.has_own_gradient(batch):
-            return super().run_with_pullback(batch)
-        self._current_run().charge(self._meter(batch))
-        return self.inner.run_with_pullback(batch)
-
-    def mean_verdicts(self, tests: Sequence[tuple[Batch, Verdict]]) -> list[np.ndarray]:
-        for batch, _ in tests:
-            self._current_run().charge(self._meter(batch))
-        return self.inner.mean_verdicts(tests)
-
-
-class DryRunner(Forwarding):
-    """Counts, and makes up its answers. They vary, so that no check takes them for a fault.
-
-    Args:
-        meter: None for an inner runner whose executor does the counting and runs nothing.
-    """
-
-    def __init__(self, inner: Runner, run: Run, meter: Meter | None, is_paid: bool) -> None:
-        super().__init__(inner)
-        self._run, self._meter, self._is_paid = run, meter, is_paid
-        self._answers = np.random.default_rng(0)
-
-    def run(self, batch: Batch) -> np.ndarray:
-        if self._meter is None:
-            self.inner.run(batch)
-        else:
-            self._run.charge(self._meter(batch))
-        return self._answers.uniform(-0.5, 0.5, (len(batch), len(batch.structure.words)))
-
-    def run_with_pullback(self, batch: Batch) -> tuple[np.ndarray, Pullback]:
-        if self._is_paid or not self.has_own_gradient(batch):
-            return super().run_with_pullback(batch)
         return self.run(batch), lambda *_: (0 * batch.shared, 0 * batch.varying)
 
-    def mean_verdicts(self, tests: Sequence[tuple[Batch, Verdict]]) -> list[np.ndarray]:
-        if self._meter is None:
-            self.inner.mean_verdicts(tests)
-        else:
-            self._run.charge(sum((self._meter(batch) for batch, _ in tests), Usage()))
-        return [self._answers.uniform(0.6, 0.9, len(batch)) for batch, _ in tests]
+
+class ShiftingRunner(MeteredRunner):
+    """Takes every gradient by parameter-shift, so that all its circuits are charged."""
+
+    def has_device_gradient(self, batch: Batch) -> bool:
+        return False
 
 
-def _n_settings(structure: Structure) -> int:
-    return len(settings_for(structure.words)) if structure.words else 1
+class JournalledRunner(ShiftingRunner):
+    """Journals the results of a paid device, a few rows at a time.
 
+    Rows that were sent when a run was killed cannot be fetched again, so they count as spent.
+    """
 
-@lru_cache(maxsize=64)
-def _size(gates: tuple[Gate, ...]) -> tuple[int, int]:
-    """The depth, and the number of gates on several wires."""
-    depths: dict[int, int] = {}
-    for gate in gates:
-        depth = 1 + max((depths.get(wire, 0) for wire in gate.wires), default=0)
-        depths.update(dict.fromkeys(gate.wires, depth))
-    return max(depths.values(), default=0), sum(len(gate.wires) > 1 for gate in gates)
+    def run(self, batch: Batch) -> np.ndarray:
+        return self._journalled(batch, None)
+
+    def run_tests(self, tests: OverlapTests) -> list[np.ndarray]:
+        return [self._journalled(*test) for test in tests]
+
+    def _journalled(self, batch: Batch, verdict: Verdict | None) -> np.ndarray:
+        signature = [len(batch), len(batch.structure.gates), float(np.sin(batch.table()).sum())]
+        with self._paid_run(batch) as run:
+            call, cuts = run.next_call(signature, [*range(0, len(batch), _ROWS_PER_JOB)])
+            jobs = {f"{call}_{k}": batch.take(slice(k, k + _ROWS_PER_JOB)) for k in cuts}
+            return np.concatenate([self._job(run, *job, verdict) for job in jobs.items()])
+
+    def _job(self, run: PaidRun, key: str, batch: Batch, verdict: Verdict | None) -> np.ndarray:
+        usage, inner = self._cost(batch), self._inner
+        tries = [job for job in run.records("job") if job["key"] == key]
+        put = partial(run.put_job, key, usage=usage, usual_limit=usage.qpu_seconds)
+        if (stored := run.result(key)) is not None:
+            if not tries or tries[-1]["state"] != "done":
+                put(max(len(tries) - 1, 0), state="done", billed=usage.qpu_seconds)
+            return stored["values"]
+        if usage.qpu_seconds > run.left(True) + ROUNDING:
+            raise out_of_budget(usage.qpu_seconds, run.left(True))
+        put(len(tries), state="lost", billed=usage.qpu_seconds)  # until the result is stored
+        values = inner.run(batch) if verdict is None else inner.run_tests([(batch, verdict)])[0]
+        run.store(key, {"values": values})
+        put(len(tries), state="done")
+        run.log(f"Job {key}: done. {run.spending()}.")
+        return values
+
+    @contextmanager
+    def _paid_run(self, batch: Batch) -> Iterator[PaidRun]:
+        """The context's run, or else one for this batch alone."""
+        if isinstance(self._context.run, PaidRun):
+            yield self._context.run
+            return
+        parts = [batch.structure, batch.table(), batch.amplitudes, batch.shots]
+        name = self._context.name_of("circuits", lambda: parts)
+        with self._context.start_run(name, Plan(self._cost(batch))) as run:
+            assert isinstance(run, PaidRun)
+            yield run

@@ -1,15 +1,14 @@
-"""Batches on our own simulator, with no tape in between."""
+"""The runner for `qtsne.qubit`, which calls the simulator with no tape in between."""
 
 from concurrent.futures import Executor
 from functools import partial
-from typing import Any
 
 import numpy as np
 from pennylane.devices import Device
 
 from pl_qtsne.circuits.batch import Batch, row_chunks
 from pl_qtsne.circuits.overlap_tests import Verdict
-from pl_qtsne.execution.runner import Pullback, Runner
+from pl_qtsne.execution.runner import Capabilities, PennyLaneRunner, Pullback
 from pl_qtsne.parallel import spread
 from pl_qtsne.simulator.simulation import Simulation
 
@@ -17,7 +16,7 @@ from pl_qtsne.simulator.simulation import Simulation
 _MAX_WIRES_SAMPLED_JOINTLY = 28
 
 
-class NativeRunner(Runner):
+class NativeRunner(PennyLaneRunner):
     """Adjoint gradients for exact values, and one multinomial draw for a row's shots.
 
     Fidelity tests are simulated on the `executor`, and their shots are drawn here.
@@ -26,11 +25,9 @@ class NativeRunner(Runner):
     def __init__(
         self, device: Device, rng: np.random.Generator, executor: Executor | None = None
     ) -> None:
-        super().__init__(device, rng)
+        shots = device.shots.total_shots
+        super().__init__(device, rng, Capabilities(bool(shots), shots, is_native=True))
         self._executor = executor
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_executor": None}
 
     def run(self, batch: Batch) -> np.ndarray:
         if batch.shots is None or batch.structure.n_wires <= _MAX_WIRES_SAMPLED_JOINTLY:
@@ -38,16 +35,16 @@ class NativeRunner(Runner):
         shots, chances = batch.shots[:, None], np.clip((1 + self._exact(batch)) / 2, 0, 1)
         return 2 * self.rng.binomial(shots, chances) / shots - 1
 
-    def has_own_gradient(self, batch: Batch) -> bool:
+    def has_device_gradient(self, batch: Batch) -> bool:
         return batch.shots is None
 
     def run_with_pullback(self, batch: Batch) -> tuple[np.ndarray, Pullback]:
-        if not self.has_own_gradient(batch):
+        if not self.has_device_gradient(batch):
             return super().run_with_pullback(batch)
         simulation = Simulation(batch, differentiable=True)
         return simulation.values.copy(), lambda cotangents, _: simulation.gradient(cotangents)[:2]
 
-    def mean_verdict(self, batch: Batch, verdict: Verdict) -> np.ndarray:
+    def _mean_verdict(self, batch: Batch, verdict: Verdict) -> np.ndarray:
         parts = map(batch.take, row_chunks(len(batch), 2**batch.structure.n_wires))
         means = np.concatenate([*spread(partial(_exact_verdicts, verdict), parts, self._executor)])
         if batch.shots is None:

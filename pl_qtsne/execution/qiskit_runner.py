@@ -1,16 +1,12 @@
-"""Batches on `qtsne.qiskit`, as arrays of bindings with no tape in between."""
+"""The runner for `qtsne.qiskit`, which binds arrays of angles with no tape in between."""
 
-import os
-from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
 
 from pl_qtsne.backends.compile.translation import Template, couplings_of
-from pl_qtsne.backends.config import Config
 from pl_qtsne.backends.packing.rows import PackedRows, read_together
 from pl_qtsne.backends.pipeline import Request
-from pl_qtsne.backends.pubs import Executor
 from pl_qtsne.backends.signal import word_signals
 from pl_qtsne.backends.words import Basis, WordReader
 from pl_qtsne.circuits.batch import Batch, Structure
@@ -18,103 +14,97 @@ from pl_qtsne.circuits.light_cone import circuits_to_sample
 from pl_qtsne.circuits.overlap_tests import Verdict
 from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.errors import InputError
-from pl_qtsne.execution.runner import Runner
+from pl_qtsne.execution.metering import NullRunner
+from pl_qtsne.execution.runner import Capabilities, OverlapTests, Runner
 from pl_qtsne.plugins.qiskit_device import QiskitDevice
 
 _ROWS_PER_CIRCUIT = 8
 
 
-def qiskit_runner(
-    source: str | os.PathLike[str] | Config | QiskitDevice,
-    rng: np.random.Generator,
-    executor: Executor | None = None,
-) -> "QiskitRunner":
-    """The runner for a config or a device. Without an `executor`, local shots come from `rng`."""
-    device = (
-        source
-        if isinstance(source, QiskitDevice)
-        else QiskitDevice(hardware_config=source, seed=rng)
-    )
-    return QiskitRunner(device.through(executor, rng), rng)
-
-
 class QiskitRunner(Runner):
-    """Hands all circuits of a call to the executor at once. One runner serves every width."""
+    """Hands all circuits of a call to the device's executor at once.
+
+    Args:
+        packed: Whether the chip runs many copies of each circuit side by side.
+    """
 
     device: QiskitDevice
-    prepares_by_gates = True
 
-    @property
-    def only_samples(self) -> bool:
-        return True
+    def __init__(
+        self, device: QiskitDevice, rng: np.random.Generator, packed: bool = False
+    ) -> None:
+        capabilities = Capabilities(
+            only_samples=True,
+            default_shots=device.shots.total_shots or device.config.shots,
+            is_chip=True,
+            prepares_by_gates=True,
+            corrects_self_overlap=device.config.mitigation.self_overlap,
+        )
+        super().__init__(device, rng, capabilities)
+        self._packed = packed
 
-    @property
-    def default_shots(self) -> int:
-        return self.device.shots.total_shots or self.device.config.shots
+    def layout(self, n_wires: int) -> list[int]:
+        return self.device.layout(n_wires)
 
-    @property
-    def corrects_self_overlap(self) -> bool:
-        return self.device.config.mitigation.self_overlap
+    def copies(self, n_wires: int) -> list[list[int]]:
+        return self.device.layouts(n_wires) if self._packed else []
 
-    def layouts(self, structure: Structure) -> list[list[int]]:
-        return self.device.layouts(structure.n_wires)
+    def signals(self, batch: Batch) -> np.ndarray | None:
+        """They are predicted at the batch's middle row."""
+        pipeline, signals = self.device.pipeline, np.ones(len(batch.structure.words))
+        if not any(pipeline.transpiler.chip.errors.values()):
+            return None
+        if any(batch.structure.words):
+            structure, table, _ = _as_gates(batch.take(np.array([len(batch) // 2])))
+            bases, order = _bases(structure)
+            signals[order] = word_signals(pipeline, bases, table[0], self._packed)
+        return signals
 
     def run(self, batch: Batch) -> np.ndarray:
-        values = np.ones((len(batch), len(batch.structure.words)))  # which the empty word keeps
+        values = np.ones((len(batch), len(batch.structure.words)))  # the identity keeps its 1
         if len(batch) and any(batch.structure.words):
             structure, table, shots = _as_gates(batch)
-            bases, order = _bases(structure)
-            pipeline = self.device.pipeline
-            if batch.bundles is None:
-                values[:, order] = WordReader(pipeline, bases).read(table, shots)
-            else:
-                packed = PackedRows(pipeline, bases, table, shots, batch.bundles)
+            (bases, order), pipeline = _bases(structure), self.device.pipeline
+            if self._packed:
+                packed = PackedRows(pipeline, bases, table, shots, _bundles(batch))
                 (values[:, order],) = read_together(pipeline.executor, [packed])
+            else:
+                values[:, order] = WordReader(pipeline, bases).read(table, shots)
         return values
 
-    def mean_verdict(self, batch: Batch, verdict: Verdict) -> np.ndarray:
-        return self.mean_verdicts([(batch, verdict)])[0]
-
-    def mean_verdicts(self, tests: Sequence[tuple[Batch, Verdict]]) -> list[np.ndarray]:
+    def run_tests(self, tests: OverlapTests) -> list[np.ndarray]:
         pipeline, requests = self.device.pipeline, [_request(*test) for test in tests]
-        if not _worth_packing([batch for batch, _ in tests]):
+        if not (self._packed and _worth_packing([batch for batch, _ in tests])):
             return [
                 reading.mean([(group, np.array(verdict.values)) for group in verdict.groups])
                 for reading, (_, verdict) in zip(pipeline.read(requests), tests, strict=True)
             ]
         packed = []
         for (batch, verdict), (template, table, shots, *_) in zip(tests, requests, strict=True):
-            assert batch.bundles is not None
             basis = Basis(template, (template.measured,), verdict.values, needs_all_bits=True)
-            packed.append(PackedRows(pipeline, [basis], table, shots, batch.bundles))
+            packed.append(PackedRows(pipeline, [basis], table, shots, _bundles(batch)))
         return [words[:, 0] for words in read_together(pipeline.executor, packed)]
 
-    def _exact(self, batch: Batch) -> np.ndarray:
-        raise _needs_shots()
 
-    def _frequencies(self, batch: Batch, wires: list[int]) -> np.ndarray:
-        (n_wires, gates, _), table, shots = _as_gates(batch)
-        template = Template(n_wires, gates, tuple(wires), couplings_of(gates))
-        return self.device.pipeline.read([Request(template, table, shots)])[0].distribution(wires)
+class NullQiskitRunner(QiskitRunner):
+    """For a device whose executor only counts. Its results are those of a `NullRunner`."""
 
+    def run(self, batch: Batch) -> np.ndarray:
+        super().run(batch)
+        return NullRunner(self).run(batch)
 
-def predicted_signals(device: QiskitDevice, batch: Batch, packed: bool) -> np.ndarray:
-    """The share of each word's value that the calibration leaves, at the batch's middle row."""
-    signals = np.ones(len(batch.structure.words))
-    if any(batch.structure.words):
-        structure, table, _ = _as_gates(batch.take(np.array([len(batch) // 2])))
-        bases, order = _bases(structure)
-        signals[order] = word_signals(device.pipeline, bases, table[0], packed)
-    return signals
+    def run_tests(self, tests: OverlapTests) -> list[np.ndarray]:
+        super().run_tests(tests)
+        return NullRunner(self).run_tests(tests)
 
 
-def _needs_shots() -> InputError:
-    return InputError("shots must be a number on a Qiskit backend, but it is None.")
+def _bundles(batch: Batch) -> np.ndarray:
+    return np.arange(len(batch)) if batch.bundles is None else batch.bundles
 
 
 def _worth_packing(batches: list[Batch]) -> bool:
     """States with unlike gates give a circuit for each pair, which is slow to copy over a chip."""
-    if not all(batch.bundles is not None and len(batch) for batch in batches):
+    if not all(map(len, batches)):
         return False
     return sum(map(len, batches)) > _ROWS_PER_CIRCUIT * max(0, len(batches) - 1)
 
@@ -129,7 +119,7 @@ def _request(batch: Batch, verdict: Verdict) -> Request:
 def _as_gates(batch: Batch) -> tuple[Structure, np.ndarray, np.ndarray]:
     """The structure, angles and shots of a batch, with gates in place of its amplitudes."""
     if batch.shots is None:
-        raise _needs_shots()
+        raise InputError("shots must be a number on a Qiskit backend, but it is None.")
     structure, table = batch.structure, batch.table()
     if batch.amplitudes is None:
         return structure, table, batch.shots

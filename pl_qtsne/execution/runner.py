@@ -1,73 +1,76 @@
-"""What every device offers to the model: the words of a batch, and their gradient."""
+"""The runner interface: expectation values of a batch, their gradient, and overlap tests."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-import pennylane as qp
 from pennylane.devices import Device
 
-from pl_qtsne.circuits.batch import Batch, Structure, row_chunks
+from pl_qtsne.circuits.batch import Batch, row_chunks
 from pl_qtsne.circuits.light_cone import circuits_to_sample
 from pl_qtsne.circuits.overlap_tests import Verdict
 from pl_qtsne.gradients.parameter_shift import shift_gradient
 
-# From d/d(words) and a mask of the slots that are wanted, to d/d(shared) and d/d(varying).
+# From (rows, words) cotangents and a trainable mask to the gradients by `shared` and `varying`.
 Pullback = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+OverlapTests = Sequence[tuple[Batch, Verdict]]
+
+
+class Capabilities(NamedTuple):
+    """What a device can do."""
+
+    only_samples: bool = False
+    default_shots: int | None = None  # those of the device or its config
+    is_native: bool = False  # whether it is `qtsne.qubit`
+    is_chip: bool = False  # whether it has physical qubits, and can pack circuits on them
+    prepares_by_gates: bool = False  # whether amplitudes must be decomposed into gates
+    corrects_self_overlap: bool = False  # whether overlap tests are scaled by the self-overlaps
 
 
 class Runner(ABC):
     """Runs batches on one PennyLane device."""
 
-    prepares_by_gates = False  # whether amplitudes reach the device only as gates
+    def __init__(
+        self, device: Device, rng: np.random.Generator, capabilities: Capabilities
+    ) -> None:
+        self.device, self.rng, self.capabilities = device, rng, capabilities
 
-    def __init__(self, device: Device, rng: np.random.Generator) -> None:
-        self.device, self.rng = device, rng
+    @abstractmethod
+    def run(self, batch: Batch) -> np.ndarray:
+        """The (rows, words) expectation values: from fresh shots if the batch has any."""
 
-    @property
-    def only_samples(self) -> bool:
-        """Whether the device needs shots."""
-        return bool(self.device.shots)
+    @abstractmethod
+    def run_tests(self, tests: OverlapTests) -> list[np.ndarray]:
+        """The mean verdict of each row of each overlap test."""
 
-    @property
-    def default_shots(self) -> int | None:
-        """The shots that the device or its config asks for when a call gives none."""
-        return self.device.shots.total_shots
+    def layout(self, n_wires: int) -> list[int] | None:
+        """The physical qubit of each wire, if the device is a chip."""
+        return None
 
-    @property
-    def corrects_self_overlap(self) -> bool:
-        """Whether fidelity tests are scaled by each pure state's measured overlap with itself."""
-        return False
-
-    def layouts(self, structure: Structure) -> list[list[int]]:
-        """The qubits of each copy on which a batch with bundles runs, where there are qubits."""
+    def copies(self, n_wires: int) -> list[list[int]]:
+        """The layout of each copy, if the device runs a circuit many times side by side."""
         return []
 
-    def copies(self, structure: Structure) -> int:
-        """How many rows of a batch with bundles run side by side."""
-        return max(1, len(self.layouts(structure)))
+    def signals(self, batch: Batch) -> np.ndarray | None:
+        """The share of each word's value that errors leave, if the device has a calibration."""
+        return None
 
-    def wire_map(self, n_wires: int) -> dict[int, Any]:
-        """The device's label for each of the model's wires, where they differ."""
-        labels = self.device.wires
-        if not labels or set(range(n_wires)) <= set(labels):
-            return {}
-        return dict(enumerate(labels[:n_wires]))
+    def has_device_gradient(self, batch: Batch) -> bool:
+        """Whether the device differentiates this batch itself, with no shifted rows."""
+        return False
 
-    def queue(self, function: Callable[[], object], n_wires: int) -> list[Any]:
-        """Apply a quantum function in a QNode of this device, with its parameters as constants."""
-        with qp.QueuingManager.stop_recording():
-            (tape,), _ = qp.transforms.convert_to_numpy_parameters(qp.tape.make_qscript(function)())
-            (tape,), _ = qp.map_wires(tape, self.wire_map(n_wires))
-        for operator in tape.operations:
-            qp.apply(operator)
-        return [qp.apply(measurement) for measurement in tape.measurements]
+    def run_with_pullback(self, batch: Batch) -> tuple[np.ndarray, Pullback]:
+        """`run`, and its vector-Jacobian product. The default is parameter-shift."""
+        return self.run(batch), partial(shift_gradient, self.run, batch)
+
+
+class PennyLaneRunner(Runner):
+    """Estimates expectation values from a device's outcome frequencies in each basis."""
 
     def run(self, batch: Batch) -> np.ndarray:
-        """<word> for each row and word: exact, or from fresh shots if the batch has shots."""
         if batch.shots is None:
             return self._exact(batch)
         words = batch.structure.words
@@ -79,26 +82,17 @@ class Runner(ABC):
                 values[rows, setting.members] = setting.averages(frequencies, words)
         return values
 
-    def has_own_gradient(self, batch: Batch) -> bool:
-        """Whether the gradient of this batch takes no shifted rows."""
-        return False
-
-    def run_with_pullback(self, batch: Batch) -> tuple[np.ndarray, Pullback]:
-        """`run`, and a function for its gradient. Parameter-shift serves any device."""
-        return self.run(batch), partial(shift_gradient, self.run, batch)
-
-    def mean_verdicts(self, tests: Sequence[tuple[Batch, Verdict]]) -> list[np.ndarray]:
-        """`mean_verdict` of several tests, which a device with a queue sends together."""
-        return [self.mean_verdict(batch, verdict) for batch, verdict in tests]
+    def run_tests(self, tests: OverlapTests) -> list[np.ndarray]:
+        return [self._mean_verdict(batch, verdict) for batch, verdict in tests]
 
     @abstractmethod
-    def mean_verdict(self, batch: Batch, verdict: Verdict) -> np.ndarray:
-        """The mean over each row's shots, or the exact one, for a structure without words."""
+    def _mean_verdict(self, batch: Batch, verdict: Verdict) -> np.ndarray:
+        """The (rows,) results of one overlap test."""
 
     @abstractmethod
     def _exact(self, batch: Batch) -> np.ndarray:
-        """The exact words of a batch without shots."""
+        """The (rows, words) expectation values of a batch without shots."""
 
     @abstractmethod
     def _frequencies(self, batch: Batch, wires: list[int]) -> np.ndarray:
-        """How often each outcome of Z on `wires` comes up in each row's shots."""
+        """The (rows, 2**len(wires)) frequencies of the outcomes of Z on `wires`."""

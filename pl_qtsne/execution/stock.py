@@ -1,5 +1,6 @@
-"""Batches on any other PennyLane device, as broadcast tapes."""
+"""Runners for the devices of PennyLane and of its other plugins, by broadcast tapes."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -16,7 +17,7 @@ from pl_qtsne.circuits.gates import operators
 from pl_qtsne.circuits.light_cone import without_idle_gates
 from pl_qtsne.circuits.overlap_tests import Verdict
 from pl_qtsne.circuits.readouts import word_operator
-from pl_qtsne.execution.runner import Pullback, Runner
+from pl_qtsne.execution.runner import Capabilities, PennyLaneRunner, Pullback
 
 _NUMBERS_PER_OPERATOR = 64  # many devices make a tape of Python objects for every row
 
@@ -27,25 +28,37 @@ def is_from_qiskit(device: Any) -> bool:
     return any(kind.__module__.startswith("pennylane_qiskit") for kind in classes)
 
 
-class StockRunner(Runner):
+def wire_map(device: Any, n_wires: int) -> dict[int, Any]:
+    """The device's label for each of the wires 0 to n_wires − 1, or nothing if they are equal."""
+    if not device.wires or set(range(n_wires)) <= set(device.wires):
+        return {}
+    return dict(enumerate(device.wires[:n_wires]))
+
+
+def stock_runner(device: Any, rng: np.random.Generator) -> "StockRunner":
+    """`RemoteRunner` for `qiskit.remote`, and `StockRunner` for any other device."""
+    is_remote = is_from_qiskit(device) and not hasattr(device, "target_device")
+    return (RemoteRunner if is_remote else StockRunner)(device, rng)
+
+
+class StockRunner(PennyLaneRunner):
     """Uses a state-vector simulator's own gradient, and parameter-shift on any other device."""
 
-    @property
-    def only_samples(self) -> bool:
-        target = getattr(self.device, "target_device", self.device)
-        gives_states = getattr(target, "_is_state_backend", False)
-        return super().only_samples or (is_from_qiskit(target) and not gives_states)
+    def __init__(self, device: Any, rng: np.random.Generator) -> None:
+        target, shots = getattr(device, "target_device", device), device.shots.total_shots
+        samples = is_from_qiskit(target) and not getattr(target, "_is_state_backend", False)
+        super().__init__(device, rng, Capabilities(bool(shots) or samples, shots))
 
-    def has_own_gradient(self, batch: Batch) -> bool:
+    def has_device_gradient(self, batch: Batch) -> bool:
         adjoint = qp.devices.ExecutionConfig(gradient_method="adjoint")
         return batch.shots is None and self.device.supports_derivatives(adjoint)
 
     def run_with_pullback(self, batch: Batch) -> tuple[np.ndarray, Pullback]:
-        if not self.has_own_gradient(batch):
+        if not self.has_device_gradient(batch):
             return super().run_with_pullback(batch)
         return self.run(batch), partial(self._gradient, batch)
 
-    def mean_verdict(self, batch: Batch, verdict: Verdict) -> np.ndarray:
+    def _mean_verdict(self, batch: Batch, verdict: Verdict) -> np.ndarray:
         means, wires = np.empty(len(batch)), verdict.wires
         is_exact = batch.shots is None
         measurement = qp.expval(verdict.observable()) if is_exact else qp.sample(wires=wires)
@@ -123,7 +136,7 @@ class StockRunner(Runner):
         wires = range(batch.structure.n_wires)
         start = [] if batch.amplitudes is None else [qp.StatePrep(batch.amplitudes, wires=wires)]
         tape = QuantumScript(start + operators(batch.structure.gates, angles), measurements, shots)
-        labels = self.wire_map(len(wires))
+        labels = wire_map(self.device, len(wires))
         return qp.map_wires(tape, labels)[0][0] if labels else tape
 
     def _chunks(self, batch: Batch, extra: int = 0) -> Iterator[slice]:
@@ -150,3 +163,33 @@ class StockRunner(Runner):
             yield
         finally:
             target.run_args, target.transpile_args, target._shots = users_own
+
+
+class RemoteRunner(StockRunner):
+    """Runs on a copy of `qiskit.remote`, which is silently wrong in two ways.
+
+    The device takes a wire's label for its qubit, so the copy's wires are 0, 1, …. With a seed it
+    gives every circuit the same noise, so each circuit gets a seed of its own.
+    """
+
+    def __init__(self, device: Any, rng: np.random.Generator) -> None:
+        twin = copy.copy(device)
+        twin._wires = qp.wires.Wires(range(len(device.wires)))
+        super().__init__(twin, rng)
+
+    def _execute(self, tapes: list[QuantumScript], diff_method: str | None = None) -> Any:
+        from pl_qtsne.backends.fake.backends import is_local_backend  # Qiskit is slow to import
+
+        twin: Any = self.device
+        if not is_local_backend(twin.backend):
+            return super()._execute(tapes, diff_method)
+        rows, stack = qp.transforms.broadcast_expand(tapes)
+        users_own, results = twin._kwargs, []
+        try:
+            for row in rows:
+                seed = {"seed_simulator": int(self.rng.integers(1, 2**31))}
+                twin._kwargs = users_own | {"simulator": users_own.get("simulator", {}) | seed}
+                results += super()._execute([row], diff_method)
+        finally:
+            twin._kwargs = users_own
+        return stack(results)

@@ -1,5 +1,6 @@
 """Parameter-shift from few shots: a random few of its terms, in one batch with the plain rows."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -8,7 +9,6 @@ import numpy as np
 
 from pl_qtsne.circuits.batch import Batch, Structure
 from pl_qtsne.circuits.light_cone import light_cones
-from pl_qtsne.execution.runner import Runner
 from pl_qtsne.gradients.parameter_shift import shift_rule
 
 _FLOOR = 0.15  # the share of the draws that is spread evenly, so that any row can be drawn
@@ -55,7 +55,8 @@ def shifts_of(structure: Structure, slots: tuple[int, ...]) -> list[Shift]:
 
 
 def run_with_slopes(
-    runner: Runner,
+    run: Callable[[Batch], np.ndarray],
+    rng: np.random.Generator,
     batch: Batch,
     wanted: np.ndarray,
     importance: np.ndarray,
@@ -84,7 +85,7 @@ def run_with_slopes(
         n_terms = len(shift.rule)
         sizes = np.sqrt((importance * shift.cones.sum(axis=0)).sum(axis=1))
         n_draws = max(1, round(shots_per_shift / shots / n_terms))
-        rows, expected = _drawn(sizes, n_draws, runner.rng)
+        rows, expected = _drawn(sizes, n_draws, rng)
         draws.append((rows, expected))
         sources.append(np.repeat(rows, n_terms))
         tables.append(table[sources[-1]])
@@ -98,7 +99,7 @@ def run_with_slopes(
         shots=np.concatenate([batch.shots, np.full(len(every) - n_rows, shots)]),
         bundles=np.concatenate(bundles),
     )
-    values, *shifted = np.split(runner.run(together), np.cumsum(list(map(len, sources)))[:-1])
+    values, *shifted = np.split(run(together), np.cumsum(list(map(len, sources)))[:-1])
 
     parts = [Slopes(np.zeros(0, dtype=int), np.zeros(0, dtype=int), np.zeros((0, n_words)))]
     for shift, (rows, expected), read in zip(shifts, draws, shifted, strict=True):

@@ -10,10 +10,11 @@ import torch
 from pydantic import NonNegativeInt, StrictBool
 
 from pl_qtsne.analysis.landscape import Plane
+from pl_qtsne.analysis.shot_needs import ShotNeeds
 from pl_qtsne.backends.config import load_config, shipped_configs
 from pl_qtsne.circuits.blocks import QuantumFunction
 from pl_qtsne.circuits.readouts import observable_from_terms, pauli_terms
-from pl_qtsne.execution.selection import LOCAL_DEVICES
+from pl_qtsne.execution.pennylane_providers import LOCAL_DEVICES
 from pl_qtsne.io.stored_blocks import (
     BlockRecord,
     Record,
@@ -29,7 +30,6 @@ from pl_qtsne.plugins.qubit import NAME
 from pl_qtsne.runs.usage import Usage
 from pl_qtsne.storage import read_archive, reporting_damage, write_archive
 from pl_qtsne.training.fitted import FittedMap
-from pl_qtsne.training.shot_needs import ShotNeeds
 
 KIND = "pl_qtsne model"
 VERSION = 3
@@ -147,10 +147,11 @@ def read_model(
                 trained[role], settings[role] = restore_block(role, record, arrays, given)
 
         trained |= {"wire_order": header.wire_order, "n_points": len(arrays["embedding"])}
+        trained["random_state"] = settings["random_state"]
+        if header.takes == "states":
+            del trained["reupload"], trained["train_inputs"]
         kind = StateEmbedding if header.takes == "states" else QuantumEmbedding
-        module = kind.from_settings(
-            len(header.wire_order), trained | {"random_state": settings["random_state"]}
-        )
+        module = kind(len(header.wire_order), **trained)
         for role, source in module.circuit.sources.items():
             require_same_block(role, getattr(header, role), arrays, source)
         state = {name: torch.tensor(values) for name, values in _part(arrays, "module").items()}

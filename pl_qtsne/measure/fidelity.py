@@ -10,10 +10,9 @@ from pennylane.devices import Device
 
 from pl_qtsne.circuits.overlap_tests import METHODS, n_wires_of_test, overlap_circuit
 from pl_qtsne.errors import require_choice, require_positive
-from pl_qtsne.execution.context import Venue
-from pl_qtsne.execution.device_spec import Connection
-from pl_qtsne.measure.budgeted import measured
-from pl_qtsne.measure.comparison import Comparison
+from pl_qtsne.execution.context import ExecutionContext
+from pl_qtsne.execution.device_spec import DeviceSpec
+from pl_qtsne.measure.overlaps import fidelities, overlap_method, overlaps
 from pl_qtsne.measure.pair_tests import require_testable
 from pl_qtsne.plugins.qubit import NAME
 from pl_qtsne.runs.ledger import RunDir
@@ -51,10 +50,8 @@ def fidelity_matrix(
         executor: Where tiles and simulated circuits are computed. It changes no result.
         random_state: A seed for shot noise.
     """
-    venue = Venue(device, assume_local, budget, run_dir, executor=executor)
-    values = _on_device(
-        Comparison.fidelities, states, method, frugal_for, venue, shots, random_state
-    )
+    context = ExecutionContext(device, assume_local, budget, run_dir, executor=executor)
+    values = _on_device(fidelities, states, method, frugal_for, context, shots, random_state)
     return values.clip(0, 1, out=values)
 
 
@@ -76,8 +73,8 @@ def overlap_matrix(
     It is the fidelity only for pure states. Estimates are not clipped, so those of a test of each
     pair have no bias.
     """
-    venue = Venue(device, assume_local, budget, run_dir, executor=executor)
-    return _on_device(Comparison.overlaps, states, method, frugal_for, venue, shots, random_state)
+    context = ExecutionContext(device, assume_local, budget, run_dir, executor=executor)
+    return _on_device(overlaps, states, method, frugal_for, context, shots, random_state)
 
 
 def overlap_qnode(
@@ -91,26 +88,25 @@ def overlap_qnode(
 ) -> qp.QNode:
     """A test as a QNode: `qnode(i, j)` is Tr(ρ_i ρ_j), and `qp.draw(qnode)(i, j)` its circuit."""
     require_testable(require_states(states), require_choice("method", method, METHODS))
-    venue = Venue(device, budget=budget, run_dir=run_dir)
-    connection = Connection(venue, shots, rng=own_generator(None), prefer_exact=True)
-    width = n_wires_of_test(method, states.preparations()[0].n_wires)
-    runner = connection.runner_of_qnodes(width)
+    context = ExecutionContext(device, budget=budget, run_dir=run_dir)
+    spec = DeviceSpec(context, shots, own_generator(None), prefer_exact=True)
 
     def circuit(i: int, j: int) -> Any:
         with qp.QueuingManager.stop_recording():
             (first,), (second,) = states[i].preparations(), states[j].preparations()
             test, verdict = overlap_circuit(method, first, second, states.n_qubits)
-        return runner.queue(lambda: [test.queue(), qp.expval(verdict.observable())], width)[0]
+        test.queue()
+        return qp.expval(verdict.observable())
 
-    return qp.QNode(circuit, runner.device, shots=connection.shots)
+    return spec.qnode(circuit, n_wires_of_test(method, states.preparations()[0].n_wires))
 
 
 def _on_device(
-    compare: Callable[[Comparison], np.ndarray],
+    compare: Callable[[States, str, DeviceSpec, float | None], np.ndarray],
     states: States,
     method: str,
     frugal_for: float | None,
-    venue: Venue,
+    context: ExecutionContext,
     shots: int | None,
     random_state: Any,
 ) -> np.ndarray:
@@ -118,10 +114,13 @@ def _on_device(
     label = method
     if frugal_for is not None:
         label = f"{method}, frugal for {require_positive('frugal_for', frugal_for)}"
-
-    def measure(connection: Connection) -> np.ndarray:
-        connection.packs = frugal_for is not None
-        return compare(Comparison(states, method, connection, frugal_for))
-
+    options: Any = {"packed": frugal_for is not None, "prefer_exact": True}
     rng = own_generator(random_state)
-    return measured("overlaps", measure, states, label, venue, shots, rng, prefer_exact=True)
+
+    def work(where: ExecutionContext) -> np.ndarray:
+        return compare(states, method, DeviceSpec(where, shots, rng, **options), frugal_for)
+
+    if overlap_method(states, method, DeviceSpec(context, shots, **options)) == "exact":
+        return work(context)
+    name = context.name_of("overlaps", lambda: [states.identity(), label, shots])
+    return context.execute(name, work)

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pl_qtsne.circuits.batch import row_chunks
-from pl_qtsne.execution.context import Venue
 from pl_qtsne.measure.overlap_model import OverlapModel, Tally
 from pl_qtsne.measure.pair_tests import PairTests
+from pl_qtsne.runs.run import Run
 
 # For each state, at a perplexity of 30: the pairs of each pass, and its shots in units of `shots`.
 _PASSES = ((100, 1.4), (20, 4.2), (13, 4.3))
@@ -27,7 +27,7 @@ class Pass(NamedTuple):
     shots: int
 
 
-def frugal_overlaps(tests: PairTests, shots: int, perplexity: float, venue: Venue) -> np.ndarray:
+def frugal_overlaps(tests: PairTests, shots: int, perplexity: float, run: Run) -> np.ndarray:
     """The matrix of overlaps, as good for near pairs as one with `shots` for each pair.
 
     All pairs are tested where little would be saved, and for mixed states. So they are for states
@@ -41,17 +41,11 @@ def frugal_overlaps(tests: PairTests, shots: int, perplexity: float, venue: Venu
     kept = tests.kept_signal(max(int(_SELF_SHARE * shots), min(shots, _LEAST_SELF_SHOTS)))
     measure = partial(_tally, tests, kept)
     tally = measure(_blind_pairs(n_states, passes[0].n_pairs), passes[0].shots)
-    if venue.is_dry:  # any pairs cost the same
-        for n_pairs, own_shots in passes[1:]:
-            measure(_blind_pairs(n_states, n_pairs), own_shots)
-        return np.eye(n_states)
-
     model = OverlapModel(n_states, tally)
     model.fit(tally)
     for number, (n_pairs, own_shots) in enumerate(passes[1:]):
-        pairs = _likely_neighbours(model.overlaps(), n_pairs)
-        if venue.is_paid:  # on another machine, rounding could choose pairs that were not sent
-            pairs = np.array(venue.run.remember(f"pairs {number}", pairs.tolist))
+        # Pinned, since rounding on another machine could choose pairs that were not sent.
+        pairs = run.pin(f"pairs {number}", _likely_neighbours(model.overlaps(), n_pairs))
         tally = tally.plus(measure(pairs, own_shots))
         model.fit(tally)
     return model.overlaps()

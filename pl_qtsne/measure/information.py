@@ -8,12 +8,11 @@ from scipy.special import entr
 
 from pl_qtsne.circuits.batch import row_chunks
 from pl_qtsne.circuits.readouts import PAULIS
-from pl_qtsne.execution.device_spec import Connection
-from pl_qtsne.measure.expectations import local_expectation_values
+from pl_qtsne.execution.device_spec import DeviceSpec
+from pl_qtsne.measure.distances import expectation_values
 from pl_qtsne.seriation import mutual_information
 from pl_qtsne.states.arrays import nearest_weights
-from pl_qtsne.states.base import States
-from pl_qtsne.states.shadows import Estimates
+from pl_qtsne.states.base import Estimates, States
 
 _PAIRS = np.array([np.kron(a, b).ravel() / 4 for a in PAULIS for b in PAULIS])
 _ROUNDING = 1e-7  # of a correlator; information goes as its square
@@ -28,13 +27,13 @@ class QubitInformation(NamedTuple):
     noise: Callable[[np.random.Generator], np.ndarray] | None
 
 
-def qubit_information(states: States, connection: Connection) -> QubitInformation:
+def qubit_information(states: States, spec: DeviceSpec) -> QubitInformation:
     """The mean over the states of S(ρ_i) + S(ρ_j) − S(ρ_ij), in nats.
 
     Where no state has correlated qubits, it is the dependence between the qubits' Bloch vectors
     across the set.
     """
-    n_qubits, estimates = states.n_qubits, local_expectation_values(states, connection)
+    n_qubits, estimates = states.n_qubits, expectation_values(states, None, spec)
     means, errors = estimates.means, np.sqrt(estimates.variances)
     if not _correlated(estimates, n_qubits):
         if len(states) < 4:

@@ -11,7 +11,7 @@ from pl_qtsne.circuits.batch import row_chunks
 from pl_qtsne.circuits.overlap_tests import Verdict, n_wires_of_test, overlap_circuit
 from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.errors import InputError, NoSignalError
-from pl_qtsne.execution.device_spec import Connection
+from pl_qtsne.execution.device_spec import DeviceSpec
 from pl_qtsne.states.base import States
 
 _SELF_REPEATS = 4  # a state's own error reaches its whole row, so it gets more shots
@@ -36,16 +36,16 @@ class PairTests:
     against itself shows its s.
     """
 
-    def __init__(self, states: States, method: str, connection: Connection) -> None:
+    def __init__(self, states: States, method: str, spec: DeviceSpec) -> None:
         require_testable(states, method)
         self.n_states, self.parts = len(states), states.preparations()
         self._n_qubits, self._method = states.n_qubits, method
         self.are_mixed = self.parts[0].n_wires > states.n_qubits
         self._width = n_wires_of_test(method, self.parts[0].n_wires)
-        self._runner = connection.runner(self._width)
-        if self._runner.prepares_by_gates:  # each register by itself, not their wide product
+        self._runner = spec.runner(self._width)
+        if spec.capabilities.prepares_by_gates:  # each register by itself, not their wide product
             self.parts = [part.as_gates() for part in self.parts]
-        self.is_corrected = self._runner.corrects_self_overlap and not self.are_mixed
+        self.is_corrected = spec.capabilities.corrects_self_overlap and not self.are_mixed
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -117,7 +117,7 @@ class PairTests:
         """The positions and the mean verdicts of each test. Small tests run together."""
         for group in _groups(tests):
             batches = [(t.circuit.batch(shots=shots), t.verdict) for t in group]
-            for test, values in zip(group, self._runner.mean_verdicts(batches), strict=True):
+            for test, values in zip(group, self._runner.run_tests(batches), strict=True):
                 yield test.first, test.second, values
 
 

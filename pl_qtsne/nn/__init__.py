@@ -1,8 +1,7 @@
 """The parts of the model as torch modules, for use in your own training loop."""
 
-from pl_qtsne.nn.affinity import PerplexityAffinity
 from pl_qtsne.nn.embedding import QuantumEmbedding
-from pl_qtsne.nn.loss import KLLoss
+from pl_qtsne.nn.loss import KLLoss, PerplexityAffinity
 from pl_qtsne.nn.state_embedding import StateEmbedding
 
 __all__ = ["KLLoss", "PerplexityAffinity", "QuantumEmbedding", "StateEmbedding"]

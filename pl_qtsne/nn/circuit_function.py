@@ -1,5 +1,6 @@
 """The bridge from torch's graph to a runner and back."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from pl_qtsne.execution.runner import Runner
 from pl_qtsne.measure.shadow_circuits import ShadowRunner
 
 _Runner = Runner | ShadowRunner
+# From batches, a runner and shots to (rows, words) expectation values that have a gradient.
+GradientEstimator = Callable[[list[Angles], Runner, Any], torch.Tensor]
 
 
 def expectations(batches: list[Angles], runner: _Runner, shots: int | None) -> torch.Tensor:
@@ -22,14 +25,19 @@ def expectations(batches: list[Angles], runner: _Runner, shots: int | None) -> t
     return torch.cat(values)[np.argsort(np.concatenate([angles.rows for angles in batches]))]
 
 
-def _run(angles: Angles, runner: _Runner, shots: int | None) -> torch.Tensor:
-    batch = Batch(
+def as_batch(angles: Angles, shots: int | None) -> Batch:
+    """The angles as arrays, with these shots for each row."""
+    return Batch(
         angles.structure,
         numbers(angles.shared).copy(),  # may be a view of weights that change
         numbers(angles.varying),
         angles.amplitudes,
         shots=None if shots is None else np.full(len(angles.varying), shots),
     )
+
+
+def _run(angles: Angles, runner: _Runner, shots: int | None) -> torch.Tensor:
+    batch = as_batch(angles, shots)
     for_shared, for_varying = angles.shared.requires_grad, angles.varying.requires_grad
     if not ((for_shared or for_varying) and torch.is_grad_enabled()):
         return torch.from_numpy(runner.run(batch))

@@ -1,9 +1,7 @@
 """What the maps of tables and of states share: weights, readouts, a head and a device."""
 
 import copy
-import inspect
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from itertools import combinations
 from typing import Any, Self
 
@@ -16,9 +14,9 @@ from pl_qtsne._kernels.linear import linear
 from pl_qtsne.circuits.layered import Angles, AnsatzCircuit
 from pl_qtsne.circuits.readouts import Readouts, Word
 from pl_qtsne.errors import InputError, require_choice, require_count
-from pl_qtsne.execution.context import Venue
-from pl_qtsne.execution.device_spec import DEFAULT_SHOTS, Connection, require_shots
-from pl_qtsne.nn.circuit_function import expectations
+from pl_qtsne.execution.context import ExecutionContext
+from pl_qtsne.execution.device_spec import DEFAULT_SHOTS, DeviceSpec, require_shots
+from pl_qtsne.nn.circuit_function import GradientEstimator, expectations
 from pl_qtsne.nn.head import HiddenLayer, TrainedScale, require_scale
 from pl_qtsne.nn.host import HostModule
 from pl_qtsne.nn.shot_noise import MAX_QUBITS_FOR_ALL_PAIRS, shot_variance
@@ -37,7 +35,8 @@ class CircuitMap(HostModule):
 
     A site is a column or a qubit. `wire_order[k]` is the site on wire k, and `observables` are
     given by site. Without them a trained head reads X on each wire, and with `correlators` also XX
-    on near pairs. The other keywords are those of `QuantumTSNE`.
+    on near pairs. With `packed`, a chip runs many copies of the circuit side by side. The other
+    keywords are those of `QuantumTSNE`.
     """
 
     circuit: AnsatzCircuit
@@ -60,6 +59,7 @@ class CircuitMap(HostModule):
         assume_local: bool = False,
         budget: float | None = None,
         run_dir: RunDir = None,
+        packed: bool = False,
         random_state: Any = None,
     ) -> None:
         super().__init__()
@@ -77,23 +77,16 @@ class CircuitMap(HostModule):
         CircuitMap.reorder(self, self.wire_order if wire_order is None else wire_order)
         # Separate streams, so that a seed starts from the same weights on every device.
         self._weight_rng, self.rng = own_generator(random_state).spawn(2)
-        if not isinstance(device, Venue):
-            device = Venue(device, assume_local, budget, run_dir)
-        self._connect(device, shots, assume_local, self.train_shots or DEFAULT_SHOTS)
+        if not isinstance(device, ExecutionContext):
+            device = ExecutionContext(device, assume_local, budget, run_dir)
+        self._connect(device, shots, self.train_shots or DEFAULT_SHOTS, packed)
         n_readouts = len(self.readouts.offsets)
         self.hidden = HiddenLayer(n_readouts, self._weight_rng) if self._has_network else None
         self.gain = TrainedScale.for_setting(self.scale, n_points)
-        self.reader: torch.nn.Module | None = None  # one of nn.readers, during a fit on shots
-
-    @classmethod
-    def from_settings(cls, n_features: int, settings: dict[str, Any]) -> Self:
-        """Build the layer from those of the settings that it takes."""
-        taken = {*inspect.signature(cls).parameters, *inspect.signature(CircuitMap).parameters}
-        return cls(n_features, **{name: settings[name] for name in settings if name in taken})
 
     @property
     def shots(self) -> int | None:
-        return self.connection.shots
+        return self.device_spec.shots
 
     @property
     def observables(self) -> list[Operator]:
@@ -109,14 +102,19 @@ class CircuitMap(HostModule):
         """
         return {"head": 5 if self.hidden is None else 0.4, "gain.log_factors": 0.25}
 
-    def forward(self, x: Any) -> torch.Tensor:
-        """The (rows, n_components) map. In training, `train_shots` adds their noise to it."""
+    def forward(self, x: Any, gradient: GradientEstimator = expectations) -> torch.Tensor:
+        """The (rows, n_components) map. In training, `train_shots` adds their noise to it.
+
+        Args:
+            gradient: Measures the readouts and differentiates them. By default, with the
+                device's own gradient or by parameter-shift.
+        """
         if self.training and self.train_shots and self.shots is None:
             y, variance = self.with_variance(x)
             noise = torch.from_numpy(self.rng.standard_normal(y.shape))
             y = y + (self.train_shots / variance).rsqrt() * noise
         else:
-            y = self._through_head(self._measure(x, self.readouts.words))
+            y = self.apply_head(self._measure(x, self.readouts.words, gradient))
         return self._answer(y, x)
 
     def with_variance(self, x: Any) -> tuple[torch.Tensor, torch.Tensor]:
@@ -125,7 +123,7 @@ class CircuitMap(HostModule):
         variance = shot_variance(self.readouts.words, None if cones is None else tuple(cones))
         values = self._measure(x, variance.words)
         own = values[:, : len(self.readouts.words)]
-        return self._through_head(own), variance(values, self._slopes(own))
+        return self.apply_head(own), variance(values, self._slopes(own))
 
     @torch.no_grad()
     def settle(self, x: Any) -> tuple[torch.Tensor, torch.Tensor]:
@@ -145,20 +143,14 @@ class CircuitMap(HostModule):
         shots: int | None = None,
         assume_local: bool = False,
         default_shots: int = DEFAULT_SHOTS,
+        packed: bool = False,
     ) -> Self:
         """The same weights on another device. One that only samples gets `default_shots`."""
         twin = copy.copy(self)
-        twin._connect(device, shots, assume_local, default_shots)
+        if not isinstance(device, ExecutionContext):
+            device = ExecutionContext(device, assume_local)
+        twin._connect(device, shots, default_shots, packed)
         return twin
-
-    @contextmanager
-    def without_reader(self) -> Iterator[None]:
-        """Within the block, a call is no step of the fit: it may take any rows, with all shots."""
-        reader, self.reader = self.reader, None
-        try:
-            yield
-        finally:
-            self.reader = reader
 
     def reorder(self, order: Sequence[int] | np.ndarray) -> None:
         """Put the sites on other wires, before training. The user's observables go with them."""
@@ -167,18 +159,27 @@ class CircuitMap(HostModule):
         if self._follows_sites:
             self.readouts = by_site.on_wires(np.argsort(self._sites()).tolist())
 
+    def prepare(self, points: Any) -> Any:
+        """Do once what every call on these points would repeat. Pass the result in their place."""
+        raise NotImplementedError
+
+    def circuits(self, points: Any) -> list[Angles]:
+        """The gates and angles that a chip would run for these points. Nothing is run."""
+        raise NotImplementedError
+
     def sample_circuits(self, points: Any) -> list[Angles]:
-        """The gates and angles for a few of the points. Nothing is run."""
+        """A few circuits that tell this layer's quantum functions from others."""
         raise NotImplementedError
 
-    def _measure(self, x: Any, words: tuple[Word, ...]) -> torch.Tensor:
+    def batches(self, x: Any, words: tuple[Word, ...]) -> list[Angles]:
+        """The batches that measure `words` for the result of `prepare`."""
         raise NotImplementedError
 
-    def _read(self, batches: list[Angles], n_wires: int) -> torch.Tensor:
-        runner = self.connection.runner(n_wires)
-        if self.reader is None or self.shots is None or not torch.is_grad_enabled():
-            return expectations(batches, runner, self.shots)
-        return self.reader(batches, runner)
+    def _measure(
+        self, x: Any, words: tuple[Word, ...], gradient: GradientEstimator = expectations
+    ) -> torch.Tensor:
+        batches = self.batches(x, words)
+        return gradient(batches, self.device_spec.runner(batches[0].structure.n_wires), self.shots)
 
     def _automatic_width(self) -> int:
         raise NotImplementedError
@@ -207,10 +208,12 @@ class CircuitMap(HostModule):
             head = rng.normal(0, 0.1, (self.hidden.width, self.n_components))
         self.head = torch.nn.Parameter(torch.tensor(head), requires_grad=self.scale is None)
 
-    def _connect(self, device: Any, shots: int | None, assume_local: bool, default: int) -> None:
+    def _connect(
+        self, context: ExecutionContext, shots: int | None, default_shots: int, packed: bool
+    ) -> None:
         width = self._checked_width()
-        self.connection = Connection(
-            device, shots, assume_local, self.rng, n_wires=width, default_shots=default
+        self.device_spec = DeviceSpec(
+            context, shots, self.rng, n_wires=width, default_shots=default_shots, packed=packed
         )
 
     def _expvals(self) -> list[Any]:
@@ -221,7 +224,8 @@ class CircuitMap(HostModule):
             return values
         return linear(values, torch.from_numpy(self.readouts.coefficients), self.readouts.offsets)
 
-    def _through_head(self, values: torch.Tensor) -> torch.Tensor:
+    def apply_head(self, values: torch.Tensor) -> torch.Tensor:
+        """The map, from the (rows, words) expectation values of the readouts' Pauli words."""
         values = self._readout_values(values)
         if self.scale is None:
             return linear(values if self.hidden is None else self.hidden(values), self.head)

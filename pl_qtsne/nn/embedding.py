@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from pl_qtsne._kernels.bridge import as_doubles, numbers
+from pl_qtsne._kernels.bridge import as_doubles, as_matrix, numbers, require_finite
 from pl_qtsne.circuits.blocks import QuantumFunction
 from pl_qtsne.circuits.layered import Angles, LayeredCircuit
 from pl_qtsne.circuits.library import paper_layer, ry_encoding
@@ -14,7 +14,6 @@ from pl_qtsne.circuits.readouts import Word
 from pl_qtsne.errors import CircuitError, InputError, require_flag
 from pl_qtsne.nn.circuit_map import DEFAULT_LAYERS, CircuitMap
 from pl_qtsne.nn.inputs import InputLayer
-from pl_qtsne.nn.tensors import as_matrix, require_finite
 
 MAX_AUTO_QUBITS = 8
 _SAMPLED_ROWS = 32
@@ -79,13 +78,17 @@ class QuantumEmbedding(CircuitMap):
         require_finite("x", numbers(rows))
         return rows
 
-    def sample_circuits(self, points: Any) -> list[Angles]:
-        inputs = self.inputs(self.checked(points[:: -(-len(points) // _SAMPLED_ROWS)]))
-        return self.circuit.angles(inputs, self.weights.double(), self.readouts.words)
+    def prepare(self, points: Any) -> torch.Tensor:
+        return torch.as_tensor(points)
 
-    def _measure(self, x: Any, words: tuple[Word, ...]) -> torch.Tensor:
-        batches = self.circuit.angles(self.inputs(self.checked(x)), as_doubles(self.weights), words)
-        return self._read(batches, self.n_qubits)
+    def circuits(self, points: Any) -> list[Angles]:
+        return self.batches(points, self.readouts.words)
+
+    def sample_circuits(self, points: Any) -> list[Angles]:
+        return self.circuits(points[:: -(-len(points) // _SAMPLED_ROWS)])
+
+    def batches(self, x: Any, words: tuple[Word, ...]) -> list[Angles]:
+        return self.circuit.angles(self.inputs(self.checked(x)), as_doubles(self.weights), words)
 
     def _cones(self, x: Any) -> list[int] | None:
         return self.circuit.cones(self.weights.double(), self.readouts.words)

@@ -1,7 +1,4 @@
-"""Measured values with a gradient for far fewer shots than shifting every angle of every row.
-
-A layer whose `reader` is set trains through it. Each sends one batch for each structure.
-"""
+"""Gradient estimators that take far fewer shots than a shift of every angle of every row."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,39 +6,41 @@ from typing import Any
 import numpy as np
 import torch
 
-from pl_qtsne.circuits.batch import Batch
 from pl_qtsne.circuits.layered import Angles
-from pl_qtsne.execution.device_spec import Connection
+from pl_qtsne.execution.device_spec import DeviceSpec
 from pl_qtsne.execution.runner import Runner
 from pl_qtsne.gradients.sampled_shifts import run_with_slopes
-from pl_qtsne.nn.circuit_function import expectations
+from pl_qtsne.nn.circuit_function import as_batch, expectations
 
-_HANDED_ON = 0.5  # the share of a point's dKL/dy that goes to its neighbours
+_SMOOTHED = 0.5  # the share of a point's dKL/dy that goes to its neighbours
 
 
-class SimulatedSlopes(torch.nn.Module):
-    """The device's values, with the exact simulator's derivatives."""
+class SurrogateGradient(torch.nn.Module):
+    """The device's values from `shots`, with the exact simulator's gradient."""
 
     def __init__(self, shots: int) -> None:
         super().__init__()
-        self._shots, self._simulator = shots, Connection()
+        self._shots, self._simulator = shots, DeviceSpec()
 
-    def forward(self, batches: list[Angles], runner: Runner) -> torch.Tensor:
+    def forward(self, batches: list[Angles], runner: Runner, _: int) -> torch.Tensor:
         fixed = [b._replace(shared=b.shared.detach(), varying=b.varying.detach()) for b in batches]
         exact = expectations(batches, self._simulator.runner(batches[0].structure.n_wires), None)
         return expectations(fixed, runner, self._shots) + (exact - exact.detach())
 
 
-class SampledSlopes(torch.nn.Module):
-    """The device's values, with derivatives from shifts of the rows that mattered in the last step.
+class SampledShiftGradient(torch.nn.Module):
+    """The device's values, with parameter-shift on a sample of the rows, in the same batch.
+
+    Rows are drawn by the size of their cotangents in the last steps.
 
     Args:
-        shots: That read a row, in each step. The last number serves any further steps.
-        shift_share: The part of all those that each shift gets as well.
-        base_shots: Of one shifted row.
-        handing_on: Shares each row's value out among its neighbours. Near rows have like
-            derivatives, while the noise in their dKL/dy cancels, so a part of that is shared out.
-        few_shots: With so many, half of a value is the last step's, and with more, less of it.
+        shape: The number of rows and of words.
+        shots: For each step, the shots that read a row. The last number serves further steps.
+        shift_share: The shots of each shift, as a share of those that read all the rows.
+        base_shots: The shots of one shifted row.
+        smoothing: An (N, N) matrix that spreads each row's cotangent over its neighbours. Near
+            rows have similar derivatives, while the noise in their cotangents cancels.
+        few_shots: Values are averaged with the last step's, by half when they have so many shots.
     """
 
     importance: torch.Tensor
@@ -54,31 +53,30 @@ class SampledSlopes(torch.nn.Module):
         shots: Sequence[int],
         shift_share: float,
         base_shots: int,
-        handing_on: Any = None,
+        smoothing: Any = None,
         few_shots: float = 0.0,
     ) -> None:
         super().__init__()
         self._shots, self._shift_share, self._base_shots = shots, shift_share, base_shots
-        self._handing_on, self._few_shots = handing_on, few_shots
+        self._smoothing, self._few_shots = smoothing, few_shots
         # Buffers, so that a checkpoint holds them.
         self.register_buffer("importance", torch.zeros(shape, dtype=torch.float64))
         self.register_buffer("last_values", torch.zeros(shape, dtype=torch.float64))
         self.register_buffer("n_steps", torch.tensor(0))
 
-    def forward(self, batches: list[Angles], runner: Runner) -> torch.Tensor:
+    def forward(self, batches: list[Angles], runner: Runner, _: int) -> torch.Tensor:
         values, changes = torch.zeros((2, *self.importance.shape), dtype=torch.float64)
         n_shots = self._shots[min(int(self.n_steps), len(self._shots) - 1)]
         self.n_steps += 1
         for angles in batches:
             rows = np.arange(len(values)) if angles.rows is None else angles.rows
-            shared, varying = angles.shared.numpy(force=True), angles.varying.numpy(force=True)
-            shots = np.full(len(rows), n_shots)
-            batch = Batch(angles.structure, shared, varying, angles.amplitudes, shots)
+            batch = as_batch(angles, n_shots)
+            shared, varying = batch.shared, batch.varying
             trained = [angles.shared.requires_grad, angles.varying.requires_grad]
             wanted = angles.moves & np.repeat(trained, [len(shared), varying.shape[1]])
             effort = self._shift_share * n_shots * len(rows), self._base_shots
             read, slopes = run_with_slopes(
-                runner, batch, wanted, self.importance.numpy()[rows], *effort
+                runner.run, runner.rng, batch, wanted, self.importance.numpy()[rows], *effort
             )
             values[rows] = torch.from_numpy(read)
             # A term that is zero, and whose derivatives are the estimates.
@@ -94,8 +92,8 @@ class SampledSlopes(torch.nn.Module):
         return values + changes
 
     def _denoised(self, cotangents: torch.Tensor) -> torch.Tensor:
-        if self._handing_on is not None:
-            shared_out = torch.from_numpy(self._handing_on @ cotangents.numpy())
-            cotangents = cotangents.lerp(shared_out, _HANDED_ON)
+        if self._smoothing is not None:
+            shared_out = torch.from_numpy(self._smoothing @ cotangents.numpy())
+            cotangents = cotangents.lerp(shared_out, _SMOOTHED)
         self.importance = self.importance / 2 + cotangents.square()
         return cotangents

@@ -6,17 +6,14 @@ training never saw. The circuit would place it by that noise.
 
 import numpy as np
 
-from pl_qtsne._kernels.blas import one_blas_thread
 from pl_qtsne._kernels.simd import kernel
-from pl_qtsne._kernels.threads import run_in_threads
 from pl_qtsne.circuits.batch import row_chunks
+from pl_qtsne.tsne.neighbours import nearest_anchors
 
 _NEIGHBOURS = 6
 _LOCALITY = 4.0  # blends of far rows lie between clusters, where the map is not trained either
 _KEPT = 0.15  # of the way from the blend back to the row, so that rows stay distinct
 _EXCHANGES = 30
-_ROWS_AT_ONCE = 128
-_CENTRED_ON = 15  # anchors, by their median
 
 
 def rebuilt(rows: np.ndarray, anchors: np.ndarray) -> np.ndarray:
@@ -32,49 +29,6 @@ def rebuilt(rows: np.ndarray, anchors: np.ndarray) -> np.ndarray:
         _blend(offsets @ offsets.transpose(0, 2, 1), weights)
         result[chunk] = rows[chunk] + (1 - _KEPT) * (weights[:, None] @ offsets)[:, 0]
     return result
-
-
-@one_blas_thread()
-def nearest_anchors(rows: np.ndarray, anchors: np.ndarray, k: int) -> np.ndarray:
-    """The positions of each row's k nearest, for values of about [-1, 1].
-
-    scikit-learn's search takes longer to set up than all the rest of a `transform`.
-    """
-    # An outlier squeezes all others into a corner, where single precision cannot tell them apart.
-    some = np.sort(anchors[:: -(-len(anchors) // _CENTRED_ON)], axis=0)
-    queries, targets = (
-        np.subtract(values, some[len(some) // 2], out=np.empty(values.shape, np.float32))
-        for values in (rows, anchors)
-    )
-    half_squares = np.einsum("ij,ij->i", targets, targets) / 2
-    nearest = np.zeros((len(rows), k), dtype=np.int64)
-
-    def search(start: int, stop: int) -> None:
-        for first in range(start, stop, _ROWS_AT_ONCE):
-            some = slice(first, min(first + _ROWS_AT_ONCE, stop))
-            _choose_nearest(queries[some] @ targets.T, half_squares, np.empty(k), nearest[some])
-
-    run_in_threads(search, len(rows), anchors.size // 8)
-    return nearest
-
-
-@kernel
-def _choose_nearest(
-    products: np.ndarray, half_squares: np.ndarray, best: np.ndarray, nearest: np.ndarray
-) -> None:
-    for row in range(len(products)):
-        for place in range(len(best)):
-            best[place] = np.inf
-        worst = np.inf
-        for anchor in range(len(half_squares)):
-            score = half_squares[anchor] - products[row, anchor]
-            if score < worst:
-                place = len(best) - 1
-                while place and best[place - 1] > score:
-                    best[place], nearest[row, place] = best[place - 1], nearest[row, place - 1]
-                    place -= 1
-                best[place], nearest[row, place] = score, anchor
-                worst = best[len(best) - 1]
 
 
 @kernel

@@ -7,7 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from pl_qtsne.errors import OutOfRangeWarning
-from pl_qtsne.nn.rebuilding import nearest_anchors, rebuilt
+from pl_qtsne.nn.rebuilding import rebuilt
+from pl_qtsne.seeds import even_sample
+from pl_qtsne.tsne.neighbours import nearest_anchors
 
 _ROUNDING = 8 * np.finfo(float).eps
 _MAX_ANCHORS = 1000
@@ -89,13 +91,3 @@ class ColumnScaler:
 
     def _scale(self, inside: np.ndarray) -> np.ndarray:
         return np.clip((inside - self.centre) / self.unit, -1, 1)
-
-
-def even_sample(n_items: int, most: int) -> np.ndarray:
-    """The positions of all items, or of `most` that are evenly spaced."""
-    return np.linspace(0, n_items - 1, min(n_items, most)).round().astype(int)
-
-
-def random_sample(n_items: int, most: int) -> np.ndarray:
-    """A fixed draw, for where evenly spaced items could fall in step with the table's order."""
-    return np.random.default_rng(0).permutation(n_items)[:most]

@@ -4,21 +4,16 @@ A hundred states of a few hundred noisy readouts each are easily told apart by t
 and a map that does so fails on fresh shots. So training sees denoised values with fresh noise.
 """
 
-from typing import Any
-
 import numpy as np
 import torch
 
 from pl_qtsne._kernels.linear import linear
 from pl_qtsne.circuits.layered import Angles, AnsatzCircuit
-from pl_qtsne.circuits.library import local_layer, pair_layer
 from pl_qtsne.circuits.preparation import Preparation
-from pl_qtsne.circuits.readouts import Word, local_words, word_operator
+from pl_qtsne.circuits.readouts import Word
 from pl_qtsne.measure.shadow_circuits import ShadowRunner
 from pl_qtsne.nn.circuit_function import expectations
 from pl_qtsne.states.shadows import Shadows
-
-_MAX_DEFAULT_READOUTS = 256
 
 
 class ShadowInput:
@@ -61,29 +56,6 @@ class ShadowInput:
         self, circuit: AnsatzCircuit, weights: torch.Tensor, words: tuple[Word, ...]
     ) -> list[Angles]:
         return circuit.after([self._no_gates], weights.double(), words)
-
-
-def settings_for_shadows(shadows: Shadows, settings: dict[str, Any]) -> dict[str, Any]:
-    """The settings, with those that the user left open chosen for shadows."""
-    chosen = dict(settings)
-    if settings["n_layers"] == "auto":
-        chosen["n_layers"] = 1
-    if settings["n_qubits"] == "auto":
-        chosen["n_qubits"] = shadows.n_qubits
-    if settings["scale"] is not None:
-        return chosen
-    if settings["head"] == "auto":
-        chosen["head"] = "network"
-    if settings["observables"] is None:
-        # The words that differ most between the states, beyond their noise.
-        estimates, words = shadows.local_estimates(), local_words(shadows.n_qubits)
-        signal = estimates.means.var(axis=0) - estimates.variances.mean(axis=0)
-        best = np.sort(np.argsort(-signal, kind="stable")[:_MAX_DEFAULT_READOUTS])
-        chosen["observables"] = [word_operator(words[k]) for k in best]
-    if settings["ansatz"] is None and chosen["n_layers"] == 1:
-        fits_two_pairs = 3 ** min(4, shadows.n_qubits) <= shadows.n_shots
-        chosen["ansatz"] = pair_layer if fits_two_pairs else local_layer
-    return chosen
 
 
 def _signal_of(values: np.ndarray, variances: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:

@@ -1,9 +1,10 @@
 """The parametric map of quantum states: a circuit, and a head."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import reduce
 from operator import or_
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,22 +16,23 @@ from pl_qtsne.circuits.light_cone import cones_by_word
 from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.circuits.readouts import Word
 from pl_qtsne.errors import InputError
-from pl_qtsne.measure.expectations import simulated
+from pl_qtsne.nn.circuit_function import GradientEstimator, expectations
 from pl_qtsne.nn.circuit_map import DEFAULT_LAYERS, CircuitMap
 from pl_qtsne.nn.shadow_input import ShadowInput
-from pl_qtsne.states.arrays import MixedStates
 from pl_qtsne.states.base import States, require_states
+from pl_qtsne.states.exact import amplitudes_of
 from pl_qtsne.states.shadows import Shadows
 
 _MAX_KEPT_AMPLITUDES = 2**26
 
 
-class DeviceInput(NamedTuple):
+@dataclass(frozen=True)
+class PreparedStates:
     """States on the wires of one layer, ready for its device."""
 
     parts: list[Preparation]
 
-    def take(self, rows: np.ndarray) -> "DeviceInput":
+    def __getitem__(self, rows: np.ndarray) -> "PreparedStates":
         """The states at these positions, which may repeat."""
         taken = []
         for part in self.parts:
@@ -38,7 +40,7 @@ class DeviceInput(NamedTuple):
                 order = np.argsort(part.rows)
                 members = order[np.searchsorted(part.rows, rows[places], sorter=order)]
                 taken.append(part.take(members)._replace(rows=places))
-        return DeviceInput(taken)
+        return PreparedStates(taken)
 
 
 class StateEmbedding(CircuitMap):
@@ -82,9 +84,8 @@ class StateEmbedding(CircuitMap):
         function = paper_layer if ansatz is None else ansatz
         self._start(AnsatzCircuit(self.n_qubits, layers, function, weight_shape))
 
-    def prepare(self, states: Any) -> DeviceInput | ShadowInput:
-        """Do once what every call on these states would repeat. Pass the result in their place."""
-        if isinstance(states, DeviceInput | ShadowInput):
+    def prepare(self, states: Any) -> PreparedStates | ShadowInput:
+        if isinstance(states, PreparedStates | ShadowInput):
             return states
         if isinstance(self._checked(states), Shadows):
             if self.n_qubits > self.n_features:
@@ -96,10 +97,13 @@ class StateEmbedding(CircuitMap):
             prepared.require_support(self.circuit, self.weights, self.readouts.words)
             return prepared
         parts = self.placed(states)
-        self.connection.runner(parts[0].n_wires)  # refuses a device that is too narrow
-        if self.connection.is_native and len(states) << parts[0].n_wires <= _MAX_KEPT_AMPLITUDES:
-            parts = [Preparation.of_amplitudes(simulated(parts))]
-        return DeviceInput(parts)
+        self.device_spec.runner(parts[0].n_wires)  # refuses a device that is too narrow
+        if (
+            self.device_spec.capabilities.is_native
+            and len(states) << parts[0].n_wires <= _MAX_KEPT_AMPLITUDES
+        ):
+            parts = [Preparation.of_amplitudes(amplitudes_of(parts))]
+        return PreparedStates(parts)
 
     def placed(self, states: States) -> list[Preparation]:
         """The preparations with each qubit on its wire, and purifying qubits after the last."""
@@ -113,7 +117,7 @@ class StateEmbedding(CircuitMap):
         parts = [] if states is None else self.placed(states)
         if len(parts) > 1:
             raise InputError("These states have different gates, so pass one at a time.")
-        if isinstance(states, MixedStates) and parts[0].n_wires > self.n_qubits:
+        if parts and parts[0].n_wires > self.n_qubits:
             raise InputError("A QNode takes pure states. For mixed states, use transform.")
         for part in parts:
             part.queue()
@@ -121,36 +125,38 @@ class StateEmbedding(CircuitMap):
             self.circuit.sources["ansatz"].queue(weights)
         return self._expvals()
 
-    def forward(self, states: Any) -> torch.Tensor:
+    def forward(self, states: Any, gradient: GradientEstimator = expectations) -> torch.Tensor:
         """The (states, n_components) map. Shadows are read with fresh noise in training."""
         prepared = self.prepare(states)
-        if isinstance(prepared, DeviceInput):
-            return super().forward(prepared)
+        if isinstance(prepared, PreparedStates):
+            return super().forward(prepared, gradient)
         values, variances = prepared.read(self.circuit, self.weights, self.readouts.words)
         if self.training:
             values = prepared.redrawn(values, variances, self.train_shots, self.rng)
-        return self._answer(self._through_head(values), states)
+        return self._answer(self.apply_head(values), states)
 
     def with_variance(self, states: Any) -> tuple[torch.Tensor, torch.Tensor]:
         prepared = self.prepare(states)
-        if isinstance(prepared, DeviceInput):
+        if isinstance(prepared, PreparedStates):
             return super().with_variance(prepared)
         values, variances = prepared.read(self.circuit, self.weights, self.readouts.words)
         by_word = variances[..., None] * self._slopes(values) ** 2
-        return self._through_head(values), by_word.sum(dim=1) * prepared.n_shots
+        return self.apply_head(values), by_word.sum(dim=1) * prepared.n_shots
 
     def sample_circuits(self, points: Any) -> list[Angles]:
         no_gates = Preparation(np.arange(1), self.n_qubits, (), np.zeros((1, 0)))
         return self.circuit.after([no_gates], self.weights.double(), self.readouts.words)
 
-    def _measure(self, x: DeviceInput, words: tuple[Word, ...]) -> torch.Tensor:
-        batches = self.circuit.after(x.parts, self.weights.double(), words)
-        return self._read(batches, x.parts[0].n_wires)
+    def circuits(self, points: Any) -> list[Angles]:
+        return self.batches(PreparedStates(self.placed(points)), self.readouts.words)
 
-    def _cones(self, x: DeviceInput) -> list[int] | None:
+    def batches(self, x: PreparedStates, words: tuple[Word, ...]) -> list[Angles]:
+        return self.circuit.after(x.parts, self.weights.double(), words)
+
+    def _cones(self, x: PreparedStates) -> list[int] | None:
         if any(part.amplitudes is not None for part in x.parts):
             return None
-        batches = self.circuit.after(x.parts, self.weights.double(), self.readouts.words)
+        batches = self.batches(x, self.readouts.words)
         by_batch = (cones_by_word(batch.structure).wires for batch in batches)
         return [reduce(or_, cones) for cones in zip(*by_batch, strict=True)]
 

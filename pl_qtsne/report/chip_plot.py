@@ -71,14 +71,15 @@ def plot_layout(
 
 def layout_figure(model: "QuantumTSNE") -> Figure | None:
     """The layout of a model on the chip that it was fitted on, if it has one at hand."""
-    connection, qubits = model.module_.connection, model.layout_
-    if qubits is None or not connection.venue.choice.is_qiskit:
+    spec, qubits = model.module_.device_spec, model.layout_
+    if qubits is None or not spec.capabilities.is_chip:
         return None
-    device = connection.runner(len(qubits)).device
+    runner = spec.runner(len(qubits))
+    device = runner.device
     if device.executor.backend.coupling_map is None:
         return None
     figure, labels = file_figure(FIGURE_SIZE), wire_names(model, len(qubits))
-    copies = device.layouts(len(qubits)) if connection.packs else []
+    copies = runner.copies(len(qubits))
     plot_layout(device, labels=labels, qubits=qubits, copies=copies, ax=figure.add_subplot())
     return figure
 

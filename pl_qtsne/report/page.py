@@ -77,7 +77,7 @@ def write_report(
         is_reordered=(np.diff(model.wire_order_) != 1).any(),
         information=_information(model),
         layout=layout and _address(layout),
-        is_paid=model.module_.connection.venue.is_paid,
+        is_paid=model.module_.device_spec.context.provider.is_paid,
         command=command,
         notes=notes,
         settings=_settings(model),

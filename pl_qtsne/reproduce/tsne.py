@@ -19,7 +19,7 @@ from sklearn.preprocessing import minmax_scale
 from pl_qtsne import datasets
 from pl_qtsne.circuits.library import ry_encoding
 from pl_qtsne.estimator import QuantumTSNE
-from pl_qtsne.execution.device_spec import Connection
+from pl_qtsne.execution.device_spec import DeviceSpec
 from pl_qtsne.measure.distances import geometry_of
 from pl_qtsne.nn import KLLoss, PerplexityAffinity
 from pl_qtsne.parallel import spread
@@ -143,5 +143,5 @@ def _distances(panel: Panel) -> np.ndarray:
     states = panel.data
     if not isinstance(states, States):
         states = States.from_circuit(ry_encoding, states, states.shape[1])
-    values, are_distances = geometry_of(states, panel.metric, None, "exact", Connection())
+    values, are_distances = geometry_of(states, panel.metric, None, "exact", DeviceSpec())
     return values if are_distances else squareform(pdist(values))

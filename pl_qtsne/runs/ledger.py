@@ -6,18 +6,37 @@ import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from pl_qtsne.errors import BudgetError, InputError
+from pl_qtsne.errors import BudgetError, FileFormatError, InputError
 from pl_qtsne.runs.fingerprint import fingerprint
 from pl_qtsne.runs.journal import Journal, Record
-from pl_qtsne.runs.run import ROUNDING, PaidRun, Run, paid_usage
+from pl_qtsne.runs.run import ROUNDING, PaidRun, Run, paid_usage, release_of
 from pl_qtsne.runs.usage import Plan, Usage
 
 RunDir = str | os.PathLike[str] | None
-Identity = Callable[[], Any]  # gives what defines a run; called only if the run is journalled
+
+
+@dataclass(frozen=True)
+class RunName:
+    """What a run is known by in a journal.
+
+    Args:
+        kind: The call, such as "fit" or "transform".
+        identity: Gives the device, data and settings. It is called only if the run is journalled.
+    """
+
+    kind: str
+    identity: Callable[[], Any]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint([self.kind, self.identity()])
+
 
 _unsaved_runs: ContextVar[list[tuple[Journal, str]] | None] = ContextVar("unsaved", default=None)
 
@@ -63,32 +82,29 @@ class Ledger:
         return sum((Usage(**usage) for usage in used), self._simulated)
 
     @contextmanager
-    def paid_run(self, kind: str, identity: Identity, budget: float) -> Iterator[PaidRun]:
-        name = fingerprint([kind, identity()])
-        journal = self._journal_for(kind, name)
+    def paid_run(self, name: RunName, budget: float) -> Iterator[PaidRun]:
+        """A run on a paid device, whose jobs are journalled."""
+        journal = self._journal_for(name)
         with journal.held():
-            id = _resumed_or_new(journal, kind, name, counts=False)
+            id = _resumed_or_new(journal, name, counts=False)
             self._own[id] = journal
             run = PaidRun(journal, id, budget, self._records)
             yield run
             _finish(journal, id, run.usage)
 
     @contextmanager
-    def free_run(
-        self, kind: str, identity: Identity | None, budget: float | None, counts: bool
-    ) -> Iterator[Run]:
-        """A run on a simulator. Without an identity it is counted, but cannot be resumed."""
+    def free_run(self, name: RunName, budget: float | None, counts: bool) -> Iterator[Run]:
+        """A run on a simulator. It is journalled if it is a fit, or if it `counts` as spending."""
         journal, limit = self._journal, math.inf if budget is None else budget
-        if journal is None or identity is None:
+        if journal is None or not (counts or name.kind == "fit"):
             run = Run(allowance=limit - self.simulated().qpu_seconds)
             try:
                 yield run
             finally:
                 self._simulated += run.usage if counts else Usage()
             return
-        name = fingerprint([kind, identity()])
         with journal.held():
-            id = _resumed_or_new(journal, kind, name, counts)
+            id = _resumed_or_new(journal, name, counts)
             run = Run(journal, id, limit - self.simulated(apart_from=id).qpu_seconds)
             try:
                 yield run
@@ -98,20 +114,30 @@ class Ledger:
                 raise
             _finish(journal, id, run.usage)
 
-    def notes_of(self, kind: str, identity: Identity, is_paid: bool) -> dict[str, Any] | None:
-        """The memory of the run that this work would take up, or None if that has done nothing."""
+    def notes(self, name: RunName, is_paid: bool) -> dict[str, Any]:
+        """The notes and the memory of the run that would be resumed, if it has done any work."""
         if self._journal is None and not is_paid:
-            return None
-        journal = self._journal_for(kind, name := fingerprint([kind, identity()]))
-        if (id := _resumable(journal, kind, name)) is None:
-            return None
-        has_jobs = any(job["run"] == id for job in journal.table("job").values())
-        if not (has_jobs or (journal.folder / "runs" / id).exists()):
-            return None
+            return {}
+        journal = self._journal_for(name)
+        id = _resumable(journal, name)
+        if id is None or not (_has_jobs(journal, id) or (journal.folder / "runs" / id).exists()):
+            return {}
         return {k["key"]: k["value"] for k in journal.table("memory").values() if k["run"] == id}
 
-    def _journal_for(self, kind: str, name: str) -> Journal:
-        return self._journal or Journal(_default_root() / f"{kind}-{name}")
+    def refuse_if_begun_earlier(self, name: RunName) -> None:
+        """Refuse work that a release up to 0.3.0 began under `name`, and paid for."""
+        journal = self._journal_for(name)
+        if (id := _resumable(journal, name)) is None or not _has_jobs(journal, id):
+            return
+        if "release" not in (run := journal.table("run")[id]):
+            raise FileFormatError(
+                f"{journal.folder} holds paid jobs of this {name.kind}, which an earlier release "
+                "began and this one cannot carry on in the same way, so nothing was sent. Finish "
+                f"it with pl_qtsne {release_of(run)}, or start anew in another run_dir."
+            )
+
+    def _journal_for(self, name: RunName) -> Journal:
+        return self._journal or Journal(_default_root() / f"{name.kind}-{name.fingerprint}")
 
     def _records(self, table: str) -> list[Record]:
         if self._journal is not None:
@@ -173,19 +199,23 @@ def _default_root() -> Path:
     return Path(os.environ.get("PL_QTSNE_RUNS") or "~/.pl_qtsne/runs").expanduser().absolute()
 
 
-def _resumable(journal: Journal, kind: str, name: str) -> str | None:
+def _has_jobs(journal: Journal, id: str) -> bool:
+    return any(job["run"] == id for job in journal.table("job").values())
+
+
+def _resumable(journal: Journal, name: RunName) -> str | None:
     """A finished fit that took shots is taken up again too: its model may never have been saved."""
     for id, run in reversed(journal.table("run").items()):
-        is_worth_keeping = kind == "fit" and run["usage"]["jobs"] > 0
-        if run["fingerprint"] == name and (not run["finished"] or is_worth_keeping):
+        is_worth_keeping = name.kind == "fit" and run["usage"]["jobs"] > 0
+        if run["fingerprint"] == name.fingerprint and (not run["finished"] or is_worth_keeping):
             return id
     return None
 
 
-def _resumed_or_new(journal: Journal, kind: str, name: str, counts: bool) -> str:
-    if (id := _resumable(journal, kind, name)) is not None:
+def _resumed_or_new(journal: Journal, name: RunName, counts: bool) -> str:
+    if (id := _resumable(journal, name)) is not None:
         return id
-    id = secrets.token_hex(8)
-    fields = {"kind": kind, "fingerprint": name, "seed": secrets.randbelow(10**9), "counts": counts}
-    journal.put("run", id, **fields, finished=False, usage=asdict(Usage()))
+    id, seed, release = secrets.token_hex(8), secrets.randbelow(10**9), metadata.version("pl-qtsne")
+    fields = {"kind": name.kind, "fingerprint": name.fingerprint, "seed": seed, "release": release}
+    journal.put("run", id, **fields, counts=counts, finished=False, usage=asdict(Usage()))
     return id

@@ -82,8 +82,12 @@ class Run:
                 self._keep(key, compute())
         return self.memory[key]
 
+    def pin(self, key: str, values: np.ndarray) -> np.ndarray:
+        """`values`, or on a paid run those that it had under this key on its first try."""
+        return values
+
     def note(self, key: str, value: Any) -> None:
-        """Keep a JSON value in the journal, where `Ledger.notes_of` finds it for the next try."""
+        """Keep a JSON value in the journal, where `Ledger.notes` finds it for the next try."""
         if self.journal is not None:
             self.journal.put("memory", f"{self.id}/{key}", run=self.id, key=key, value=value)
 
@@ -94,9 +98,25 @@ class Run:
     def restore(self, state: Record) -> None:
         self._usage, self.memory = Usage(**state["usage"]), dict(state["memory"])
 
-    def tell(self, message: str) -> None:
+    def snapshot(self) -> tuple[Usage, Usage, dict[str, Any]]:
+        """What `roll_back` needs to count other work from here on."""
+        return self._usage, self.calibration, dict(self.memory)
+
+    def roll_back(self, snapshot: tuple[Usage, Usage, dict[str, Any]]) -> None:
+        self._usage, self.calibration, self.memory = *snapshot[:2], dict(snapshot[2])
+
+    def log(self, message: str) -> None:
         if self.verbose:
             print(message, file=sys.stderr, flush=True)
+
+    @contextmanager
+    def logging_progress(self) -> Iterator[None]:
+        """The block in which the run does its work."""
+        yield
+
+    def successor(self) -> "Run":
+        """The run that takes any calls after this one has ended."""
+        return self
 
     def _keep(self, key: str, value: Any) -> None:
         self.memory[key] = value
@@ -171,10 +191,11 @@ class PaidRun(Run):
         )
         before = known["signature"]
         if len(before) != len(signature) or not np.allclose(before, signature, 1e-9, 1e-6):
+            release = release_of(self.journal.table("run")[self.id])
             raise FileFormatError(
                 f"The jobs of {key} in {self.journal.folder} were made for other circuits than "
-                "this run now asks for, so nothing was sent. Carry on with the callbacks and the "
-                "library versions that it began with, or start anew in another run_dir."
+                f"this run now asks for, so nothing was sent. Carry on with pl_qtsne {release}, "
+                "and the callbacks and libraries that it began with, or use another run_dir."
             )
         return key, known["cuts"]
 
@@ -183,7 +204,7 @@ class PaidRun(Run):
         if not (path := self._result_path(key)).exists():
             return None
         if (stored := read_if_intact(path, RESULT_KIND, RESULT_VERSION)) is None:
-            self.tell(f"{path} is damaged, so the job's result is asked for again.")
+            self.log(f"{path} is damaged, so the job's result is asked for again.")
             return None
         return stored[1]
 
@@ -197,6 +218,22 @@ class PaidRun(Run):
 
     def restore(self, state: Record) -> None:
         """The journal knows more than any checkpoint."""
+
+    def pin(self, key: str, values: np.ndarray) -> np.ndarray:
+        return np.array(self.remember(key, values.tolist))
+
+    @contextmanager
+    def logging_progress(self) -> Iterator[None]:
+        verb = "Carrying on with" if self.records("job") else "Starting"
+        self.log(f"{verb} the run {self.id} in {self.journal.folder}. {self.spending()}.")
+        try:
+            yield
+        except KeyboardInterrupt:
+            self.log("Stopped. Queued jobs still run, and the same call collects them.")
+            raise
+
+    def successor(self) -> Run:
+        return Run()
 
     def spending(self) -> str:
         return f"{self.budget - self.left(False):,.1f} of {self.budget:,g} QPU seconds used"
@@ -224,6 +261,11 @@ def paid_usage(jobs: list[Record], sessions: list[Record], at_limits: bool = Fal
         seconds = session["limit"] * at_limits if session["billed"] is None else session["billed"]
         total += Usage(qpu_seconds=max(0.0, seconds - in_session[session["session"]]))
     return total
+
+
+def release_of(run: Record) -> str:
+    """The release that can resume a run. Release 0.3.0 resumes all that do not name one."""
+    return run.get("release", "0.3.0")
 
 
 def out_of_budget(needed: float, left: float) -> BudgetError:

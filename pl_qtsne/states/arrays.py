@@ -9,6 +9,7 @@ from pl_qtsne._kernels.memory import require_memory
 from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.errors import InputError, TooLargeError
 from pl_qtsne.states.base import States, refuse_first, stacked
+from pl_qtsne.states.tiles import MAX_SIDE, TiledMatrix
 
 NORM_TOLERANCE = 1e-2  # of the total probability: amplitudes printed as 0.71 pass
 MAX_MIXED_QUBITS = 12
@@ -67,10 +68,11 @@ class VectorStates(States):
 class MixedStates(States):
     """Density matrices ρ = A A†, kept as their factors A, which are also their purifications."""
 
-    kind = "density matrices"
+    kind, default_metric = "density matrices", "hilbert_schmidt"
 
     def __init__(self, factors: np.ndarray) -> None:
         self.factors, self.n_qubits = factors, factors.shape[1].bit_length() - 1
+        self.are_pure = factors.shape[2] == 1
 
     @classmethod
     def checked(cls, values: Any) -> Self:
@@ -129,9 +131,15 @@ class MixedStates(States):
         """Real rows whose dot products are Tr(ρσ)."""
         return self._matrices.reshape(len(self), -1).view(float)
 
-    @property
-    def are_pure(self) -> bool:
-        return self.factors.shape[2] == 1
+    def overlaps(self) -> TiledMatrix:
+        return TiledMatrix(np.inner, [self.coordinates], MAX_SIDE)
+
+    def fidelities(self) -> TiledMatrix:
+        """The squared trace norm of A†B, for ρ = AA† and σ = BB†."""
+        if self.are_pure:
+            return self.overlaps()
+        side = min(max(len(self) // 16, 1), MAX_SIDE)  # tiles on the diagonal do their work twice
+        return TiledMatrix(_squared_trace_norms, [self.factors], side, diagonal=1)
 
     def preparations(self) -> list[Preparation]:
         return [Preparation.of_amplitudes(self.factors.reshape(len(self), -1))]
@@ -148,6 +156,10 @@ def nearest_weights(estimates: np.ndarray) -> np.ndarray:
     falling = np.sort(estimates)[..., ::-1]
     shifts = (np.cumsum(falling, axis=-1) - 1) / np.arange(1, falling.shape[-1] + 1)
     return np.maximum(estimates - shifts.max(axis=-1, keepdims=True), 0)
+
+
+def _squared_trace_norms(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return np.array([np.linalg.svdvals(a.conj().T @ right).sum(axis=1) ** 2 for a in left])
 
 
 def _finite_copy(given: np.ndarray, n_copies: int) -> np.ndarray:

@@ -1,8 +1,8 @@
 """`States`, and what its kinds have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -10,6 +10,20 @@ from pl_qtsne.errors import InputError
 
 if TYPE_CHECKING:
     from pl_qtsne.circuits.preparation import Preparation
+    from pl_qtsne.circuits.readouts import Word
+    from pl_qtsne.states.tiles import TiledMatrix
+
+
+class Estimates(NamedTuple):
+    """(states, words) values of Pauli words, and the shots behind each: infinite if it is exact."""
+
+    means: np.ndarray
+    shots: np.ndarray
+
+    @property
+    def variances(self) -> np.ndarray:
+        """Each mean's variance, as if one more shot had come out each way."""
+        return (1 - (self.means / (1 + 2 / self.shots)) ** 2).clip(0) / self.shots
 
 
 class States(ABC):
@@ -20,7 +34,11 @@ class States(ABC):
     """
 
     kind: ClassVar[str]
+    default_metric: ClassVar[str] = "infidelity"
+    needs_device: ClassVar[bool] = False  # whether the states are measured on the user's device
     n_qubits: int
+    n_shots: int | None = None  # of each state, if it is known only by measurements
+    are_pure = True
 
     @staticmethod
     def from_vectors(vectors: Any) -> "States":
@@ -84,6 +102,32 @@ class States(ABC):
     @abstractmethod
     def preparations(self) -> "list[Preparation]":
         """What a device needs to prepare these states."""
+
+    def identity(self) -> list[Any]:
+        """The arrays and gates that tell these states from others."""
+        return [self.n_qubits, self.preparations()]
+
+    def expectations(self, words: "Sequence[Word]") -> Estimates:
+        """The (states, words) expectation values of Pauli words, found without a device."""
+        from pl_qtsne.states.exact import exact_expectations
+
+        return exact_expectations(self.preparations(), tuple(words))
+
+    def local_expectations(self) -> Estimates:
+        """`expectations` of every word on one or two qubits, in the order of `local_words`."""
+        from pl_qtsne.circuits.readouts import local_words
+
+        return self.expectations(local_words(self.n_qubits))
+
+    def overlaps(self) -> "TiledMatrix":
+        """Tr(ρ_i ρ_j), found without a device. For pure states it is |⟨ψ_i|ψ_j⟩|²."""
+        from pl_qtsne.states.exact import pure_overlaps
+
+        return pure_overlaps(self.preparations())
+
+    def fidelities(self) -> "TiledMatrix":
+        """Uhlmann's (Tr √(√ρ_i ρ_j √ρ_i))², found without a device."""
+        return self.overlaps()
 
     @abstractmethod
     def _take(self, rows: np.ndarray) -> "States": ...

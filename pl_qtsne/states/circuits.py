@@ -21,7 +21,7 @@ MAX_QUBITS = 1000
 class CircuitStates(States):
     """Circuits grouped by their gates."""
 
-    kind = "circuits"
+    kind, needs_device = "circuits", True
 
     def __init__(self, parts: list[Preparation]) -> None:
         self._parts, self.n_qubits = parts, parts[0].n_wires

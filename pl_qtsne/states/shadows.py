@@ -5,7 +5,7 @@ the inverse-channel estimate, which takes every 3^weight-th shot to match.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, NoReturn, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from pl_qtsne._kernels.memory import require_memory
 from pl_qtsne.circuits.batch import row_chunks
 from pl_qtsne.circuits.readouts import Word, local_words
 from pl_qtsne.errors import InputError, TooLargeError
-from pl_qtsne.states.base import States, refuse_first, stacked
+from pl_qtsne.states.base import Estimates, States, refuse_first, stacked
 
 MAX_QUBITS = 256
 _SURELY_SEEN = 30  # expected matches, at which random bases never give none
@@ -22,22 +22,11 @@ _SURELY_SEEN = 30  # expected matches, at which random bases never give none
 _OUTCOMES = np.hstack([np.ones((6, 1)), np.kron(np.eye(3), [[1], [-1]])]).astype(np.float32)
 
 
-class Estimates(NamedTuple):
-    """(states, words) values of Pauli words, and the shots behind each: infinite if it is exact."""
-
-    means: np.ndarray
-    shots: np.ndarray
-
-    @property
-    def variances(self) -> np.ndarray:
-        """Each mean's variance, as if one more shot had come out each way."""
-        return (1 - (self.means / (1 + 2 / self.shots)) ** 2).clip(0) / self.shots
-
-
 class Shadows(States):
     """`codes[state, shot, qubit]` is 2·recipe + bit."""
 
-    kind = "classical shadows"
+    kind, default_metric = "classical shadows", "correlations"
+    n_shots: int
 
     def __init__(self, codes: np.ndarray) -> None:
         self.codes = codes
@@ -71,8 +60,10 @@ class Shadows(States):
             "'observables'."
         )
 
-    def estimates(self, words: Sequence[Word]) -> Estimates:
-        """The given words."""
+    def identity(self) -> list[Any]:
+        return [self.n_qubits, self.codes]
+
+    def expectations(self, words: Sequence[Word]) -> Estimates:
         sums, counts = self._room_for(len(words))
         for k, word in enumerate(words):
             self.require_weight(len(word), "An observable acts on")
@@ -82,8 +73,7 @@ class Shadows(States):
             sums[:, k], counts[:, k] = outcomes.sum(1, dtype=float), np.count_nonzero(outcomes, 1)
         return self._means(sums, counts, np.array(list(map(len, words))))
 
-    def local_estimates(self) -> Estimates:
-        """All of `local_words`."""
+    def local_expectations(self) -> Estimates:
         self.require_weight(min(2, self.n_qubits), "A correlator acts on")
         words = local_words(self.n_qubits)
         # Column 0 is the identity, so that row 0 of the products holds the words on one qubit.

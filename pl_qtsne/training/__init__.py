@@ -1,1 +1,1 @@
-"""Training a map: the loop, its optimisers, and the shots that the result needs."""
+"""Fitting a map: data, config, strategies, planning, the loop and checkpoints."""

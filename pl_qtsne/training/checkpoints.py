@@ -8,28 +8,41 @@ import numpy as np
 import torch
 
 from pl_qtsne.analysis.landscape import Trajectory
-from pl_qtsne.execution.context import Venue
+from pl_qtsne.execution.context import ExecutionContext
 from pl_qtsne.storage import read_if_intact, remove_drafts, reporting_damage, write_archive
-from pl_qtsne.training.optimizers import moments_of, restore_moments
+from pl_qtsne.training.optimizers import Adam
 
 KIND, VERSION = "pl_qtsne checkpoint", 1
-ONLY_REHEARSED = "only_rehearsed"  # the note of a run that has spent nothing, and may be sized anew
+NOTHING_SPENT = "only_rehearsed"  # the note of a warm start that has not reached the device
 _PATIENCE_SECONDS = 2.0  # exact values are soon computed again
 _PAUSE_FACTOR = 20  # on a fast simulator, saving takes a twentieth of the time at most
 
 
 class Checkpoints:
-    """Tells the run of each step, so that jobs are keyed by it, and saves where it has a folder."""
+    """Saves and restores a fit, if its run has a folder, and names each step's stage in the run.
+
+    Args:
+        rng: The generator that the fit draws from.
+        gradient: A gradient estimator, whose buffers are saved with the module's.
+    """
 
     def __init__(
-        self, venue: Venue, rng: np.random.Generator, trajectory: Trajectory | None = None
+        self,
+        context: ExecutionContext,
+        module: torch.nn.Module,
+        rng: np.random.Generator,
+        gradient: torch.nn.Module | None = None,
+        trajectory: Trajectory | None = None,
     ) -> None:
-        self._run, self._rng, self._trajectory = venue.run, rng, trajectory
+        self._run, self._rng, self._trajectory = context.run, rng, trajectory
+        self._modules = {"module.": module}
+        if gradient is not None:
+            self._modules["module.reader."] = gradient
         folder = self._run.folder
         self._path = None if folder is None else folder / "checkpoint.npz"
-        self._saves_every_step = venue.is_paid or venue.choice.is_qiskit
+        self._saves_every_step = context.provider.is_qpu_like
         self._due = time.monotonic() + _PATIENCE_SECONDS
-        self._rehearses: bool | None = None
+        self._on_simulator: bool | None = None
         self._saved = self._read()
 
     @property
@@ -37,50 +50,52 @@ class Checkpoints:
         """Whether there is an intact checkpoint to restore."""
         return self._saved is not None
 
-    def restore(self, module: torch.nn.Module, optimizer: Any) -> list[float]:
+    def restore(self, optimizer: Adam) -> list[float]:
         """Put everything back as it was, and return the KL before each step that was made."""
         if self._path is None or self._saved is None:
             return []
         header, arrays = self._saved
-        names = {f"module.{name}": name for name in module.state_dict()}
-        if not arrays.keys() >= {"history", *names}:
+        if not arrays.keys() >= {"history", *self._tensors()}:
             self._report_damage()
             return []
         with reporting_damage(self._path, KIND):
             history = arrays["history"].tolist()
-            module.load_state_dict({name: torch.tensor(arrays[key]) for key, name in names.items()})
-            moments = {k[8:]: values for k, values in arrays.items() if k.startswith("moments.")}
-            restore_moments(optimizer, moments, len(history))
+            for prefix, module in self._modules.items():
+                state = {name: torch.tensor(arrays[prefix + name]) for name in module.state_dict()}
+                module.load_state_dict(state)
+            optimizer.n_steps = len(history)
+            for k, moments in enumerate(optimizer.moments):
+                moments[...] = arrays.get(f"moments.{k}", 0)
             self._rng.bit_generator.state = header["random_state"]
             self._run.restore(header["run"])
             if self._trajectory is not None:
                 self._trajectory.restore(arrays["trajectory"], header["stride"])
-        self._run.tell(f"Carrying on after step {len(history):,}, from {self._path}.")
+        self._run.log(f"Carrying on after step {len(history):,}, from {self._path}.")
         return history
 
-    def before_step(
-        self, module: torch.nn.Module, optimizer: Any, history: list[float], rehearses: bool
-    ) -> None:
-        self._begin(f"step{len(history)}", rehearses)
+    def before_step(self, optimizer: Adam, history: list[float], on_simulator: bool) -> None:
+        self._begin(f"step{len(history)}", on_simulator)
         if self._path is None or not history:
             return
-        is_dear = self._saves_every_step or (len(history) == 1 and self._run.usage.jobs)
-        if (is_dear and not rehearses) or time.monotonic() >= self._due:
-            self._save(module, optimizer, history)
+        is_costly = self._saves_every_step or (len(history) == 1 and self._run.usage.jobs)
+        if (is_costly and not on_simulator) or time.monotonic() >= self._due:
+            self._save(optimizer, history)
 
-    def after_steps(
-        self, module: torch.nn.Module, optimizer: Any, history: list[float], stopped: bool
-    ) -> None:
+    def after_steps(self, optimizer: Adam, history: list[float], stopped: bool) -> None:
         """A fit that was stopped keeps its last checkpoint, from which it could go on."""
         self._begin(f"{'stop' if stopped else 'end'}{len(history)}", False)
-        # After a rehearsal alone, the readout that follows is the first job.
+        # After a warm start alone, the readout that follows is the first job.
         if self._path is not None and not (self._saves_every_step or self._run.usage.jobs):
             self._path.unlink(missing_ok=True)
             with suppress(OSError):  # other runs may have theirs there
                 self._path.parent.rmdir()
                 self._path.parents[1].rmdir()
         elif self._path is not None and history and not stopped:
-            self._save(module, optimizer, history)
+            self._save(optimizer, history)
+
+    def _tensors(self) -> dict[str, Any]:
+        states = ((prefix, module.state_dict()) for prefix, module in self._modules.items())
+        return {prefix + name: state[name] for prefix, state in states for name in state}
 
     def _read(self) -> tuple[dict[str, Any], dict[str, np.ndarray]] | None:
         """Without a checkpoint the steps are taken again, and each finds its jobs' results."""
@@ -94,26 +109,25 @@ class Checkpoints:
         return saved
 
     def _report_damage(self) -> None:
-        self._run.tell(
+        self._run.log(
             f"{self._path} is damaged, so training starts again from its first step. No finished "
             "job is paid for again."
         )
 
-    def _begin(self, stage: str, rehearses: bool) -> None:
+    def _begin(self, stage: str, on_simulator: bool) -> None:
         self._run.begin(stage)
-        if rehearses != self._rehearses:
-            self._rehearses = rehearses
-            self._run.note(ONLY_REHEARSED, rehearses and not self._run.usage.jobs)
+        if on_simulator != self._on_simulator:
+            self._on_simulator = on_simulator
+            self._run.note(NOTHING_SPENT, on_simulator and not self._run.usage.jobs)
 
-    def _save(self, module: torch.nn.Module, optimizer: Any, history: list[float]) -> None:
+    def _save(self, optimizer: Adam, history: list[float]) -> None:
         assert self._path is not None
         start = time.monotonic()
         header: dict[str, Any] = {
             "random_state": self._rng.bit_generator.state,
             "run": self._run.state(),
         }
-        arrays: dict[str, Any] = {f"module.{name}": v for name, v in module.state_dict().items()}
-        arrays |= {f"moments.{name}": values for name, values in moments_of(optimizer).items()}
+        arrays = self._tensors() | {f"moments.{k}": m for k, m in enumerate(optimizer.moments)}
         if self._trajectory is not None:
             arrays["trajectory"], header["stride"] = self._trajectory.state()
         self._path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,154 +1,137 @@
-"""A whole fit, from checked data and the estimator's keywords to a trained map."""
+"""The stages of a fit that follow its plan, and the readout of a trained layer."""
 
-from dataclasses import fields
+import copy
+from collections.abc import Callable
 from functools import partial
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 
-from pl_qtsne.analysis.landscape import Landscape, landscape
-from pl_qtsne.errors import InputError, require_choice, require_count, require_flag
-from pl_qtsne.execution.device_spec import Connection
+from pl_qtsne.analysis.landscape import Trajectory
+from pl_qtsne.analysis.shot_needs import ShotNeeds
+from pl_qtsne.execution.context import ExecutionContext
+from pl_qtsne.execution.device_spec import DeviceSpec
 from pl_qtsne.nn.circuit_map import CircuitMap
-from pl_qtsne.nn.embedding import QuantumEmbedding
-from pl_qtsne.nn.scaling import ColumnScaler
-from pl_qtsne.nn.shadow_input import ShadowInput, settings_for_shadows
-from pl_qtsne.nn.state_embedding import DeviceInput, StateEmbedding
-from pl_qtsne.simulator.simulation import require_room_to_train
-from pl_qtsne.states.base import States
-from pl_qtsne.states.shadows import Shadows
-from pl_qtsne.training.course import train_by
+from pl_qtsne.plugins.qubit import NAME
+from pl_qtsne.training.checkpoints import Checkpoints
+from pl_qtsne.training.config import (
+    STRATEGY_NOTE,
+    Params,
+    TrainingConfig,
+    resolve_config,
+    with_wire_order,
+)
+from pl_qtsne.training.data import TrainingData
 from pl_qtsne.training.fitted import FittedMap
-from pl_qtsne.training.loop import Trainer
-from pl_qtsne.training.planned import Fit
-from pl_qtsne.training.recipe import STRATEGIES, Recipe
-from pl_qtsne.training.shot_needs import ShotNeeds
-from pl_qtsne.training.wire_order import given_order, seriated, seriation_method, similarity_of
-from pl_qtsne.tsne.targets import Target
+from pl_qtsne.training.identity import readout_identity
+from pl_qtsne.training.loop import train
+from pl_qtsne.tsne.loss import MiniBatchKL, SparseKL
 
 
-class Data(NamedTuple):
-    """What is to be mapped. With metric="precomputed" the rows are those of the distances."""
-
-    points: np.ndarray | States
-    distances: np.ndarray | None
-    columns: list[str] | None
-    are_distances: bool
+def configure(params: Params, data: TrainingData, context: ExecutionContext) -> TrainingConfig:
+    """The config of a fit, with its wire order if that needs no device."""
+    config = resolve_config(params, data, context)
+    return config if data.needs_device else with_wire_order(config, data, DeviceSpec())
 
 
-def from_keywords(kind: Any, settings: dict[str, Any]) -> Any:
-    """A dataclass made of those of the settings that are its fields."""
-    return kind(
-        **{field.name: settings[field.name] for field in fields(kind) if field.name in settings}
+def train_map(config: TrainingConfig, data: TrainingData, context: ExecutionContext) -> FittedMap:
+    """Find the wire order and the affinities, train a layer, and read its map."""
+    strategy, n_points = config.strategy, len(data.points)
+    context.run.note(STRATEGY_NOTE, strategy.record())
+    seed = context.run.seed if config.random_state is None else config.random_state
+    layer = config.layer.build(context, seed)
+    spec = layer.device_spec
+    if order := with_wire_order(config, data, spec).wire_order:
+        layer.reorder(order.sites)
+    loss = config.metric.loss(spec, strategy.all_pairs)
+    x = layer.prepare(data.points)
+
+    trajectory, gradient = Trajectory(layer), strategy.gradient(layer, n_points, loss)
+    checkpoints = Checkpoints(context, layer, layer.rng, gradient, trajectory)
+    if checkpoints.exists and data.n_shots:
+        layer.train()(x)  # the denoising of shadows is worked out once, from the first weights
+    batches = None
+    if strategy.batch_rows and isinstance(loss, SparseKL):
+        batches = MiniBatchKL(loss, strategy.batch_rows, layer.rng)
+    simulator = _warm_start_layer(layer, data) if strategy.n_warm_steps else None
+    with data.training(layer, x):
+        strategy.initialize(layer)
+        history = train(
+            layer,
+            x,
+            batches or loss,
+            strategy.schedule,
+            strategy.optimizer(config.optimizer, layer, config.learning_rate),
+            gradient=gradient,
+            simulator=simulator,
+            checkpoints=checkpoints,
+            callbacks=(trajectory, *config.callbacks),
+            all_points=partial(_exact_map, layer, x) if batches and config.callbacks else None,
+            verbose=config.verbose,
+        )
+
+    y, variance = (part.numpy() for part in layer.settle(x))
+    needs = ShotNeeds.estimate(
+        y, variance, loss.quick_kl, layer.shots or layer.train_shots, layer.rng
     )
-
-
-def checked_fit(data: Data, settings: dict[str, Any]) -> Fit:
-    """Every setting is checked before a circuit runs or the affinities take their memory."""
-    require_count("n_components", settings["n_components"], highest=3)
-    require_choice("strategy", settings["strategy"], STRATEGIES)
-    target, _ = from_keywords(Target, settings), from_keywords(Trainer, settings)
-    target.metric_for(data.points, data.distances is not None)
-    points, scaler = data.points, None
-    if not isinstance(points, States):
-        each_column = require_flag("scale_columns", settings["scale_columns"])
-        scaler = ColumnScaler.of(points, each_column and not data.are_distances)
-        points = scaler(points)
-    new_module, train = partial(_new_module, points, data), partial(_fit_map, points, scaler, data)
-    return Fit(settings, points, data.distances, new_module, train)
-
-
-def _fit_map(
-    points: np.ndarray | States,
-    scaler: ColumnScaler | None,
-    data: Data,
-    settings: dict[str, Any],
-    recipe: Recipe,
-) -> FittedMap:
-    if settings["learning_rate"] == "auto":
-        settings = settings | {"learning_rate": recipe.highest_rate}
-    target, trainer = from_keywords(Target, settings), from_keywords(Trainer, settings)
-    module, similarity = _new_module(points, data, settings), None
-    module.connection.packs = recipe.saves_shots
-    if module.connection.is_native and not isinstance(points, States):
-        require_room_to_train(module.sample_circuits(points)[0].structure)
-    if not data.are_distances and (method := seriation_method(settings, module)):
-        similarity = similarity_of(points, module.connection)
-        module.reorder(seriated(similarity, method))
-    objective = target.objective(points, data.distances, module.connection, recipe.strategy)
-    x = _input_of(module, points)
-    history, trajectory = train_by(recipe, trainer, module, x, objective)
-
-    y, variance = (part.numpy() for part in module.settle(x))
-    trained_for = module.shots or module.train_shots
-    needs = ShotNeeds.estimate(y, variance, objective.quick_kl, trained_for, module.rng)
-    shots = x.n_shots if isinstance(x, ShadowInput) else module.shots
-    mixes = isinstance(module, QuantumEmbedding) and module.inputs.mixes
-    if scaler is not None and mixes and recipe.strategy != "textbook":
-        scaler = scaler.rebuilding_from(np.asarray(data.points))
+    shots = data.n_shots or layer.shots
+    width = 0 if data.n_shots else _n_wires(layer, data)
     return FittedMap(
-        module,
-        scaler,
+        layer,
+        data.fitted_scaler(layer),
         data.are_distances,
         y,
-        objective.kl(y),
+        loss.kl(y),
         history,
         needs,
         trajectory.plane(),
-        layout=_layout(module, x),
-        seed=int(given) if isinstance(given := settings["random_state"], Integral) else None,
-        strategy=recipe.strategy,
+        layout=spec.runner(width).layout(width) if width else None,
+        seed=int(seed) if isinstance(seed, Integral) else None,
+        strategy=strategy.name,
         embedding_std=None if shots is None else np.sqrt(variance / shots),
-        similarity=similarity,
+        similarity=order and order.similarity,
     )
 
 
-def landscape_of(
-    fitted: FittedMap, data: Data, settings: dict[str, Any], resolution: int
-) -> Landscape:
-    """The loss round a fit's path, on the exact simulator whatever the device."""
-    if fitted.plane is None:
-        raise InputError("This model has no path of three or more training steps. Fit it again.")
-    if len(data.points) != len(fitted.embedding):
-        raise InputError(
-            f"The loss landscape is that of the {len(fitted.embedding):,} training points, but "
-            f"{len(data.points):,} were passed."
-        )
-    points = data.points if fitted.scaler is None else fitted.scaler(np.asarray(data.points))
-    module = fitted.module.on("qtsne.qubit")
-    target = from_keywords(Target, settings | {"fidelity_method": "auto"})
-    objective = target.objective(points, data.distances, Connection(), fitted.strategy)
-    return landscape(module, _input_of(module, points), objective, fitted.plane, resolution)
+def read_out(layer: CircuitMap, points: Any, check: Callable[[], None] | None = None) -> np.ndarray:
+    """The outputs of a trained layer for scaled rows or for states, as one run on its device.
+
+    Args:
+        check: Is called once the run has started, before any circuit, and may refuse it.
+    """
+    context, packed = layer.device_spec.context, layer.device_spec.packed
+    identity = partial(readout_identity, layer, points)
+    name = context.name_of("transform", identity)
+    if packed and layer.device_spec.capabilities.is_chip:
+        name = context.name_of("transform", lambda: [identity(), "packed"])
+        context.refuse_if_renamed(name, identity)  # release 0.2.0 packed nothing
+
+    @torch.no_grad()
+    def read(where: ExecutionContext) -> np.ndarray:
+        own = layer if where is context else layer.on(where, layer.shots, packed=packed)
+        return own(own.prepare(points)).numpy()
+
+    return context.execute(name, read, check)
 
 
-def _new_module(points: np.ndarray | States, data: Data, settings: dict[str, Any]) -> CircuitMap:
-    chosen = settings | {
-        "wire_order": given_order(settings["seriation"], data.columns),
-        "n_points": len(points),
-    }
-    if isinstance(points, Shadows):
-        chosen = settings_for_shadows(points, chosen)
-    if isinstance(points, States) and settings["encoding"] is not None:
-        raise InputError("States are not encoded, so leave encoding at None.")
-    kind, n_sites = (
-        (StateEmbedding, points.n_qubits)
-        if isinstance(points, States)
-        else (QuantumEmbedding, points.shape[1])
-    )
-    return kind.from_settings(n_sites, chosen)
+def _warm_start_layer(layer: CircuitMap, data: TrainingData) -> CircuitMap:
+    """The same weights on the simulator, with the noise of the device's shots."""
+    simulator = layer.on(NAME).train()
+    simulator.train_shots = layer.train_shots or layer.shots
+    simulator.device_spec.runner(_n_wires(layer, data))  # it draws a seed: before any checkpoint
+    return simulator
 
 
-def _layout(module: CircuitMap, x: Any) -> list[int] | None:
-    if not module.connection.venue.choice.is_qiskit or isinstance(x, ShadowInput):
-        return None
-    width = x.parts[0].n_wires if isinstance(x, DeviceInput) else module.n_qubits
-    device: Any = module.connection.runner(width).device
-    return list(device.layout(width))
+@torch.no_grad()
+def _n_wires(layer: CircuitMap, data: TrainingData) -> int:
+    """The width of the circuits, with any qubits that purify mixed states."""
+    return layer.circuits(data.points[:1])[0].structure.n_wires
 
 
-def _input_of(module: CircuitMap, points: np.ndarray | States) -> Any:
-    return (
-        module.prepare(points) if isinstance(module, StateEmbedding) else torch.from_numpy(points)
-    )
+@torch.no_grad()
+def _exact_map(layer: CircuitMap, x: Any) -> np.ndarray:
+    twin = copy.copy(layer)
+    twin.train_shots, twin.rng = None, np.random.default_rng(0)  # the fit's stream is left alone
+    return twin.on(NAME)(x).numpy()

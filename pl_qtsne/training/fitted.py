@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pl_qtsne.analysis.landscape import Plane
+from pl_qtsne.analysis.shot_needs import ShotNeeds
 from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.nn.scaling import ColumnScaler
 from pl_qtsne.runs.usage import Usage
-from pl_qtsne.training.shot_needs import ShotNeeds
 
 
 class FittedMap(NamedTuple):

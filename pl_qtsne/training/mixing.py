@@ -5,8 +5,7 @@ places new rows no better than chance.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import NamedTuple
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import torch
@@ -18,36 +17,33 @@ from pl_qtsne._kernels.linear import linear
 from pl_qtsne.nn.inputs import InputLayer
 
 _UNIT = 0.5  # radians that a coefficient of 1 gives the first direction, as a standard deviation
-
-
-class Mixing(NamedTuple):
-    """How a mix is trained. The defaults are those of strategy="textbook"."""
-
-    n_directions: int = 32
-    decay: float = 4e-3
-    spread: float = 0.5  # the standard deviation, in radians, of an input at the start
-
-    @classmethod
-    def for_rows(cls, n_rows: int) -> "Mixing":
-        """A small start unfolds without tangles, and more rows need less of a prior."""
-        return cls(48, 6 / n_rows, 0.05)
+_MOST_DIRECTIONS = 48
+_DECAY = 6.0  # divided by the number of rows, since more of them need less of a prior
+_SPREAD = 0.05  # radians of an input at the start: a small map unfolds without tangles
 
 
 @contextmanager
-def regularised_mixing(layer: InputLayer, x: torch.Tensor, mixing: Mixing) -> Iterator[None]:
-    """Within the block, the mix keeps to the leading principal directions of x, and decays."""
-    if not (layer.mixes and x.any()):  # a constant column is all zeros
+def training_inputs(layer: InputLayer, x: torch.Tensor) -> Iterator[None]:
+    """The block in which an input layer is trained on the rows x, to whose range it then keeps.
+
+    Within it, a mix keeps to the leading principal directions of x, and decays.
+    """
+    with _in_principal_span(layer, x) if layer.mixes and x.any() else nullcontext():
         yield
-        return
-    centred, count = (x - x.mean(dim=0)).numpy(), min(mixing.n_directions, *x.shape)
+    layer.limit_to(x)
+
+
+@contextmanager
+def _in_principal_span(layer: InputLayer, x: torch.Tensor) -> Iterator[None]:
+    centred, count = (x - x.mean(dim=0)).numpy(), min(_MOST_DIRECTIONS, *x.shape)
     with one_blas_thread():  # or a seed's map would depend on the thread count
         _, sizes, directions = randomized_svd(centred, count, random_state=0)
         basis = directions.T * (_UNIT * np.sqrt(len(x)) / sizes[0])
         start = directions @ layer.weight.detach().flatten(1).numpy()
-        start *= mixing.spread / max((centred @ basis @ start).std(), 0.01)
+        start *= _SPREAD / max((centred @ basis @ start).std(), 0.01)
     parametrize.register_parametrization(layer, "weight", _Span(basis, start, layer.weight.shape))
     free = next(layer.parameters())
-    decay = free.register_hook(lambda slope: slope + mixing.decay * free.detach())
+    decay = free.register_hook(lambda gradient: gradient + _DECAY / len(x) * free.detach())
     try:
         yield
     finally:

@@ -1,4 +1,4 @@
-"""How a training run goes on: its rates, its exaggeration, where it runs and when it ends."""
+"""The schedule of a fit: each step's learning rate, its exaggeration, and where it runs."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,31 +12,31 @@ _LAST_STEPS = 200
 _TUNING_RATE = 0.1
 
 
-class Stage(NamedTuple):
-    """One step. `rate` is a share of the highest learning rate."""
+class ScheduledStep(NamedTuple):
+    """The settings of one step. `rate` is a share of the highest learning rate."""
 
     iteration: int
     rate: float
     exaggeration: float = 1.0
-    rehearses: bool = False  # on the exact simulator, in the device's place
+    on_simulator: bool = False
 
 
-class Pace(NamedTuple):
-    """`n_rehearsed` steps on the simulator, and then `n_steps` on the device.
+class Schedule(NamedTuple):
+    """`n_warm_steps` on the simulator, and then `n_steps` on the device.
 
     Args:
-        exaggerates: Whether the attraction starts four times as strong, so that clusters gather.
+        exaggerates: Whether the attraction starts four times as strong (early exaggeration).
         stops: Whether the rate falls early, and the run ends, once the KL has ceased to fall.
     """
 
     n_steps: int
-    n_rehearsed: int = 0
+    n_warm_steps: int = 0
     exaggerates: bool = False
     stops: bool = False
 
-    def stages(self, history: list[float]) -> Iterator[Stage]:
+    def steps(self, history: list[float]) -> Iterator[ScheduledStep]:
         """All the steps from the first. The caller adds each step's KL to `history` as it goes."""
-        planned = end = self.n_rehearsed or self.n_steps
+        planned = end = self.n_warm_steps or self.n_steps
         cooling, iteration = _COOL_DOWN * planned, 0
         exaggerated = planned // 4 if self.exaggerates else 0
         if self.stops:
@@ -48,10 +48,12 @@ class Pace(NamedTuple):
                 end = iteration + int(cooling)
             rate = min(1.0, (iteration + 1) / (_WARM_UP * planned), (end - iteration) / cooling)
             strength = max(0.0, 1 - iteration / exaggerated) if exaggerated else 0.0
-            yield Stage(iteration, rate, 1 + (_EXAGGERATION - 1) * strength, self.n_rehearsed > 0)
+            yield ScheduledStep(
+                iteration, rate, 1 + (_EXAGGERATION - 1) * strength, self.n_warm_steps > 0
+            )
             iteration += 1
-        for step in range(self.n_steps if self.n_rehearsed else 0):
-            yield Stage(end + step, _TUNING_RATE * (1 - step / self.n_steps))
+        for step in range(self.n_steps if self.n_warm_steps else 0):
+            yield ScheduledStep(end + step, _TUNING_RATE * (1 - step / self.n_steps))
 
 
 def _is_level(history: list[float]) -> bool:

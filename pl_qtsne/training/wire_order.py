@@ -1,22 +1,24 @@
 """Which column or qubit goes on which wire."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse.csgraph import depth_first_order, minimum_spanning_tree
 
 from pl_qtsne.circuits.library import paper_layer, ry_encoding
 from pl_qtsne.errors import InputError
-from pl_qtsne.execution.device_spec import Connection
-from pl_qtsne.measure.information import qubit_information
 from pl_qtsne.nn.circuit_map import CircuitMap
-from pl_qtsne.nn.scaling import even_sample
-from pl_qtsne.seriation import METHODS, best_order, mutual_information
-from pl_qtsne.states.base import States
+from pl_qtsne.seriation import METHODS, best_order
 
 _MAX_AUTO_SITES = 256  # beyond this a wire mixes so many columns that their order is lost on it
 _NEARLY_A_CHAIN = 0.9  # the links along the order, as a share of those in the strongest tree
-_MAX_STATES, _MAX_ROWS = 200, 5000  # an even sample of more gives the same order
+
+
+class WireOrder(NamedTuple):
+    """`sites[k]` is the column or qubit on wire k, by the mutual information `similarity`."""
+
+    sites: np.ndarray
+    similarity: np.ndarray
 
 
 def given_order(seriation: Any, columns: list[str] | None) -> list[Any] | None:
@@ -38,46 +40,39 @@ def given_order(seriation: Any, columns: list[str] | None) -> list[Any] | None:
     return [positions[site] if isinstance(site, str) else site for site in order]
 
 
-def seriation_method(settings: dict[str, Any], module: CircuitMap) -> str | None:
+def seriation_method(params: Any, module: CircuitMap) -> str | None:
     """How to look for an order, or None to keep the one that the module has.
 
     "auto" leaves alone a circuit that the user has written for particular wires, and one that
     reads only some wires: seriation would fill their light cones with redundant sites. Columns
     that share wires are reordered only if they form a chain, as others then give worse maps.
     """
-    seriation = settings["seriation"]
+    seriation = params.seriation
     if module.n_features < 3 or not isinstance(seriation, str | bool | np.bool_):
         return None
     if not isinstance(seriation, str):
         return "auto" if seriation else None
     if seriation != "auto":
         return None if seriation == "off" else seriation
-    functions = settings["encoding"], settings["ansatz"]
+    functions = params.encoding, params.ansatz
     is_own = any(function not in (None, paper_layer, ry_encoding) for function in functions)
-    reads_all = settings["observables"] is None or len(module.readouts.wires) == module.n_qubits
+    reads_all = params.observables is None or len(module.readouts.wires) == module.n_qubits
     suits = reads_all and module.scale is None and module.n_features <= _MAX_AUTO_SITES
     if is_own or not suits:
         return None
     return "chain" if module.n_features > module.n_qubits else "auto"
 
 
-def similarity_of(data: np.ndarray | States, connection: Connection) -> np.ndarray:
-    """The mutual information between scaled rows' columns or between states' qubits."""
-    if isinstance(data, States):
-        return qubit_information(data[even_sample(len(data), _MAX_STATES)], connection).similarity
-    return mutual_information(data[even_sample(len(data), _MAX_ROWS)])
-
-
-def seriated(similarity: np.ndarray, method: str) -> np.ndarray:
-    """The order of the columns or qubits on the wires."""
+def seriated(similarity: np.ndarray, method: str) -> WireOrder:
+    """The order of the columns or qubits on the wires, by the result of `seriation_method`."""
     if method not in ("auto", "chain"):
-        return best_order(similarity, method)
+        return WireOrder(best_order(similarity, method), similarity)
     tree = minimum_spanning_tree(-similarity)
     if (order := _along(tree, similarity)) is None:
         order = best_order(similarity)
     if method == "chain" and _links(similarity, order) < -_NEARLY_A_CHAIN * tree.sum():
-        return np.arange(len(order))
-    return order
+        order = np.arange(len(order))
+    return WireOrder(order, similarity)
 
 
 def _links(similarity: np.ndarray, order: np.ndarray) -> float:

@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn import manifold
 
-from pl_qtsne.analysis import trustworthiness
+from pl_qtsne.analysis import trustworthiness as trust
 from pl_qtsne.analysis.trustworthiness import trustworthiness
 from pl_qtsne.measure.distances import Geometry
 
@@ -19,7 +19,7 @@ def test_the_score_is_scikit_learns(geometry):
 
 
 def test_a_sample_estimates_the_score_of_all_points(monkeypatch):
-    monkeypatch.setattr(trustworthiness, "_MOST_JUDGED", 200)
+    monkeypatch.setattr(trust, "_MOST_JUDGED", 200)
     found = trustworthiness(Geometry(ROWS, False), ROWS[:, :2])
     assert found == (pytest.approx(EXPECTED, abs=0.02), 200, 600)
 

@@ -16,11 +16,12 @@ from pl_qtsne.backends.fake import local
 from pl_qtsne.backends.pubs import Counts, Pub
 from pl_qtsne.circuits.light_cone import without_idle_wires
 from pl_qtsne.errors import TooLargeError
-from pl_qtsne.execution.context import Venue
+from pl_qtsne.execution.context import ExecutionContext
+from pl_qtsne.execution.provider import RunnerOptions
 
 
 def runner_on(name):
-    return Venue(name).runner(1, np.random.default_rng(0))
+    return ExecutionContext(name).runner(RunnerOptions(1, np.random.default_rng(0)))
 
 
 @pytest.mark.parametrize(

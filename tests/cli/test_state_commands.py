@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from pl_qtsne import QuantumTSNE, States, datasets, read_data
 from pl_qtsne.cli.app import app
 from pl_qtsne.errors import InputError
-from pl_qtsne.measure.expectations import simulated
+from pl_qtsne.states.exact import amplitudes_of
 
 VECTORS = datasets.ising_chain(3, np.linspace(0.2, 2, 12))[0].vectors
 CODES = np.random.default_rng(0).integers(6, size=(12, 100, 3))
@@ -95,7 +95,7 @@ def test_unusable_arrays_are_named(arrays, message):
 
 def test_qasm_files_are_read_in_natural_order_with_their_labels(qasm_folder):
     data = read_data("runs")
-    excited = np.abs(simulated(data.features.preparations())[:, 2])
+    excited = np.abs(amplitudes_of(data.features.preparations())[:, 2])
     np.testing.assert_allclose(excited, np.sin(np.arange(12) / 10), atol=1e-12)
     assert list(data.label_text) == [f"s{k}.qasm" for k in range(12)]
     Path("by_name.csv").write_text("file;t\n" + "".join(f"s{k};{k},5\n" for k in range(12)[::-1]))

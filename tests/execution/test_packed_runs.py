@@ -1,4 +1,4 @@
-"""Batches with bundles, on fake backends."""
+"""Packed batches, on fake backends."""
 
 from dataclasses import replace
 
@@ -18,12 +18,13 @@ from pl_qtsne.circuits.gates import Gate
 from pl_qtsne.circuits.overlap_tests import overlap_circuit
 from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.errors import BudgetError
-from pl_qtsne.execution.context import Venue
+from pl_qtsne.execution.context import ExecutionContext
+from pl_qtsne.execution.provider import RunnerOptions
 
 
-def on(name, budget=None, **settings):
-    venue = Venue(load_config(name).changed(**settings), budget=budget)
-    return venue, venue.runner(4, np.random.default_rng(0))
+def on(name, budget=None, packed=True, **settings):
+    context = ExecutionContext(load_config(name).changed(**settings), budget=budget)
+    return context, context.runner(RunnerOptions(4, np.random.default_rng(0), packed))
 
 
 @pytest.fixture
@@ -37,12 +38,12 @@ def calls(monkeypatch):
 def test_a_batch_is_one_job_whose_cost_the_dry_run_knows(chain_batch, exact_words, calls):
     bundles = np.r_[np.arange(400) // 2, 200:250]
     batch = chain_batch(4, 450, np.where(bundles < 200, 64, 512), 2, bundles)
-    venue, runner = on("fake_fez")
-    n_copies = runner.copies(batch.structure)
+    context, runner = on("fake_fez")
+    n_copies = len(runner.copies(4))
     errors = runner.run(batch) - 0.97 * exact_words(batch)
     assert errors[:400].std() < 1.1 / 64**0.5 and errors[400:].std() < 1.1 / 512**0.5
 
-    used, calibration = venue.run.usage, venue.run.calibration
+    used, calibration = context.run.usage, context.run.calibration
     assert (calibration.jobs, calibration.shots) == (1, 10_000) and calibration.qpu_seconds < 5
     (pub,), n_rows = calls[1], -(-800 // n_copies)
     assert (len(pub.values), pub.shots, pub.circuit.num_clbits) == (n_rows, 64, 4 * n_copies)
@@ -52,20 +53,20 @@ def test_a_batch_is_one_job_whose_cost_the_dry_run_knows(chain_batch, exact_word
     assert used.qpu_seconds - calibration.qpu_seconds == pytest.approx(seconds)
     assert (used.jobs, used.circuits, used.shots) == (2, 20 + n_rows, 10_000 + 64 * n_rows)
     zeros = replace(batch, varying=0 * batch.varying)
-    plan = venue.count(lambda dry: dry.runner(4, None).run(zeros))
+    plan = context.count(lambda dry: dry.runner(RunnerOptions(4, None, True)).run(zeros))
     assert (plan.total, plan.calibration) == (used, calibration)
-    assert venue.run.memory["copies/4"] == runner.layouts(batch.structure)
-    assert runner.layouts(batch.structure)[0] == runner.device.layout(4)
+    assert context.run.memory["copies/4"] == runner.copies(4)
+    assert runner.copies(4)[0] == runner.device.layout(4)
 
     runner.run(batch)
-    assert venue.run.usage.jobs == 3
+    assert context.run.usage.jobs == 3
 
 
 def test_the_budget_stops_a_packed_batch(chain_batch):
-    venue, runner = on("fake_manila", budget=6)
+    context, runner = on("fake_manila", budget=6)
     with pytest.raises(BudgetError):
         runner.run(chain_batch(2, 10, 64, bundles=np.arange(10)))
-    assert venue.run.usage.qpu_seconds <= 6
+    assert context.run.usage.qpu_seconds <= 6
 
 
 @pytest.mark.parametrize(
@@ -79,12 +80,12 @@ def test_the_budget_stops_a_packed_batch(chain_batch):
     ],
 )
 def test_any_device_takes_bundles_in_one_job(device, n_copies, chain_batch, exact_words):
-    batch, venue = chain_batch(4, 6, [4000, 8000], bundles=np.arange(6)), Venue(device)
-    runner = venue.runner(4, np.random.default_rng(0))
-    assert runner.copies(batch.structure) == n_copies
-    assert venue.dry().runner(4, None).copies(batch.structure) == n_copies
+    batch, context = chain_batch(4, 6, [4000, 8000], bundles=np.arange(6)), ExecutionContext(device)
+    runner = context.runner(RunnerOptions(4, np.random.default_rng(0), True))
+    assert max(1, len(runner.copies(4))) == n_copies
+    assert context.counting().runner(RunnerOptions(4, None, True)).copies(4) == runner.copies(4)
     np.testing.assert_allclose(runner.run(batch), exact_words(batch), atol=0.08)
-    assert venue.run.usage.jobs - venue.run.calibration.jobs == 1
+    assert context.run.usage.jobs - context.run.calibration.jobs == 1
 
 
 @settings(max_examples=5)
@@ -104,7 +105,7 @@ def test_calibrated_copies_agree_with_one_chain(chain_batch, monkeypatch):
     """On rows that the calibration has not seen, each read by one copy with no shot noise."""
     monkeypatch.setattr(assignment, "_LEAST_PIECE", 10**9)
     batch = chain_batch(4, 500, 10**7, n_layers=4, bundles=np.arange(500))
-    chain = on("fake_fez")[1].run(replace(batch, bundles=None))
+    chain = on("fake_fez", packed=False)[1].run(batch)
     raw = on("fake_fez", packing={"calibration_shots": 0})[1].run(batch) - chain
     calibrated = on("fake_fez")[1].run(batch) - chain
     assert calibrated.std() < min(0.015, 0.6 * raw.std())
@@ -114,13 +115,13 @@ def test_a_qubit_that_has_failed_since_ibms_calibration_is_left_out(
     chain_batch, exact_words, monkeypatch
 ):
     batch = chain_batch(4, 6, 4096, bundles=np.arange(6))
-    venue, runner = on("fake_fez", packing={"max_copies": 4})
-    failed, readout = runner.layouts(batch.structure)[0][1], StoredNoise.readout
+    context, runner = on("fake_fez", packing={"max_copies": 4})
+    failed, readout = runner.copies(4)[0][1], StoredNoise.readout
     broken = lambda self, q: np.array([[1, 1], [0, 0]]) if q == failed else readout(self, q)  # noqa: E731
     monkeypatch.setattr(StoredNoise, "readout", broken)
     np.testing.assert_allclose(runner.run(batch), exact_words(batch), atol=0.07)
-    plan = venue.count(lambda dry: dry.runner(4, None).run(batch))
-    assert venue.run.usage.qpu_seconds <= plan.total.qpu_seconds
+    plan = context.count(lambda dry: dry.runner(RunnerOptions(4, None, True)).run(batch))
+    assert context.run.usage.qpu_seconds <= plan.total.qpu_seconds
 
 
 def test_copies_simulated_apart_agree_with_aer_on_both_together(chain_batch, calls):
@@ -157,13 +158,11 @@ def test_fidelity_tests_are_packed_into_one_job(method, atol, random_vectors):
     circuit, verdict = overlap_circuit(method, first, second, 2)
     structure, shots = Structure(circuit.n_wires, circuit.gates), np.full(40, 20_000)
     batch = Batch(structure, np.zeros(0), circuit.angles, None, shots, np.arange(40))
-    venue, runner = on("fake_fez", packing={"max_copies": 5})
-    found = runner.mean_verdicts(
-        [(batch.take(rows), verdict) for rows in (slice(25), slice(25, 40))]
-    )
+    context, runner = on("fake_fez", packing={"max_copies": 5})
+    found = runner.run_tests([(batch.take(rows), verdict) for rows in (slice(25), slice(25, 40))])
     exact = np.abs((vectors.conj() * vectors[np.r_[:10, :30]]).sum(axis=1)) ** 2
     np.testing.assert_allclose(np.concatenate(found), exact, atol=atol)
-    rest = venue.run.usage.plus(venue.run.calibration, -1)
+    rest = context.run.usage.plus(context.run.calibration, -1)
     assert (rest.jobs, rest.shots) == (1, shots.sum() // 5)
     if method == "inversion":  # the barrier keeps a state from cancelling against its inverse
         assert rest.two_qubit_gates == 5 * sum(len(gate.wires) > 1 for gate in circuit.gates)
@@ -178,9 +177,9 @@ def test_a_circuit_with_no_angles_can_be_packed(chain_batch):
     np.testing.assert_allclose(on("fake_manila")[1].run(batch), [[-1, 1]] * 5, atol=0.06)
 
 
-@pytest.mark.parametrize("bundles", [None, np.arange(3)])
-def test_the_empty_word_is_one(bundles, chain_batch, exact_words):
-    batch, (_, runner) = chain_batch(2, 3, 20_000, bundles=bundles), on("fake_manila")
+@pytest.mark.parametrize("packed", [False, True])
+def test_the_empty_word_is_one(packed, chain_batch, exact_words):
+    batch, (_, runner) = chain_batch(2, 3, 20_000), on("fake_manila", packed=packed)
     words = (batch.structure.words[0], (), batch.structure.words[1])
     found = runner.run(replace(batch, structure=batch.structure._replace(words=words)))
     np.testing.assert_allclose(found, np.insert(exact_words(batch), 1, 1, axis=1), atol=0.05)

@@ -21,8 +21,7 @@ from pl_qtsne.backends.fake.local import LocalExecutor
 from pl_qtsne.circuits.batch import Batch, Structure
 from pl_qtsne.circuits.gates import Gate
 from pl_qtsne.errors import NoSignalError
-from pl_qtsne.execution.qiskit_runner import qiskit_runner
-from pl_qtsne.execution.runner import Runner
+from pl_qtsne.execution.qiskit_runner import QiskitRunner
 from pl_qtsne.nn import KLLoss, PerplexityAffinity
 
 pytestmark = pytest.mark.filterwarnings("ignore::pl_qtsne.errors.ShotNoiseWarning")
@@ -35,6 +34,12 @@ def calls(monkeypatch):
     found, original = [], LocalExecutor.run
     monkeypatch.setattr(LocalExecutor, "run", lambda *a: found.append(a[1]) or original(*a))
     return found
+
+
+def qiskit_runner(name, rng, executor=None):
+    return QiskitRunner(
+        qp.device("qtsne.qiskit", hardware_config=name, seed=rng, executor=executor), rng
+    )
 
 
 def random_vectors(n_states, n_qubits, seed=0):
@@ -82,7 +87,6 @@ def test_routed_circuits_read_the_right_qubits(reference_qnode):
     runner = qiskit_runner("fake_torino", rng, Quiet(local_backend("fake_torino"), rng))
     exact = reference_qnode(structure)(angles[0])
     np.testing.assert_allclose(runner.run(batch)[0], exact, atol=0.002)
-    np.testing.assert_allclose(Runner.run(runner, batch)[0], exact, atol=0.002)
 
 
 def test_all_settings_and_shot_counts_go_in_one_call_after_one_calibration(calls):

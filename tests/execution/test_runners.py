@@ -10,7 +10,8 @@ from pl_qtsne.circuits import batch as batch_module
 from pl_qtsne.circuits.batch import Batch, Structure
 from pl_qtsne.circuits.gates import Gate
 from pl_qtsne.errors import InputError, TooLargeError
-from pl_qtsne.execution.context import Venue
+from pl_qtsne.execution.context import ExecutionContext
+from pl_qtsne.execution.provider import RunnerOptions
 from pl_qtsne.gradients.parameter_shift import shift_gradient
 
 SAMPLERS = ["qtsne.qubit", "default.qubit", "lightning.qubit"]
@@ -29,7 +30,9 @@ def batch_of(n_rows, shots=None):
 
 
 def runner(device, seed=0, **keywords):
-    return Venue(device, **keywords).runner(4, np.random.default_rng(seed))
+    return ExecutionContext(device, **keywords).runner(
+        RunnerOptions(4, np.random.default_rng(seed))
+    )
 
 
 @given(data=st.data(), n_rows=st.integers(1, 3))
@@ -176,7 +179,7 @@ def test_a_missing_extra_gives_its_command(monkeypatch):
 @pytest.mark.parametrize("device", ["default.qubit", "lightning.qubit"])
 def test_too_many_qubits_are_refused_before_a_device_is_made(device):
     with pytest.raises(TooLargeError, match=r"45 qubits needs .* GiB"):
-        Venue(device).runner(45, np.random.default_rng(0))
+        ExecutionContext(device).runner(RunnerOptions(45, np.random.default_rng(0)))
 
 
 def test_shots_of_a_wide_circuit_have_each_words_mean_and_variance():
@@ -184,6 +187,10 @@ def test_shots_of_a_wide_circuit_have_each_words_mean_and_variance():
     structure = Structure(100, gates, tuple(((wire, "X"),) for wire in range(100)))
     angles = np.linspace(-1, 1, 100)
     batch = Batch(structure, angles, np.zeros((4000, 0)), shots=np.full(4000, 50))
-    values = Venue("qtsne.qubit").runner(100, np.random.default_rng(0)).run(batch)
+    values = (
+        ExecutionContext("qtsne.qubit")
+        .runner(RunnerOptions(100, np.random.default_rng(0)))
+        .run(batch)
+    )
     np.testing.assert_allclose(values.mean(axis=0), np.sin(angles), atol=0.01)
     np.testing.assert_allclose(values.var(axis=0), np.cos(angles) ** 2 / 50, rtol=0.1)

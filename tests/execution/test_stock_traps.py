@@ -7,7 +7,8 @@ from qiskit_aer import AerSimulator
 
 from pl_qtsne.circuits.batch import Batch, Structure
 from pl_qtsne.circuits.gates import Gate
-from pl_qtsne.execution.context import Venue
+from pl_qtsne.execution.context import ExecutionContext
+from pl_qtsne.execution.provider import RunnerOptions
 
 pytest.importorskip("pennylane_qiskit")
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning")
@@ -16,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::U
 def run(device, angles, words):
     structure = Structure(2, (Gate("RY", (0,), 0),), words)
     batch = Batch(structure, np.zeros(0), np.c_[angles], shots=np.full(len(angles), 1000))
-    return Venue(device).runner(2, np.random.default_rng(0)).run(batch)
+    return ExecutionContext(device).runner(RunnerOptions(2, np.random.default_rng(0))).run(batch)
 
 
 @pytest.mark.parametrize("wires", [[1, 0], [1, 2], ["a", "b"]])

@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pl_qtsne.circuits.batch import Batch
-from pl_qtsne.execution.device_spec import Connection
+from pl_qtsne.execution.device_spec import DeviceSpec
 from pl_qtsne.gradients.sampled_shifts import run_with_slopes, shifts_of
 from pl_qtsne.nn import QuantumEmbedding
-from pl_qtsne.nn.gradient_estimators import SampledSlopes, SimulatedSlopes
+from pl_qtsne.nn.gradient_estimators import SampledShiftGradient, SurrogateGradient
 
 
 def dense(slopes, batch):
@@ -26,8 +26,10 @@ def test_with_every_row_drawn_the_slopes_are_the_jacobian(data, random_structure
     structure, n_slots, rng = data.draw(random_structures)
     angles, shots = rng.normal(size=(1, n_slots)), 10**12
     batch = Batch(structure, np.zeros(0), angles, shots=np.array([shots]))
-    runner, importance = Connection().runner(structure.n_wires), np.ones((1, len(structure.words)))
-    values, slopes = run_with_slopes(runner, batch, np.ones(n_slots), importance, 8 * shots, shots)
+    runner, importance = DeviceSpec().runner(structure.n_wires), np.ones((1, len(structure.words)))
+    values, slopes = run_with_slopes(
+        runner.run, runner.rng, batch, np.ones(n_slots), importance, 8 * shots, shots
+    )
     qnode = reference_qnode(structure)
     exact = torch.autograd.functional.jacobian(
         lambda row: torch.stack(list(qnode(row))), torch.tensor(angles[0])
@@ -48,15 +50,17 @@ def test_the_mean_gradient_is_the_exact_jacobian_product():
     rng, n_draws = np.random.default_rng(0), 1200
     x, upstream = torch.tensor(rng.uniform(-1, 1, (5, 3))), torch.tensor(rng.normal(size=(5, 2)))
 
-    def gradient(layer):
-        slopes = torch.autograd.grad(layer(x), [layer.weights, layer.inputs.weight], upstream)
+    def gradient(layer, *estimator):
+        slopes = torch.autograd.grad(
+            layer(x, *estimator), [layer.weights, layer.inputs.weight], upstream
+        )
         return np.concatenate([part.ravel() for part in slopes])
 
     exact, layer = gradient(QuantumEmbedding(3, **shape)), QuantumEmbedding(3, shots=8, **shape)
-    layer.reader, draws = SampledSlopes((5, 3), [8], 0.6, 4), []
+    estimator, draws = SampledShiftGradient((5, 3), [8], 0.6, 4), []
     for _ in range(n_draws):
-        layer.reader.importance = torch.arange(5.0).double()[:, None].expand(5, 3)
-        draws.append(gradient(layer))
+        estimator.importance = torch.arange(5.0).double()[:, None].expand(5, 3)
+        draws.append(gradient(layer, estimator))
     errors = np.std(draws, axis=0) / np.sqrt(n_draws)
     assert (np.abs(np.mean(draws, axis=0) - exact) <= 4 * errors + 1e-12).all()
     assert np.linalg.norm(errors) < 0.12 * np.linalg.norm(exact)  # so a bias would show
@@ -65,9 +69,10 @@ def test_the_mean_gradient_is_the_exact_jacobian_product():
 def test_rows_that_matter_are_drawn_more_often_at_the_same_cost(chain_batch):
     batch, wanted, used = chain_batch(2, 20, 8), np.ones(8), set()
     for importance in (np.zeros((20, 2)), np.eye(20)[:, [3, 3]]):
-        connection = Connection(shots=8)
-        _, slopes = run_with_slopes(connection.runner(2), batch, wanted, importance, 160, 4)
-        used.add(connection.venue.run.usage)
+        spec = DeviceSpec(shots=8)
+        runner = spec.runner(2)
+        _, slopes = run_with_slopes(runner.run, runner.rng, batch, wanted, importance, 160, 4)
+        used.add(spec.context.run.usage)
     assert len(used) == 1 and used.pop().jobs == 1
     assert np.mean(slopes.rows == 3) == pytest.approx(0.85 + 0.15 / 20, abs=0.05)
 
@@ -81,10 +86,12 @@ def test_angles_with_disjoint_cones_share_their_shifts(chain_batch):
 
 
 def test_the_terms_of_a_shift_are_one_bundle(chain_batch, monkeypatch):
-    runner, sent = Connection(shots=8).runner(2), []
+    runner, sent = DeviceSpec(shots=8).runner(2), []
     run = runner.run
     monkeypatch.setattr(runner, "run", lambda batch: sent.append(batch) or run(batch))
-    run_with_slopes(runner, chain_batch(2, 3, 8), np.ones(8), np.ones((3, 2)), 16, 4)
+    run_with_slopes(
+        runner.run, runner.rng, chain_batch(2, 3, 8), np.ones(8), np.ones((3, 2)), 16, 4
+    )
     (batch,) = sent
     plus, minus = batch.take(slice(3, None, 2)), batch.take(slice(4, None, 2))
     np.testing.assert_array_equal(plus.bundles, minus.bundles)
@@ -96,11 +103,12 @@ def test_the_terms_of_a_shift_are_one_bundle(chain_batch, monkeypatch):
 def test_simulated_slopes_go_with_measured_values():
     x = torch.linspace(-1, 1, 12, dtype=torch.float64).view(4, 3)
     exact, layer = (QuantumEmbedding(3, n_layers=2, random_state=0, shots=n) for n in (None, 5))
-    layer.reader = SimulatedSlopes(5)
-    outputs = [model(x) for model in (exact, layer)]
+    outputs = [exact(x), layer(x, SurrogateGradient(5))]
     slopes = [
         torch.autograd.grad(y.sum(), m.weights)
         for y, m in zip(outputs, (exact, layer), strict=True)
     ]
     torch.testing.assert_close(*slopes)
-    assert not torch.allclose(*outputs, atol=0.01) and layer.connection.venue.run.usage.shots == 20
+    assert (
+        not torch.allclose(*outputs, atol=0.01) and layer.device_spec.context.run.usage.shots == 20
+    )

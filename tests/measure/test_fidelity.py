@@ -5,7 +5,7 @@ from scipy.linalg import sqrtm
 
 from pl_qtsne import States, fidelity_matrix, overlap_matrix, overlap_qnode
 from pl_qtsne.errors import InputError
-from pl_qtsne.execution.device_spec import Connection
+from pl_qtsne.execution.device_spec import DeviceSpec
 from pl_qtsne.measure.distances import geometry_of
 
 TESTS = ["swap", "bell", "inversion"]
@@ -73,7 +73,7 @@ def test_mixed_states_have_a_fidelity_and_an_overlap_that_are_never_confused(ran
             fidelity_matrix(states, method)
     with pytest.raises(InputError, match="undoes a mixed state"):
         overlap_matrix(states, "inversion")
-    distances = geometry_of(states, "hilbert_schmidt", None, "auto", Connection()).values
+    distances = geometry_of(states, "hilbert_schmidt", None, "auto", DeviceSpec()).values
     expected = np.linalg.norm(matrices[:, None] - matrices, axis=(2, 3)) / np.sqrt(2)
     np.testing.assert_allclose(distances, expected, atol=1e-12)
 
@@ -90,10 +90,10 @@ def test_distances_have_the_papers_forms():
     states = States.from_vectors([[1, 0], turned, 1j * turned, [0, 1]])
     forms = {"infidelity": [0, np.sin(0.4), 1], "log_fidelity": [0, -np.log(np.cos(0.4)), np.inf]}
     for metric, expected in forms.items():
-        distances = geometry_of(states, metric, None, "auto", Connection()).values
+        distances = geometry_of(states, metric, None, "auto", DeviceSpec()).values
         np.testing.assert_allclose(distances[0, [0, 1, 3]], expected)
         assert distances[1, 2] == 0
-    points = geometry_of(states, "observables", [qp.X(0), 2 * qp.Z(0)], "auto", Connection()).values
+    points = geometry_of(states, "observables", [qp.X(0), 2 * qp.Z(0)], "auto", DeviceSpec()).values
     np.testing.assert_allclose(points[1], [np.sin(0.8), 2 * np.cos(0.8)])
 
 

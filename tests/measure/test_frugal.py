@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from pl_qtsne import States, datasets, fidelity_matrix, overlap_matrix
 from pl_qtsne.errors import InputError
-from pl_qtsne.execution.context import Venue
-from pl_qtsne.execution.device_spec import Connection
+from pl_qtsne.execution.context import ExecutionContext
+from pl_qtsne.execution.device_spec import DeviceSpec
 from pl_qtsne.measure.distances import geometry_of
 from pl_qtsne.measure.frugal import _blind_pairs, _likely_neighbours, passes_for
 
@@ -22,31 +22,30 @@ def turned(n_states, seed=0):
     return States.from_circuit(qp.AngleEmbedding, angles, 2)
 
 
-def measuring(
-    states,
-    method="inversion",
-):
-    def work(venue):
-        connection = Connection(venue, 1024)
-        connection.packs = True
-        return geometry_of(states, "infidelity", None, method, connection, 30).values
+def measuring(states, method="inversion"):
+    def work(context):
+        spec = DeviceSpec(context, 1024, packed=True)
+        return geometry_of(states, "infidelity", None, method, spec, 30).values
 
     return work
 
 
 def usage_of(work, device="qtsne.qubit"):
-    venue = Venue(device)
-    work(venue)
-    return venue.run.usage
+    context = ExecutionContext(device)
+    work(context)
+    return context.run.usage
 
 
 @pytest.mark.parametrize("method", ["swap", "inversion"])
 def test_a_tenth_of_the_shots_finds_the_annealing_states_neighbours(method):
-    states, venue = datasets.annealing(steps=[3000]).snapshots[3000], Venue("qtsne.qubit")
-    exact, found = fidelity_matrix(states), -measuring(states, method)(venue)
+    states, context = (
+        datasets.annealing(steps=[3000]).snapshots[3000],
+        ExecutionContext("qtsne.qubit"),
+    )
+    exact, found = fidelity_matrix(states), -measuring(states, method)(context)
     every_pair = np.random.default_rng(0).binomial(1024, (1 + exact) / 2)
     every_pair = np.triu(every_pair) + np.triu(every_pair, 1).T
-    assert 10 * venue.run.usage.shots <= 1024 * 200 * 199 / 2
+    assert 10 * context.run.usage.shots <= 1024 * 200 * 199 / 2
     assert recall(found, exact) > recall(every_pair / 1024, exact) > 0.65
 
 
@@ -63,7 +62,7 @@ def test_near_pairs_get_their_fidelities(method):
 @pytest.mark.parametrize("device", ["qtsne.qubit", "fake_manila", "fake_fez"])
 def test_the_plan_is_exact_and_depends_only_on_the_shape(device):
     used = usage_of(measuring(turned(50)), device)
-    assert Venue(device).count(measuring(turned(50, seed=1))).total == used
+    assert ExecutionContext(device).count(measuring(turned(50, seed=1))).total == used
     assert used.jobs <= 5 and used.shots < 1024 * 50 * 11
 
 

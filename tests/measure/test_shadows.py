@@ -35,8 +35,8 @@ def test_estimates_follow_pennylanes_conventions():
     exact = qp.QNode(lambda: prepare() or [qp.expval(word_operator(w)) for w in words], device)()
     bits, recipes = measure()
     shadows = States.from_shadows([bits], [recipes])
-    np.testing.assert_allclose(shadows.local_estimates().means[0], exact, atol=0.11)
-    np.testing.assert_array_equal(shadows.local_estimates(), shadows.estimates(words))
+    np.testing.assert_allclose(shadows.local_expectations().means[0], exact, atol=0.11)
+    np.testing.assert_array_equal(shadows.local_expectations(), shadows.expectations(words))
 
 
 @pytest.mark.parametrize("ansatz", [None, pair_layer, local_layer])
@@ -65,4 +65,4 @@ def test_a_depth_that_the_shots_cannot_support_is_refused():
     with pytest.raises(InputError, match=r"depends on \d+ qubits.* these have 100.*fewer layers"):
         StateEmbedding(10, n_layers=2)(States.from_shadows(bits, recipes))
     with pytest.raises(InputError, match="State 0 lacks some combinations of bases"):
-        States.from_shadows(bits, 0 * recipes).local_estimates()
+        States.from_shadows(bits, 0 * recipes).local_expectations()

@@ -202,7 +202,7 @@ class StandIn:
             job = Job(f"job{len(self.jobs)}", body, instance, pubs, self.now + wait, fault)
             self.jobs[job.id] = job
         if fault == "lost reply":
-            raise _error(-1, "Connection aborted.")
+            raise _error(-1, "DeviceSpec aborted.")
         return {"id": job.id, "backend": BACKEND}
 
     def _advance(self):

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from pl_qtsne.errors import BudgetError
-from pl_qtsne.execution.context import Venue
+from pl_qtsne.execution.context import ExecutionContext
+from pl_qtsne.execution.provider import RunnerOptions
 from pl_qtsne.runs.journal import Journal
 
 pytestmark = pytest.mark.filterwarnings("ignore:The RuntimeOptions:DeprecationWarning")
@@ -22,11 +23,11 @@ def batch(chain_batch):
 def steps(batch):
     """Two batches, of which the second depends on what the first gave."""
 
-    def work(venue):
-        runner = venue.runner(2, np.random.default_rng(0))
-        venue.run.begin("step0")
+    def work(context):
+        runner = context.runner(RunnerOptions(2, np.random.default_rng(0), packed=True))
+        context.run.begin("step0")
         first = runner.run(batch)
-        venue.run.begin("step1")
+        context.run.begin("step1")
         return first, runner.run(replace(batch, varying=batch.varying + first[:, :1]))
 
     return work
@@ -36,17 +37,17 @@ def steps(batch):
 def carry_out(qpu, steps, tmp_path):
     def run(folder, budget=100):
         config = qpu(mitigation={"calibration_shots": 8192})
-        venue = Venue(config, budget=budget, run_dir=tmp_path / folder, verbose=False)
-        return venue, venue.carry_out("circuits", lambda: "packed", steps)
+        context = ExecutionContext(config, budget=budget, run_dir=tmp_path / folder, verbose=False)
+        return context, context.execute(context.name_of("circuits", lambda: "packed"), steps)
 
     return run
 
 
 def test_the_plan_the_bill_and_the_journal(ibm, carry_out, steps, batch, exact_words, tmp_path):
-    venue, (values, _) = carry_out("run")
+    context, (values, _) = carry_out("run")
     np.testing.assert_allclose(values, exact_words(batch), atol=0.16)
     assert [job.executions for job in ibm.completed] == [10_000, 2560, 2560]
-    used, plan = venue.run.usage, venue.count(steps).total
+    used, plan = context.spent(), context.count(steps).total
     assert (used.circuits, used.shots, used.jobs) == (plan.circuits, plan.shots, 3)
     assert used.qpu_seconds == pytest.approx(ibm.billed) == plan.qpu_seconds
     kept = {row["key"]: row["value"] for row in Journal(tmp_path / "run").table("memory").values()}

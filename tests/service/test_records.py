@@ -98,9 +98,29 @@ def test_the_formula_and_the_other_limits():
 def test_a_run_folder_of_format_1_is_carried_on(ibm, model, rows, tmp_path):
     """The sample was stopped in step 1, after its forward pass."""
     shutil.copytree(SAMPLE, tmp_path / "run")
-    fitted = model(random_state=None, max_iter=2, strategy="auto").fit(rows)
+    fitted = model(random_state=None, max_iter=2, strategy="textbook").fit(rows)
     assert [job.work[1] for job in ibm.completed] == ["step1.1", "end2.0"]
     # The first is in the checkpoint, and the second comes of its weights and of stored counts.
     np.testing.assert_allclose(fitted.history_, [0.78476419, 0.71358486], atol=1e-7)
     assert (fitted.seed_, fitted.layout_) == (660522992, [3, 4])
     assert fitted.usage_.shots == fitted.plan(rows).shots
+
+
+@pytest.mark.filterwarnings("ignore::pl_qtsne.errors.ShotNoiseWarning", "ignore:The RuntimeOptions")
+def test_a_run_that_would_go_on_otherwise_names_its_release(ibm, model, rows, tmp_path):
+    """The sample is from release 0.2.0, whose only strategy was the textbook's."""
+    shutil.copytree(SAMPLE, tmp_path / "run")
+    default = model(random_state=None, max_iter=2, strategy="auto")
+    with pytest.raises(FileFormatError, match=r"nothing was sent.*pl_qtsne 0\.3\.0"):
+        default.fit(rows)
+    assert not ibm.jobs
+    before = default.spent_.qpu_seconds
+    assert (
+        before > 0 and default.fit(rows + rows**2).spent_.qpu_seconds > before + ibm.billed - 1e-6
+    )
+
+
+@pytest.mark.filterwarnings("ignore::pl_qtsne.errors.ShotNoiseWarning", "ignore:The RuntimeOptions")
+def test_a_textbook_run_of_this_release_leaves_the_default_alone(ibm, model, rows):
+    model(max_iter=1).fit(rows)
+    assert model(max_iter=1, strategy="auto").fit(rows).strategy_ == "warm"

@@ -158,6 +158,6 @@ def test_a_deep_wide_circuit_is_refused_before_it_is_packed():
 
 
 def test_a_model_too_wide_is_refused_before_its_affinities(monkeypatch, iris):
-    monkeypatch.delattr("pl_qtsne.tsne.targets.Target.objective")
+    monkeypatch.delattr("pl_qtsne.tsne.metric.Metric.loss")
     with pytest.raises(TooLargeError, match="48 qubits"):
         QuantumTSNE(n_qubits=60, n_layers=12).fit(iris[0])

@@ -13,11 +13,11 @@ from sklearn.model_selection import train_test_split
 from pl_qtsne import States
 from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.errors import InputError
-from pl_qtsne.measure.expectations import simulated
+from pl_qtsne.states.exact import amplitudes_of
 
 
 def assert_same_states(states, expected):
-    found = simulated(states.preparations() if isinstance(states, States) else states)
+    found = amplitudes_of(states.preparations() if isinstance(states, States) else states)
     phases = np.vecdot(found, expected)[:, None]
     np.testing.assert_allclose(found * phases, expected, atol=1e-11)
 

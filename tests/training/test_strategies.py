@@ -9,7 +9,7 @@ from pl_qtsne import QuantumTSNE
 from pl_qtsne.errors import BudgetError, InputError
 from pl_qtsne.execution.native import NativeRunner
 from pl_qtsne.nn import KLLoss, PerplexityAffinity
-from pl_qtsne.training import recipe
+from pl_qtsne.training import strategies
 
 pytestmark = pytest.mark.filterwarnings("ignore::pl_qtsne.errors.MapWarning")
 ROWS = np.random.default_rng(0).normal(size=(12, 3))
@@ -23,9 +23,9 @@ def small(**keywords):
 
 @pytest.fixture
 def short_fits(monkeypatch):
-    monkeypatch.setattr(recipe, "_FEWEST_STEPS", 30)
-    monkeypatch.setattr(recipe, "_MOST_STEPS", 30)
-    monkeypatch.setattr(recipe, "_SCRATCH_STEPS", 25)
+    monkeypatch.setattr(strategies, "_FEWEST_STEPS", 30)
+    monkeypatch.setattr(strategies, "_MOST_STEPS", 30)
+    monkeypatch.setattr(strategies, "_SCRATCH_STEPS", 25)
 
 
 @settings(max_examples=15)
@@ -76,7 +76,7 @@ def test_from_scratch_no_simulator_gives_a_value_or_a_gradient(monkeypatch):
 def test_auto_takes_a_warm_start_where_there_is_a_simulator(monkeypatch):
     assert small(shots=None, max_iter=1).fit(ROWS).strategy_ == "exact"
     assert small(max_iter=1).fit(ROWS).strategy_ == "warm"
-    monkeypatch.setattr(recipe, "_MAX_SIMULATED_WIRES", 2)
+    monkeypatch.setattr(strategies, "MAX_SIMULATED_WIRES", 2)
     assert small(max_iter=1).fit(ROWS).strategy_ == "scratch"
     with pytest.raises(InputError, match="strategy must be"):
         small(strategy="fast").fit(ROWS)

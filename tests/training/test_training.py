@@ -7,13 +7,15 @@ import torch
 from scipy.spatial.distance import pdist
 
 from pl_qtsne import QuantumTSNE
-from pl_qtsne.execution.device_spec import Connection
+from pl_qtsne.execution.device_spec import DeviceSpec
 from pl_qtsne.nn import KLLoss, PerplexityAffinity
 from pl_qtsne.training import progress
-from pl_qtsne.training.loop import Trainer
-from pl_qtsne.training.optimizers import optimizer_named
-from pl_qtsne.tsne.kl_kernels import repulsion
-from pl_qtsne.tsne.targets import Target
+from pl_qtsne.training.loop import train
+from pl_qtsne.training.optimizers import SAM, Adam
+from pl_qtsne.training.schedule import Schedule
+from pl_qtsne.tsne.loss import DenseKL
+from pl_qtsne.tsne.metric import Metric
+from pl_qtsne.tsne.sparse_kl import repulsion
 
 
 @pytest.mark.parametrize("name", ["adam", "sam"])
@@ -22,7 +24,8 @@ def test_optimizers_follow_their_definitions(name):
         return (weights.sin() * torch.arange(1, 4)).sum()
 
     ours, theirs = (torch.ones(3, dtype=torch.float64, requires_grad=True) for _ in range(2))
-    optimizer = optimizer_named(name)([{"params": [ours], "lr": 0.1}])
+    ours = torch.nn.Parameter(ours.detach())
+    optimizer = (SAM if name == "sam" else Adam)(torch.nn.ParameterList([ours]), 0.1)
     reference = torch.optim.Adam([theirs], lr=0.1, betas=(0.9, 0.99))
 
     def evaluate():
@@ -31,7 +34,7 @@ def test_optimizers_follow_their_definitions(name):
 
     for _ in range(30):
         evaluate()
-        optimizer.step(evaluate)
+        optimizer.step(1, evaluate)
         (slope,) = torch.autograd.grad(cost(theirs), theirs)
         climb = 0.05 * slope / slope.norm() if name == "sam" else 0
         (theirs.grad,) = torch.autograd.grad(cost(theirs + climb), theirs)
@@ -44,7 +47,7 @@ def test_a_classical_network_trains_in_the_same_loop(scaled_iris):
     x, network = torch.tensor(scaled_iris), torch.nn.Linear(4, 2).double()
     affinities = PerplexityAffinity()(x)
     start = KLLoss()(network(x), affinities).item()
-    history = Trainer(max_iter=200).train(network, x, affinities)
+    history = train(network, x, DenseKL(affinities.numpy()), Schedule(200), Adam(network, 0.08))
     assert history[0] == start
     assert history[-1] < 0.3 < start
 
@@ -87,6 +90,6 @@ def test_the_repulsion_of_far_points_is_not_rounded_away():
 def test_hundreds_of_duplicates_keep_their_affinities():
     rows = np.random.default_rng(0).normal(size=(600, 2))
     rows[:450] = 9
-    objective = Target(1.0, "auto", None, "auto").objective(rows, None, Connection(), "exact")
+    objective = Metric(rows, 1.0).loss(DeviceSpec())
     y = np.random.default_rng(1).normal(size=(600, 2))
     assert objective.quick_kl(y) == pytest.approx(objective.kl(y), abs=0.01)

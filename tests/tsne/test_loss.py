@@ -14,9 +14,10 @@ from sklearn.neighbors import KNeighborsClassifier, kneighbors_graph
 from pl_qtsne import QuantumTSNE, States
 from pl_qtsne.errors import TooLargeError
 from pl_qtsne.nn import KLLoss, PerplexityAffinity, StateEmbedding
-from pl_qtsne.training import recipe
-from pl_qtsne.tsne import targets
-from pl_qtsne.tsne.loss import NearPairs
+from pl_qtsne.training import data, strategies
+from pl_qtsne.tsne import metric
+from pl_qtsne.tsne.affinities import sparse_affinities
+from pl_qtsne.tsne.loss import MiniBatchKL, SparseKL
 from pl_qtsne.tsne.neighbours import nearest_rows
 
 
@@ -24,7 +25,7 @@ def problem(n_points, n_dimensions, seed=0):
     rng = np.random.default_rng(seed)
     p = PerplexityAffinity()(rng.normal(size=(n_points, 5)) ** 3)
     y = torch.tensor(rng.normal(0, 3, (n_points, n_dimensions)), requires_grad=True)
-    return NearPairs(sparse.triu(p.numpy())), p, y
+    return SparseKL(sparse.triu(p.numpy())), p, y
 
 
 @settings(max_examples=12)
@@ -35,35 +36,38 @@ def test_the_cost_and_its_slope_by_their_formulas(n_points, n_dimensions, seed, 
     (slope,) = torch.autograd.grad(
         (w.sum() - n_points).log() - exaggeration * (p * w.log()).sum(), y
     )
-    found = objective.evaluate(lambda points: points, y, exaggeration)
+    kl, gradient = objective.evaluate(y.detach().numpy(), None, exaggeration)
     tolerance = 1e-5 if n_points > 500 else 1e-11
-    assert found.kl == pytest.approx(KLLoss()(y, p).item(), abs=tolerance)
-    assert objective.quick_kl(y.detach().numpy()) == pytest.approx(found.kl, abs=tolerance)
-    np.testing.assert_allclose(found.slope, slope, atol=tolerance)
+    assert kl == pytest.approx(KLLoss()(y, p).item(), abs=tolerance)
+    assert objective.quick_kl(y.detach().numpy()) == pytest.approx(kl, abs=tolerance)
+    np.testing.assert_allclose(gradient, slope, atol=tolerance)
 
 
 def test_mini_batches_average_to_the_whole():
     objective, p, y = problem(3000, 2)
     KLLoss()(y, p).backward()
     by_matrix = y.detach().T @ y.grad  # the slope by a linear map of the points
-    objective.in_batches(1000, np.random.default_rng(0))
-    batches = [objective.evaluate(lambda points: points, y.detach(), 1) for _ in range(150)]
-    assert np.mean([b.kl for b in batches]) == pytest.approx(KLLoss()(y, p).item(), abs=0.02)
-    mean = np.mean([b.y.numpy().T @ b.slope for b in batches], axis=0)
+    loss, points = MiniBatchKL(objective, 1000, np.random.default_rng(0)), y.detach().numpy()
+    batches = [loss.next_rows() for _ in range(150)]
+    kls, gradients = zip(*(loss.evaluate(points[r], r, 1) for r in batches), strict=True)
+    assert np.mean(kls) == pytest.approx(KLLoss()(y, p).item(), abs=0.02)
+    mean = np.mean([points[r].T @ g for r, g in zip(batches, gradients, strict=True)], axis=0)
     np.testing.assert_allclose(mean, by_matrix, atol=0.02)
 
 
 def test_sparse_affinities_are_scikit_learns():
     rows = np.random.default_rng(0).normal(size=(300, 6))
     graph = kneighbors_graph(rows, 31, mode="distance").power(2)
-    upper = PerplexityAffinity(10).of_neighbours(*nearest_rows(rows, 31)).toarray()
+    upper = sparse_affinities(nearest_rows(rows, 31), 10).toarray()
     theirs = _joint_probabilities_nn(graph, 10, 0).toarray()
     np.testing.assert_allclose(upper + upper.T, theirs, atol=1e-7)
 
 
-def test_handing_on_keeps_the_total():
+def test_the_transition_matrix_keeps_the_total():
     objective, p, _ = problem(40, 2)
-    np.testing.assert_allclose(objective.handing_on().toarray(), p / p.sum(dim=0), atol=1e-15)
+    np.testing.assert_allclose(
+        objective.transition_matrix().toarray(), p / p.sum(dim=0), atol=1e-15
+    )
 
 
 def test_some_states_of_unlike_circuits():
@@ -76,28 +80,31 @@ def test_some_states_of_unlike_circuits():
     layer = StateEmbedding(2, n_layers=1, device="default.qubit", random_state=0)
     x, rows = layer.prepare(states), np.array([7, 0, 7, 3, 4, 1])
     assert len(x.parts) == 2
-    torch.testing.assert_close(layer(x.take(rows)), layer(x)[rows])
+    torch.testing.assert_close(layer(x[rows]), layer(x)[rows])
 
 
 @pytest.mark.parametrize("are_states", [False, True])
 def test_a_fit_in_mini_batches_makes_no_square_array(are_states, monkeypatch):
-    monkeypatch.setattr(targets, "_MAX_SCORED_EXACTLY", 100)
-    monkeypatch.setattr(recipe, "_MAX_WHOLE_BATCH", 100)
-    monkeypatch.setattr(recipe, "_BATCH_ROWS", (64, 128))
-    monkeypatch.setattr(PerplexityAffinity, "forward", None)
+    monkeypatch.setattr(metric, "_MAX_DENSE", 100)
+    for module in (data, strategies):
+        monkeypatch.setattr(module, "MAX_WHOLE_BATCH", 100)
+    monkeypatch.setattr(strategies, "_BATCH_ROWS", (64, 128))
+    monkeypatch.setattr(metric, "dense_affinities", None)
     rows, labels = make_blobs(600, 16, centers=5, cluster_std=2.5, random_state=0)
-    data = States.from_vectors(rows / np.linalg.norm(rows, axis=1)[:, None]) if are_states else rows
+    given = (
+        States.from_vectors(rows / np.linalg.norm(rows, axis=1)[:, None]) if are_states else rows
+    )
     sizes, shape = set(), {"n_layers": 3, "random_state": 0}
     model = QuantumTSNE(max_iter=150, callbacks=lambda s: sizes.add(len(s.embedding)), **shape)
-    points = model.fit_transform(data)
+    points = model.fit_transform(given)
     assert sizes == {600} and model.usage_.circuits == 150 * 128 + 600
     assert model.kl_divergence_ < 0.5 * model.history_[0]
     assert KNeighborsClassifier().fit(points[::2], labels[::2]).score(points, labels) > 0.97
-    np.testing.assert_allclose(model.transform(data), points, atol=1e-8)
+    np.testing.assert_allclose(model.transform(given), points, atol=1e-8)
 
 
 def test_the_limits_on_rows():
     with pytest.raises(TooLargeError, match="at most 1,000,000"):
         QuantumTSNE().fit(np.zeros((1_000_001, 1)))
     with pytest.raises(TooLargeError, match=r"at most 30,000.*textbook"):
-        QuantumTSNE(strategy="textbook").fit(np.zeros((30_001, 1)))
+        QuantumTSNE(strategy="textbook", shots=10).fit(np.zeros((30_001, 1)))

@@ -79,7 +79,7 @@ class Courier:
                 if isinstance(error, OSError) and error.filename:  # our disk, not the connection
                     raise
                 fault = error
-                self._run.tell(f"Job {job.key}: no receipt from the service. Looking for it.")
+                self._run.log(f"Job {job.key}: no receipt from the service. Looking for it.")
             else:
                 self._adopt(job, attempt)
                 return
@@ -100,13 +100,13 @@ class Courier:
             self._put(
                 job, record["attempt"], state="done", billed=billed or None, ended=time.time()
             )
-            self._run.tell(f"Job {job.key}: done. {self._run.spending()}.")
+            self._run.log(f"Job {job.key}: done. {self._run.spending()}.")
             return counts
         failure = self._failure(remote, status, record, billed)
         unknown = {"retry": 0, "split": record["limit"], "stop": job.usage.qpu_seconds}
         state = "split" if failure.remedy == "split" else "failed"
         self._put(job, record["attempt"], state=state, billed=billed or unknown[failure.remedy])
-        self._run.tell(f"Job {job.key}: {failure.reason}. {self._run.spending()}.")
+        self._run.log(f"Job {job.key}: {failure.reason}. {self._run.spending()}.")
         return failure
 
     def stored(self, job: Job) -> list[Counts] | None:
@@ -193,7 +193,7 @@ class Courier:
                         f"start until it has. {CARRIES_ON}"
                     )
                 waiting = patiently(self._backend.status).pending_jobs
-                self._run.tell(
+                self._run.log(
                     f"Job {job.key} ({remote.job_id()}): {status.lower()} on "
                     f"{self._backend.name}, where {waiting:,} jobs wait. {self._run.spending()}."
                 )

@@ -17,7 +17,7 @@ from pl_qtsne.backends.ibm import client
 from pl_qtsne.backends.ibm.jobs import Courier, Failure, Job
 from pl_qtsne.backends.pubs import Counts, Pub, most_copies
 from pl_qtsne.errors import InputError, ServiceError, require_positive
-from pl_qtsne.runs.ledger import Ledger, RunDir, no_budget, require_affordable
+from pl_qtsne.runs.ledger import Ledger, RunDir, RunName, no_budget, require_affordable
 from pl_qtsne.runs.run import PaidRun
 from pl_qtsne.runs.usage import Plan
 
@@ -78,7 +78,7 @@ class ServiceExecutor:
         def identity() -> Any:
             return [self.backend.name, [[_gates(p), p.values.round(9), p.shots] for p in pubs]]
 
-        with self.ledger.paid_run("circuits", identity, self.budget) as run:
+        with self.ledger.paid_run(RunName("circuits", identity), self.budget) as run:
             run.memory = self._memory
             with self.serving(run):
                 overhead = self._config.limits.job_overhead_seconds

@@ -11,6 +11,7 @@ import numpy as np
 from pl_qtsne._kernels.memory import require_memory
 from pl_qtsne.parallel import IN_FLIGHT, spread
 
+MAX_SIDE = 768  # of a tile
 _BYTES_IN_FLIGHT = 2**30
 
 

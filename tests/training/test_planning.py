@@ -12,7 +12,7 @@ from pl_qtsne import QuantumTSNE, StateCompressor, States
 from pl_qtsne.backends.fake.local import LocalExecutor
 from pl_qtsne.errors import BudgetError, InputError, TooLargeError
 from pl_qtsne.execution.native import NativeRunner
-from pl_qtsne.training import checkpoints, recipe
+from pl_qtsne.training import checkpoints, strategies
 
 pytestmark = pytest.mark.filterwarnings("ignore::pl_qtsne.errors.MapWarning")
 RNG = np.random.default_rng(0)
@@ -105,7 +105,7 @@ def test_a_plan_runs_nothing_and_draws_nothing(device, monkeypatch):
     assert rng.random() == np.random.default_rng(0).random()
 
 
-def test_a_budget_can_be_rehearsed_on_a_simulator():
+def test_a_budget_can_be_tried_on_a_simulator():
     plain = partial(small, device="fake_manila", strategy="textbook")
     model = plain(shots=100)
     needed = model.plan(ROWS).qpu_seconds
@@ -148,7 +148,7 @@ def interrupt_at(iteration):
         ("table", {"shots": 50, "optimizer": "sam", "scale": "per_point", "n_layers": 2}),
         ("wide", {"n_qubits": 3}),
         ("circuits", {"device": "fake_manila", "shots": 50, "n_layers": 2}),
-        ("circuits", {"shots": 50, "max_iter": 9}),  # in the rehearsal
+        ("circuits", {"shots": 50, "max_iter": 9}),  # in the warm start
         ("shadows", {}),
     ],
 )
@@ -212,7 +212,7 @@ def test_a_budget_of_just_the_plan_shrinks_nothing():
 
 
 @pytest.mark.parametrize(("before", "after"), [(100, 18), (18, 100)])
-def test_a_fit_that_has_only_rehearsed_takes_the_size_of_its_new_budget(
+def test_a_fit_that_has_only_warmed_up_takes_the_size_of_its_new_budget(
     before, after, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(checkpoints, "_PATIENCE_SECONDS", 0)
@@ -225,7 +225,7 @@ def test_a_fit_that_has_only_rehearsed_takes_the_size_of_its_new_budget(
 
 
 @pytest.mark.parametrize("strategy", ["warm", "warm_shift", "scratch"])
-def test_a_callback_may_place_other_rows_and_spends_nothing_in_a_rehearsal(strategy):
+def test_a_callback_may_place_other_rows_and_spends_nothing_in_a_warm_start(strategy):
     placed, model = [], partial(small, strategy=strategy, shots=100, max_iter=6)
     watched = model(callbacks=lambda step: placed.append(step.module(ROWS[:3] / 4))).fit(ROWS)
     assert {points.shape for points in placed} == {(3, 2)}
@@ -235,8 +235,8 @@ def test_a_callback_may_place_other_rows_and_spends_nothing_in_a_rehearsal(strat
 
 @pytest.mark.parametrize("kind", ["table", "circuits"])
 def test_a_callback_of_mini_batches_sees_every_point_and_changes_nothing(kind, monkeypatch):
-    monkeypatch.setattr(recipe, "_MAX_WHOLE_BATCH", 4)
-    monkeypatch.setattr(recipe, "_BATCH_ROWS", (6, 6))
+    monkeypatch.setattr(strategies, "MAX_WHOLE_BATCH", 4)
+    monkeypatch.setattr(strategies, "_BATCH_ROWS", (6, 6))
     model, steps = partial(small, learning_rate=1e-9, head="linear"), []
     watched = model(callbacks=steps.append).fit(data_of(kind))
     for step in steps:

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import torch
 
-from pl_qtsne.tsne.kl_kernels import attraction, repulsion
+from pl_qtsne.tsne.sparse_kl import attraction, repulsion
 
 SIZES = [(2, 1), (33, 2), (64, 3), (1500, 2)]
 

@@ -1,4 +1,4 @@
-"""The two halves of t-SNE's cost, for affinities that join only some pairs.
+"""The attractive and the repulsive term of KL(P ‖ Q), for a sparse P.
 
 With w = 1 / (1 + ‖y_i − y_j‖²), KL = Σ p log p − Σ p log w + log Σ w. A map has up to three
 dimensions, and the kernels fill those that it lacks with zeros. Sums are taken share by share, so

@@ -61,5 +61,5 @@ class ShotNeeds:
                 f"{self.rise_at(shots):.2f} to the KL divergence. Use more shots, or fit on the "
                 f"exact simulator with train_shots={shots}.",
                 ShotNoiseWarning,
-                stacklevel=4,
+                stacklevel=3,
             )

@@ -1,0 +1,114 @@
+"""Providers for `qtsne.qiskit`: local backends, and IBM's service."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from qiskit.providers import BackendV2
+
+from pl_qtsne.backends.counting import CountingExecutor
+from pl_qtsne.execution.provider import (
+    CostModel,
+    PaidProvider,
+    Provider,
+    RunnerOptions,
+    noise_identity,
+)
+from pl_qtsne.execution.qiskit_runner import NullQiskitRunner, QiskitRunner
+from pl_qtsne.execution.runner import Runner
+from pl_qtsne.plugins.qiskit_device import QiskitDevice
+from pl_qtsne.runs.ledger import Ledger, RunName, no_budget
+from pl_qtsne.runs.run import Run
+
+if TYPE_CHECKING:
+    from pl_qtsne.backends.ibm.service import ServiceExecutor
+    from pl_qtsne.execution.context import ExecutionContext
+
+# Keys of a config that may change between two tries of a run, as they change no result.
+_NOT_DEFINING = {"format_version", "description", "mode", "limits"}
+_NOT_DEFINING |= {"plan", "instance", "account", "budget"}
+_MARGIN = 1.02  # measured data can change the wire order, and a calibration a circuit's length
+
+
+class QiskitProvider(Provider):
+    """Aer, a fake backend, or a device that was given an executor of its own."""
+
+    is_qpu_like = True
+    device: QiskitDevice
+
+    def __init__(self, device: QiskitDevice) -> None:
+        super().__init__(device, device.config.backend)
+        self.budget, self.run_dir = device.budget, device.run_dir
+        self.checks_signal = device.config.mitigation.min_signal > 0
+        self.cost_model = CostModel(16, device.config.limits.job_overhead_seconds, _MARGIN)
+
+    def runner(self, context: "ExecutionContext", options: RunnerOptions) -> Runner:
+        inner = self.device.simulator(options.rng, context.executor)
+        counting = CountingExecutor(inner.backend, self.device.config, lambda: context.run, inner)
+        return QiskitRunner(self.device.through(counting, options.rng), options.rng, options.packed)
+
+    def null_runner(self, context: "ExecutionContext", options: RunnerOptions) -> Runner:
+        backend, config = self._backend_to_plan_for(context, options), self.device.config
+        counting = CountingExecutor(backend, config, lambda: context.run, None)
+        device = self.device.through(counting, options.rng)
+        return NullQiskitRunner(device, options.rng, options.packed)
+
+    def identity(self) -> list[Any]:
+        backend, shots = self.device.given_backend, self.device.shots.total_shots
+        settings = self.device.config.model_dump(exclude=_NOT_DEFINING, exclude_defaults=True)
+        return [self.name, getattr(backend, "name", None), shots, settings, noise_identity(backend)]
+
+    def _backend_to_plan_for(
+        self, context: "ExecutionContext", options: RunnerOptions
+    ) -> BackendV2:
+        return self.device.simulator(options.rng).backend
+
+
+class IBMProvider(PaidProvider, QiskitProvider):
+    """A QPU behind IBM's service, which is contacted on first use."""
+
+    _connected: "ServiceExecutor | None" = None
+
+    def __init__(self, device: QiskitDevice, is_users_own: bool) -> None:
+        super().__init__(device)
+        self._is_users_own = is_users_own
+
+    def runner(self, context: "ExecutionContext", options: RunnerOptions) -> Runner:
+        device = self.device.through(self._service(context), options.rng)
+        return QiskitRunner(device, options.rng, options.packed)
+
+    def require_budget(self, budget: float | None) -> None:
+        if budget is None:
+            raise no_budget(f"{self.name} is a real backend", may_be_free=False)
+
+    def shared_ledger(self) -> Ledger | None:
+        executor: Any = self._is_users_own and self.budget and self.device.executor
+        return executor.ledger if executor else None
+
+    def seconds_on_account(self, context: "ExecutionContext") -> float:
+        return self._service(context).seconds_on_account()
+
+    @contextmanager
+    def open_run(self, context: "ExecutionContext", name: RunName) -> Iterator[Run]:
+        assert context.budget is not None
+        with context.ledger.paid_run(name, context.budget) as run:
+            run.verbose = context.verbose
+            with self._service(context).serving(run):
+                yield run
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without IBM's client, which holds the token."""
+        return vars(self) | {"_connected": None}
+
+    def _backend_to_plan_for(
+        self, context: "ExecutionContext", options: RunnerOptions
+    ) -> BackendV2:
+        return self._service(context).backend_to_plan_for()
+
+    def _service(self, context: "ExecutionContext") -> "ServiceExecutor":
+        from pl_qtsne.backends.ibm.service import ServiceExecutor  # IBM's client is slow to import
+
+        if self._connected is None:
+            config, backend = self.device.config, self.device.given_backend
+            self._connected = ServiceExecutor(config, backend, context.ledger, context.budget or 0)
+        return self._connected

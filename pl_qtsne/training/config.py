@@ -1,0 +1,199 @@
+"""The estimator's keywords, and the frozen config of a fit, in which every "auto" is resolved."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+from pennylane.devices import Device
+from pennylane.operation import Operator
+
+from pl_qtsne.circuits.blocks import QuantumFunction
+from pl_qtsne.errors import InputError, require_choice, require_count, require_positive
+from pl_qtsne.execution.context import ExecutionContext
+from pl_qtsne.execution.device_spec import DeviceSpec
+from pl_qtsne.nn.circuit_map import CircuitMap
+from pl_qtsne.nn.embedding import QuantumEmbedding
+from pl_qtsne.runs.ledger import RunDir, RunName
+from pl_qtsne.simulator.simulation import require_room_to_train
+from pl_qtsne.training.checkpoints import NOTHING_SPENT
+from pl_qtsne.training.data import Keywords, TrainingData
+from pl_qtsne.training.identity import fit_identity
+from pl_qtsne.training.loop import Callback
+from pl_qtsne.training.strategies import (
+    STRATEGIES,
+    Exact,
+    FromShadows,
+    Scratch,
+    Strategy,
+    Textbook,
+    Warm,
+    can_be_simulated,
+)
+from pl_qtsne.training.wire_order import WireOrder, seriated, seriation_method
+from pl_qtsne.tsne.metric import Metric, resolve_metric
+
+STRATEGY_NOTE = "recipe"  # the key under which a journal keeps a fit's size
+
+
+@dataclass(eq=False, repr=False)
+class Params:
+    """The keywords of `QuantumTSNE`, which describes them."""
+
+    n_components: int = 2
+    _: KW_ONLY
+    perplexity: float | str = "auto"
+    metric: str = "auto"
+    metric_observables: Sequence[Operator] | None = None
+    fidelity_method: str = "auto"
+    seriation: str | bool | Sequence[int] | Sequence[str] | None = "auto"
+    n_qubits: int | str = "auto"
+    n_layers: int | str = "auto"
+    encoding: QuantumFunction | None = None
+    ansatz: QuantumFunction | None = None
+    weight_shape: int | Sequence[int] | None = None
+    observables: Sequence[Operator] | None = None
+    reupload: bool = True
+    train_inputs: bool = True
+    scale: float | str | None = None
+    head: str = "auto"
+    scale_columns: bool = True
+    optimizer: str = "adam"
+    learning_rate: float | str = "auto"
+    max_iter: int | str = "auto"
+    device: str | os.PathLike[str] | Device = "qtsne.qubit"
+    shots: int | None = None
+    strategy: str = "auto"
+    train_shots: int | None = None
+    assume_local: bool = False
+    budget: float | None = None
+    run_dir: RunDir = None
+    executor: Executor | None = None
+    callbacks: Callback | Sequence[Callback] | None = None
+    verbose: bool | str = "auto"
+    random_state: Any = None
+
+
+@dataclass(frozen=True)
+class LayerConfig:
+    """A layer's class and its arguments, apart from the device and the seed."""
+
+    layer_class: type[CircuitMap]
+    n_sites: int
+    keywords: Keywords
+
+    def build(self, context: ExecutionContext, seed: Any = 0) -> Any:
+        return self.layer_class(self.n_sites, **self.keywords, device=context, random_state=seed)
+
+
+@dataclass(frozen=True)
+class TrainingConfig:
+    """All that is decided about a fit before it runs.
+
+    Attributes:
+        name: What its run is known by.
+        is_resumed: Whether an earlier try has fixed the strategy's size.
+        seriation: The method that orders the wires, or None to keep the layer's order.
+        wire_order: The result of that, once it is known.
+        learning_rate: The user's own, or None for the strategy's.
+        keeps_steps: Whether the user has set their number.
+    """
+
+    layer: LayerConfig
+    metric: Metric
+    strategy: Strategy
+    name: RunName
+    optimizer: str
+    learning_rate: float | None
+    keeps_steps: bool
+    callbacks: tuple[Callback, ...]
+    verbose: bool | str
+    random_state: Any
+    is_resumed: bool = False
+    seriation: str | None = None
+    wire_order: WireOrder | None = None
+
+
+def resolve_config(params: Params, data: TrainingData, context: ExecutionContext) -> TrainingConfig:
+    """Check every keyword, and resolve each "auto". No circuit is run."""
+    require_count("n_components", params.n_components, highest=3)
+    options, metric = loop_options(params), resolve_metric(params, data.points, data.distances)
+    counting = context.counting()
+    kind = _strategy_class(params, data, counting)
+    layer = _layer_config(params, data, kind)
+    probe = layer.build(counting)
+    if kind is Warm and params.strategy == "auto" and not can_be_simulated(probe, data.points):
+        kind, layer = Scratch, _layer_config(params, data, Scratch)
+        probe = layer.build(counting)
+    metric.is_dense(probe.device_spec, kind.all_pairs)
+    if probe.device_spec.capabilities.is_native and isinstance(probe, QuantumEmbedding):
+        require_room_to_train(probe.sample_circuits(data.points)[0].structure)
+
+    name = _run_name(params, data, context, kind, probe)
+    strategy, notes = kind.at_full_size(params, data, probe), context.notes(name)
+    if is_resumed := STRATEGY_NOTE in notes and not notes.get(NOTHING_SPENT):
+        strategy = strategy.restored(notes[STRATEGY_NOTE])
+    method = None if data.are_distances else seriation_method(params, probe)
+    return TrainingConfig(
+        layer, metric, strategy, name, **options, is_resumed=is_resumed, seriation=method
+    )
+
+
+def loop_options(params: Any) -> dict[str, Any]:
+    """The checked fields of a `TrainingConfig` that every estimator has keywords for."""
+    rate, steps, given = params.learning_rate, params.max_iter, params.callbacks
+    callbacks = [given] if callable(given) else given or []
+    if not (isinstance(callbacks, Sequence) and all(map(callable, callbacks))):
+        raise InputError(f"callbacks must be a function or a list of them, not {given!r}.")
+    return {
+        "optimizer": require_choice("optimizer", params.optimizer, ("adam", "sam")),
+        "learning_rate": None if rate == "auto" else require_positive("learning_rate", rate),
+        "keeps_steps": steps != "auto" and require_count("max_iter", steps, 0) >= 0,
+        "callbacks": tuple(callbacks),
+        "verbose": params.verbose,
+        "random_state": params.random_state,
+    }
+
+
+def with_wire_order(config: TrainingConfig, data: TrainingData, spec: DeviceSpec) -> TrainingConfig:
+    """The config with its wires seriated, if that is wanted and not yet done."""
+    if config.seriation is None or config.wire_order is not None:
+        return config
+    return replace(config, wire_order=seriated(data.similarity(spec), config.seriation))
+
+
+def named_strategy(params: Params) -> type[Strategy]:
+    """The strategy for shots that the keyword names. "auto" starts from a warm start."""
+    return STRATEGIES.get(require_choice("strategy", params.strategy, ("auto", *STRATEGIES)), Warm)
+
+
+def _strategy_class(
+    params: Params, data: TrainingData, counting: ExecutionContext
+) -> type[Strategy]:
+    on_shots = named_strategy(params)
+    if data.n_shots:
+        return FromShadows
+    return on_shots if DeviceSpec(counting, params.shots).shots else Exact
+
+
+def _layer_config(params: Params, data: TrainingData, kind: type[Strategy]) -> LayerConfig:
+    keywords = data.layer_keywords(params, kind.for_shots) | kind.layer_keywords
+    return LayerConfig(data.layer_class, data.n_sites, keywords | {"packed": kind.packed})
+
+
+def _run_name(
+    params: Params, data: TrainingData, context: ExecutionContext, kind: Any, probe: CircuitMap
+) -> RunName:
+    """Releases up to 0.3.0 gave textbook fits, which were all that 0.2.0 had, another model.
+
+    Such a run is resumed where that is today's model, and refused where it is not.
+    """
+    mixes = isinstance(probe, QuantumEmbedding) and probe.inputs.mixes  # their prior was another
+    label = None if kind is Textbook and not mixes else kind.name
+    name = context.name_of("fit", lambda: fit_identity(params, label, data, probe))
+    if context.provider.is_paid and not data.n_shots:
+        layer = LayerConfig(data.layer_class, data.n_sites, data.given_keywords(params))
+        plain = layer.build(context.counting())
+        context.refuse_if_renamed(name, lambda: fit_identity(params, None, data, plain))
+    return name

@@ -1,0 +1,204 @@
+"""The kinds of training data. Each chooses the layer that suits it where keywords say "auto"."""
+
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from pl_qtsne.circuits.library import local_layer, pair_layer
+from pl_qtsne.circuits.readouts import Readouts, local_words, word_operator
+from pl_qtsne.errors import InputError
+from pl_qtsne.execution.device_spec import DeviceSpec
+from pl_qtsne.measure.information import qubit_information
+from pl_qtsne.nn.circuit_map import DEFAULT_LAYERS, CircuitMap
+from pl_qtsne.nn.embedding import MAX_AUTO_QUBITS, QuantumEmbedding
+from pl_qtsne.nn.scaling import ColumnScaler
+from pl_qtsne.nn.state_embedding import StateEmbedding
+from pl_qtsne.seeds import even_sample
+from pl_qtsne.seriation import mutual_information
+from pl_qtsne.states.base import States
+from pl_qtsne.training.mixing import training_inputs
+from pl_qtsne.training.wire_order import given_order
+
+if TYPE_CHECKING:
+    from pl_qtsne.training.config import Params
+
+Keywords = dict[str, Any]
+
+MAX_SIMULATED_WIRES = 16  # in one light cone
+MAX_WHOLE_BATCH = 3000  # points; more are trained in mini-batches
+_MIXED_WIRES = 4  # depth does more for a mix of many columns than width does
+_LAYERS_FOR_SHOTS = 4
+_MAX_SHADOW_READOUTS = 256
+_SERIATED_STATES, _SERIATED_ROWS = 200, 5000  # an even sample of more gives the same order
+_LAYER_KEYWORDS = (
+    *("n_components", "n_qubits", "n_layers", "ansatz", "weight_shape", "observables"),
+    *("scale", "head", "shots", "train_shots"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingData:
+    """Checked points, as the layer takes them, and any (N, N) distances that the user gave."""
+
+    points: Any
+    distances: np.ndarray | None
+    columns: list[str] | None = field(default=None, kw_only=True)
+    are_distances: bool = field(default=False, kw_only=True)  # whether the points are their rows
+
+    layer_class: ClassVar[type[CircuitMap]]
+    exaggerates: ClassVar[bool] = False  # whether a fit begins with early exaggeration
+
+    @property
+    def n_sites(self) -> int:
+        """The number of columns or qubits."""
+        raise NotImplementedError
+
+    @property
+    def n_shots(self) -> int | None:
+        """The shots of each point, if the data is a record of measurements."""
+        return None
+
+    @property
+    def needs_device(self) -> bool:
+        """Whether `similarity` runs circuits on the user's device."""
+        return False
+
+    def given_keywords(self, params: "Params") -> Keywords:
+        """The layer's keywords as the user gave them."""
+        keywords = {name: getattr(params, name) for name in _LAYER_KEYWORDS}
+        order = given_order(params.seriation, self.columns)
+        return keywords | {"wire_order": order, "n_points": len(self.points)}
+
+    def layer_keywords(self, params: "Params", for_shots: bool) -> Keywords:
+        """The layer's keywords, with the width, depth and head that suit the data."""
+        raise NotImplementedError
+
+    def similarity(self, spec: DeviceSpec) -> np.ndarray:
+        """The (sites, sites) mutual information."""
+        raise NotImplementedError
+
+    def training(self, layer: Any, x: Any) -> AbstractContextManager[None]:
+        """The block in which `layer` is trained on the prepared points x."""
+        return nullcontext()
+
+    def fitted_scaler(self, layer: Any) -> ColumnScaler | None:
+        """What turns new rows into inputs of the trained layer."""
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class TableData(TrainingData):
+    """`points` are the `rows` after the `scaler`."""
+
+    rows: np.ndarray
+    scaler: ColumnScaler
+
+    layer_class, exaggerates = QuantumEmbedding, True
+
+    @property
+    def n_sites(self) -> int:
+        return self.points.shape[1]
+
+    def given_keywords(self, params: "Params") -> Keywords:
+        own = {name: getattr(params, name) for name in ("encoding", "reupload", "train_inputs")}
+        return super().given_keywords(params) | own
+
+    def layer_keywords(self, params: "Params", for_shots: bool) -> Keywords:
+        keywords, width = self.given_keywords(params), params.n_qubits
+        own = params.encoding, params.ansatz, params.observables, params.scale
+        is_default = all(part is None for part in own) and params.reupload is True
+        if width == "auto" and self.n_sites > MAX_AUTO_QUBITS and is_default:
+            width = keywords["n_qubits"] = _MIXED_WIRES
+        elif width == "auto":
+            width = min(self.n_sites, MAX_AUTO_QUBITS)
+        if len(self.points) > MAX_WHOLE_BATCH and params.head == "auto" and params.scale is None:
+            keywords["head"] = "network"  # the circuit's weights are too few for so many points
+        return keywords | {"n_layers": _n_layers(params, width, for_shots, if_narrow=10)}
+
+    def similarity(self, spec: DeviceSpec) -> np.ndarray:
+        return mutual_information(self.points[even_sample(len(self.points), _SERIATED_ROWS)])
+
+    def training(self, layer: Any, x: Any) -> AbstractContextManager[None]:
+        return training_inputs(layer.inputs, x)
+
+    def fitted_scaler(self, layer: Any) -> ColumnScaler:
+        return self.scaler.rebuilding_from(self.rows) if layer.inputs.mixes else self.scaler
+
+
+class StateData(TrainingData):
+    """States that a device can prepare."""
+
+    layer_class = StateEmbedding
+
+    @property
+    def n_sites(self) -> int:
+        return self.points.n_qubits
+
+    @property
+    def needs_device(self) -> bool:
+        return self.points.needs_device
+
+    def given_keywords(self, params: "Params") -> Keywords:
+        if params.encoding is not None:
+            raise InputError("States are not encoded, so leave encoding at None.")
+        return super().given_keywords(params)
+
+    def layer_keywords(self, params: "Params", for_shots: bool) -> Keywords:
+        width = self.n_sites if params.n_qubits == "auto" else params.n_qubits
+        n_layers = _n_layers(params, width, for_shots, if_narrow=DEFAULT_LAYERS)
+        return self.given_keywords(params) | {"n_layers": n_layers}
+
+    def similarity(self, spec: DeviceSpec) -> np.ndarray:
+        sample = self.points[even_sample(len(self.points), _SERIATED_STATES)]
+        return qubit_information(sample, spec).similarity
+
+
+class ShadowData(StateData):
+    """Classical shadows, which support only a shallow circuit and local readouts."""
+
+    @property
+    def n_shots(self) -> int:
+        return self.points.n_shots
+
+    def layer_keywords(self, params: "Params", for_shots: bool) -> Keywords:
+        keywords = self.given_keywords(params)
+        if params.n_layers == "auto":
+            keywords["n_layers"] = 1
+        if params.n_qubits == "auto":
+            keywords["n_qubits"] = self.n_sites
+        if params.scale is not None:
+            return keywords
+        if params.head == "auto":
+            keywords["head"] = "network"
+        if params.observables is None:
+            # The words that differ most between the states, beyond their noise.
+            estimates, words = self.points.local_expectations(), local_words(self.n_sites)
+            signal = estimates.means.var(axis=0) - estimates.variances.mean(axis=0)
+            best = np.sort(np.argsort(-signal, kind="stable")[:_MAX_SHADOW_READOUTS])
+            keywords["observables"] = [word_operator(words[k]) for k in best]
+        if params.ansatz is None and keywords["n_layers"] == 1:
+            fits_two_pairs = 3 ** min(4, self.n_sites) <= self.n_shots
+            keywords["ansatz"] = pair_layer if fits_two_pairs else local_layer
+        return keywords
+
+
+def state_data(states: States, distances: np.ndarray | None) -> StateData:
+    return (ShadowData if states.n_shots else StateData)(states, distances)
+
+
+def _n_layers(params: "Params", width: Any, for_shots: bool, if_narrow: int) -> Any:
+    if params.n_layers != "auto" or not isinstance(width, int | np.integer):
+        return params.n_layers  # the layer names a bad width
+    if params.observables is None:
+        reads_only_some = params.scale is not None
+    else:
+        reads_only_some = len(Readouts.of(params.observables).wires) < int(width)
+    if width > _MIXED_WIRES and reads_only_some:
+        return DEFAULT_LAYERS  # the light cones of fewer would miss the far wires
+    if width > MAX_AUTO_QUBITS:
+        return 1 if width > MAX_SIMULATED_WIRES else 3  # so that light cones stay narrow
+    if for_shots or params.train_shots is not None:
+        return _LAYERS_FOR_SHOTS
+    return if_narrow if width <= _MIXED_WIRES else DEFAULT_LAYERS

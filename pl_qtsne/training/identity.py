@@ -1,0 +1,48 @@
+"""What a fit or a readout is known by in a journal. A change here orphans stored runs."""
+
+from typing import Any
+
+import torch
+
+from pl_qtsne.circuits.readouts import Readouts
+from pl_qtsne.nn.circuit_map import CircuitMap
+from pl_qtsne.seeds import seed_identity
+from pl_qtsne.states.base import States
+from pl_qtsne.training.data import TrainingData
+
+# These do not change the result, or are known by the circuits that they give.
+_NOT_DEFINING = {"device", "assume_local", "budget", "run_dir", "callbacks", "verbose", "executor"}
+_NOT_DEFINING |= {"encoding", "ansatz", "observables"}
+
+
+def fit_identity(
+    estimator: Any, strategy: str | None, data: TrainingData, layer: CircuitMap
+) -> list[Any]:
+    """The keywords, the data, and the circuits of the untrained `layer` at seed 0."""
+    kept = {k: v for k, v in estimator.get_params(deep=False).items() if k not in _NOT_DEFINING}
+    kept["random_state"], kept["strategy"] = seed_identity(kept["random_state"]), strategy
+    if kept["metric_observables"] is not None:
+        kept["metric_observables"] = _terms(Readouts.of(kept["metric_observables"]))
+    kept["seriation"] = getattr(kept.get("seriation"), "order", kept.get("seriation"))
+    # Without the open ones, a keyword that a later release adds leaves the name as it is.
+    kept = {name: value for name, value in kept.items() if not _is_open(value)}
+    return [kept, data.distances, readout_identity(layer, data.points)]
+
+
+@torch.no_grad()
+def readout_identity(layer: CircuitMap, points: Any) -> list[Any]:
+    """The points and the layer. A user's functions are known by their gates and angles."""
+    circuits = [
+        [batch.structure, batch.shared.numpy().round(8), batch.varying.numpy().round(8)]
+        for batch in layer.sample_circuits(points)
+    ]
+    data = points.identity() if isinstance(points, States) else points
+    return [data, circuits, _terms(layer.readouts), layer.wire_order, layer.shots]
+
+
+def _is_open(setting: Any) -> bool:
+    return setting is None or (isinstance(setting, str) and setting == "auto")
+
+
+def _terms(readouts: Readouts) -> list[Any]:
+    return [readouts.words, readouts.coefficients, readouts.offsets]

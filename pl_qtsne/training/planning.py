@@ -1,0 +1,89 @@
+"""The plan of a fit: its circuits, counted on a provider that runs none."""
+
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from pl_qtsne.execution.context import ExecutionContext
+from pl_qtsne.runs.run import ROUNDING
+from pl_qtsne.runs.usage import Plan, Usage
+from pl_qtsne.training.config import TrainingConfig, with_wire_order
+from pl_qtsne.training.data import TrainingData
+from pl_qtsne.training.loop import take_rows
+from pl_qtsne.training.strategies import Strategy
+
+
+def plan_fit(
+    config: TrainingConfig,
+    data: TrainingData,
+    context: ExecutionContext,
+    with_variance: bool = True,
+) -> tuple[TrainingConfig, Plan]:
+    """The config, shrunk to the budget if its strategy can shrink, and the plan of that.
+
+    Args:
+        with_variance: Whether the last readout also measures the variance of the points.
+    """
+    plan = cache(_Planner(config, data, context, with_variance).plan)
+    strategy, seconds = config.strategy, context.seconds_left()
+    is_over = plan(strategy).total.qpu_seconds > seconds + ROUNDING / 2
+    if is_over and plan(strategy).step_seconds and not config.is_resumed:
+        strategy = strategy.shrunk(plan, seconds, config.keeps_steps)
+    return replace(config, strategy=strategy), plan(strategy)
+
+
+class _Planner:
+    """Counts the measurements before training once, and then the steps of any strategy."""
+
+    def __init__(
+        self,
+        config: TrainingConfig,
+        data: TrainingData,
+        context: ExecutionContext,
+        with_variance: bool,
+    ) -> None:
+        counting, self._optimizer = context.counting(config.name), config.optimizer
+        self._layer = layer = config.layer.build(counting)
+        if order := with_wire_order(config, data, layer.device_spec).wire_order:
+            layer.reorder(order.sites)
+        if config.metric.uses_device(layer.device_spec):
+            config.metric.geometry(layer.device_spec)
+        self._x, self._n_points = layer.prepare(data.points), len(data.points)
+        self._read_out = layer.settle if with_variance else torch.no_grad()(layer)
+        self._run = run = counting.run
+        self._before_training = run.snapshot()
+
+    def plan(self, strategy: Strategy) -> Plan:
+        """Count a step of each half of the fit and the last readout, and multiply."""
+        run, n_early = self._run, strategy.n_steps // 2
+        run.roll_back(self._before_training)
+        halves = [count for count in (n_early, strategy.n_steps - n_early) if count]
+        brief = replace(strategy, n_steps=len(halves))
+        gradient = brief.gradient(self._layer, self._n_points)
+        steps = [self._count_step(brief, gradient) for _ in halves]
+        before_readout = run.usage
+        self._read_out(self._x)
+        total = run.usage
+        for step, count in zip(steps, halves, strict=True):
+            total = total.plus(step, count - 1)
+        step_seconds = sum(step.qpu_seconds for step in steps) / max(len(steps), 1)
+        readout_seconds = run.usage.qpu_seconds - before_readout.qpu_seconds
+        return Plan(
+            total, run.calibration, strategy.n_steps, step_seconds, readout_seconds, strategy.advice
+        )
+
+    @torch.enable_grad()
+    def _count_step(self, strategy: Strategy, gradient: Any) -> Usage:
+        """The usage of one step, without any calibration that it sets off."""
+        layer, run, rows = self._layer.train(), self._run, None
+        if strategy.batch_rows:
+            rows = np.linspace(0, self._n_points - 1, strategy.batch_rows // 2 * 2).astype(int)
+        before = run.usage.plus(run.calibration, -1)
+        for _ in range(strategy.optimizer(self._optimizer, layer, None).n_gradients):
+            layer(
+                take_rows(self._x, rows), *[] if gradient is None else [gradient]
+            ).sum().backward()
+        return run.usage.plus(run.calibration, -1).plus(before, -1)

@@ -1,0 +1,330 @@
+"""Training strategies. Each owns its steps, its gradient, its shots, and how it shrinks."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import torch
+
+from pl_qtsne.circuits.batch import Structure
+from pl_qtsne.circuits.light_cone import cones_by_word
+from pl_qtsne.nn.circuit_map import CircuitMap
+from pl_qtsne.nn.embedding import QuantumEmbedding
+from pl_qtsne.nn.gradient_estimators import SampledShiftGradient, SurrogateGradient
+from pl_qtsne.runs.usage import Plan
+from pl_qtsne.simulator.simulation import require_room_to_train
+from pl_qtsne.training.data import MAX_SIMULATED_WIRES, MAX_WHOLE_BATCH, TrainingData
+from pl_qtsne.training.optimizers import SAM, Adam, MomentumSAM
+from pl_qtsne.training.schedule import Schedule
+from pl_qtsne.tsne.loss import SparseKL
+
+if TYPE_CHECKING:
+    from pl_qtsne.training.config import Params
+
+DEFAULT_STEPS = 600
+_STEPS_FOR_SHADOWS = 300  # their noise, not the optimiser, limits the map
+_TUNING_STEPS, _SCRATCH_STEPS, _FEWEST_SCRATCH_STEPS = 10, 200, 10
+
+# Work is counted in updates of one amplitude, of which a core makes about a billion a second.
+_FEWEST_STEPS, _MOST_STEPS = 400, 1200
+_WORK_OF_A_QUICK_FIT, _WORK_OF_A_LONG_FIT = 1e9, 1.2e11
+_BATCH_ROWS, _RATE_OF_BATCHES = (256, 2048), 0.03
+_VISITS, _MOST_BATCHES = 100, 3000  # of each point
+
+# From scratch: the rate, the share of `shots` that reads a row for each copy on the chip, and the
+# share of those for each shift. A fixed scale cannot shrink its noise away, so it reads with more.
+_WITH_TRAINED_HEAD, _WITH_SCALE = (0.12, 0.05, 1 / 24), (0.06, 0.08, 1 / 50)
+_SPARED_EARLY = 0.6  # of the shots of the first half of the steps, for the second half
+_FEW_SHOTS = 1 / 8  # of the final shots; with so many, half of a value is the last step's
+_MAX_SHARE_OF_JOBS = 0.4  # of the seconds for training; the rest buys shots
+_SLACK = 0.97  # the share of a budget that a fit shrinks to
+
+
+@dataclass(frozen=True)
+class Strategy:
+    """All steps run on the device, with its own gradient or with a shift of every angle.
+
+    Attributes:
+        n_steps, n_warm_steps, exaggerates, stops: Those of the `Schedule`.
+        batch_rows: The rows of a mini-batch, or None for all of them in each step.
+        shots: The mean shots that read a row in a step, or 0 for the layer's own.
+        base_shots: The shots of a sampled shift's row. `shots` is a multiple of it.
+        shift_share: The shots of each sampled shift, as a share of those that read all rows.
+    """
+
+    n_steps: int
+    n_warm_steps: int = 0
+    batch_rows: int | None = None
+    shots: int = 0
+    base_shots: int = 0
+    exaggerates: bool = False
+    stops: bool = False
+    learning_rate: float = 0.08
+    shift_share: float = _WITH_TRAINED_HEAD[2]
+
+    name: ClassVar[str]
+    for_shots: ClassVar[bool] = True  # whether the default circuit is the shallower one for shots
+    packed: ClassVar[bool] = False  # whether circuits are packed, and fidelities frugal
+    all_pairs: ClassVar[bool] = False  # whether the loss keeps negligible affinities too
+    layer_keywords: ClassVar[dict[str, Any]] = {}
+    advice: ClassVar[str] = ""  # for a refusal; by default the steps or shots that would fit
+
+    @classmethod
+    def at_full_size(cls, params: "Params", data: TrainingData, layer: CircuitMap) -> Self:
+        """The fit that is made where no budget stands in the way. `layer` is untrained."""
+        raise NotImplementedError
+
+    @property
+    def schedule(self) -> Schedule:
+        return Schedule(self.n_steps, self.n_warm_steps, self.exaggerates, self.stops)
+
+    def initialize(self, layer: CircuitMap) -> None:
+        """Adjust the layer's first weights."""
+
+    def gradient(
+        self, layer: CircuitMap, n_points: int, loss: Any = None
+    ) -> torch.nn.Module | None:
+        """The gradient estimator for steps on the device, or None for the layer's own."""
+        return None
+
+    def optimizer(self, name: str, module: torch.nn.Module, rate: float | None) -> Adam:
+        """Adam or SAM, at the user's `rate` or else at this strategy's."""
+        return (SAM if name == "sam" else Adam)(module, rate or self.learning_rate)
+
+    def shrunk(self, plan: Callable[["Strategy"], Plan], seconds: float, keeps_steps: bool) -> Self:
+        """A smaller fit whose `plan` is within `seconds`, or else the smallest.
+
+        Args:
+            keeps_steps: Whether the user has set their number.
+        """
+        return self
+
+    def record(self) -> dict[str, Any]:
+        """The fields, under the keys that a journal has for them."""
+        fields = asdict(self)
+        return {"strategy": self.name, "n_rehearsed": fields.pop("n_warm_steps"), **fields}
+
+    def restored(self, record: dict[str, Any]) -> Self:
+        """This strategy at the size of a journal's `record`."""
+        kept = {k: record[k] for k in record if k in asdict(self) and record[k] != "auto"}
+        return replace(self, **kept, n_warm_steps=record["n_rehearsed"])
+
+
+class Textbook(Strategy):
+    """Every shift of every point, and every pair of states, each with all the shots."""
+
+    name, all_pairs = "textbook", True
+
+    @classmethod
+    def at_full_size(cls, params: "Params", data: TrainingData, layer: CircuitMap) -> Self:
+        return cls(_given(params.max_iter, DEFAULT_STEPS))
+
+
+class Exact(Strategy):
+    """Exact values, for as many steps as the circuit's size allows, with an early stop."""
+
+    name, for_shots = "exact", False
+
+    @classmethod
+    def at_full_size(cls, params: "Params", data: TrainingData, layer: CircuitMap) -> Self:
+        full = _simulated(cls, params, data, layer, may_batch=True)
+        stops = params.max_iter == "auto" and full.batch_rows is None and params.scale is None
+        return replace(full, stops=stops)
+
+
+class FromShadows(Exact):
+    """Values that are estimated from shots which the data already holds."""
+
+    @classmethod
+    def at_full_size(cls, params: "Params", data: TrainingData, layer: CircuitMap) -> Self:
+        return cls(_given(params.max_iter, _STEPS_FOR_SHADOWS))
+
+
+class _Frugal(Strategy):
+    """A step is one job, with sampled shifts, and the fit shrinks to its budget."""
+
+    packed = True
+    advice = (
+        "A fit shrinks by itself to a budget that is too small for it, down to a least size. "
+        "Beyond that, fewer shots, points or layers cost less."
+    )
+
+    def gradient(self, layer: CircuitMap, n_points: int, loss: Any = None) -> torch.nn.Module:
+        return SampledShiftGradient(
+            (n_points, len(layer.readouts.words)),
+            self._shots_by_step(),
+            self.shift_share,
+            self.base_shots,
+            loss.transition_matrix() if isinstance(loss, SparseKL) else None,
+            _FEW_SHOTS * (layer.shots or 0),
+        )
+
+    def optimizer(self, name: str, module: torch.nn.Module, rate: float | None) -> Adam:
+        kind = MomentumSAM if name == "sam" else Adam
+        return kind(module, rate or self._highest_rate(), momentum=0.8)  # steps are few
+
+    def _shots_by_step(self) -> list[int]:
+        return [self.shots]
+
+    def _highest_rate(self) -> float:
+        return self.learning_rate
+
+    def _with_shots(self, layer: CircuitMap, share: float) -> Self:
+        spec = layer.device_spec
+        assert spec.shots is not None
+        base = min(spec.context.provider.cost_model.base_shots, spec.shots)
+        shots = max(1, int(min(share, 1) * spec.shots / base)) * base
+        return replace(self, shots=shots, base_shots=base)
+
+    def _seconds_for_steps(self, full: Plan, seconds: float) -> float:
+        """What is left of `seconds` beside the rest of the fit, and one `transform` after it."""
+        fixed = full.total.qpu_seconds - self.n_steps * full.step_seconds
+        return _SLACK * (seconds - full.readout_seconds - full.calibration.qpu_seconds) - fixed
+
+
+class WarmShift(_Frugal):
+    """A warm start on the simulator, and then a few steps on the device by sampled shifts."""
+
+    name = "warm_shift"
+    _may_batch: ClassVar[bool] = False  # sampled shifts keep an importance for each point
+
+    @classmethod
+    def at_full_size(cls, params: "Params", data: TrainingData, layer: CircuitMap) -> Self:
+        if not can_be_simulated(layer, data.points):  # before the affinities are paid for
+            require_room_to_train(_structures(layer, data.points)[0])
+        full = _simulated(cls, params, data, layer, cls._may_batch)
+        n_tuning = min(_TUNING_STEPS, -(-full.n_steps // 2))
+        return full._with_steps(n_tuning)._with_shots(layer, 1.0)
+
+    def shrunk(self, plan: Callable[[Strategy], Plan], seconds: float, keeps_steps: bool) -> Self:
+        """Fewer steps on the device. Fewer shots would undo what was trained for all of them."""
+        full = plan(self)
+        return self._with_steps(
+            max(0, int(self._seconds_for_steps(full, seconds) / full.step_seconds))
+        )
+
+    def _with_steps(self, n_steps: int) -> Self:
+        return replace(
+            self, n_steps=n_steps, n_warm_steps=self.n_warm_steps + self.n_steps - n_steps
+        )
+
+
+class Warm(WarmShift):
+    """A warm start, and then a few steps on the device's values with the simulator's gradient."""
+
+    name, _may_batch = "warm", True
+
+    def gradient(self, layer: CircuitMap, n_points: int, loss: Any = None) -> torch.nn.Module:
+        return SurrogateGradient(self.shots)
+
+
+class Scratch(_Frugal):
+    """All steps on the device, by sampled shifts. No simulator is used."""
+
+    name = "scratch"
+    layer_keywords: ClassVar = {"correlators": True}  # the same shots give them
+
+    @classmethod
+    def at_full_size(cls, params: "Params", data: TrainingData, layer: CircuitMap) -> Self:
+        n_wires = _structures(layer, data.points)[0].n_wires
+        n_copies = len(layer.device_spec.runner(n_wires).copies(n_wires)) or 1
+        rate, share, shift_share = _WITH_TRAINED_HEAD if params.scale is None else _WITH_SCALE
+        n_steps = _given(params.max_iter, _SCRATCH_STEPS)
+        full = cls(n_steps, learning_rate=rate, shift_share=shift_share)
+        return full._with_shots(layer, share * n_copies)
+
+    @torch.no_grad()
+    def initialize(self, layer: CircuitMap) -> None:
+        """Nearly linear and already magnified: a hundred noisy steps do not undo a folded map."""
+        if layer.scale is not None or layer.hidden is not None:
+            return
+        layer.weights.mul_(0.3)
+        layer.head.mul_(4)
+        if layer.reads_correlators:
+            layer.head[layer.n_qubits :] = 0
+        if isinstance(layer, QuantumEmbedding) and layer.circuit.n_uploads > 1:
+            for weights in layer.inputs.parameters():
+                weights.mul_(0.5 if weights.requires_grad else 1)
+
+    def shrunk(self, plan: Callable[[Strategy], Plan], seconds: float, keeps_steps: bool) -> Self:
+        """Fewer shots, and fewer steps until the overhead of their jobs is a fair share."""
+        full, base = plan(self), self.base_shots
+        spare, cheapest = self._seconds_for_steps(full, seconds), plan(replace(self, shots=base))
+        n_extra, n_steps, least = self.shots // base - 1, self.n_steps, cheapest.step_seconds
+        per_base = (full.step_seconds - least) / n_extra if n_extra else 0.0
+        if not keeps_steps:
+            most = min(_MAX_SHARE_OF_JOBS * spare / max(least - per_base, 1e-9), spare / least)
+            n_steps = int(
+                max(min(max(most, spare / full.step_seconds), n_steps), _FEWEST_SCRATCH_STEPS)
+            )
+        extra = min(n_extra, int((spare / n_steps - least) / per_base)) if per_base > 0 else 0
+        # Shifts are made on whole rows, so the cost is not quite linear in the shots.
+        for multiple in range(1 + extra, 1, -1):
+            smaller = replace(self, n_steps=n_steps, shots=multiple * base)
+            if n_steps * plan(smaller).step_seconds <= spare / _SLACK:
+                return smaller
+        return replace(self, n_steps=n_steps, shots=base)
+
+    def _shots_by_step(self) -> list[int]:
+        """The first half needs only a rough direction, and leaves shots to the second."""
+        spared = int(_SPARED_EARLY * self.shots / self.base_shots) * self.base_shots
+        n_early = self.n_steps // 2
+        return [self.shots - spared] * n_early + [self.shots + spared] * (self.n_steps - n_early)
+
+    def _highest_rate(self) -> float:
+        """A fit that has been cut short takes longer steps."""
+        longer = self.learning_rate * (_SCRATCH_STEPS / max(self.n_steps, 1)) ** 0.5
+        return min(longer, _WITH_TRAINED_HEAD[0])
+
+
+STRATEGIES: dict[str, type[Strategy]] = {s.name: s for s in (Warm, WarmShift, Scratch, Textbook)}
+
+
+def can_be_simulated(layer: CircuitMap, points: Any) -> bool:
+    """Whether every readout's light cone is narrow enough to train on the simulator."""
+    return all(max(_cone_widths(s)) <= MAX_SIMULATED_WIRES for s in _structures(layer, points))
+
+
+def _given(max_iter: Any, default: int) -> int:
+    return default if max_iter == "auto" else max_iter
+
+
+def _simulated(
+    kind: Any, params: "Params", data: TrainingData, layer: CircuitMap, may_batch: bool
+) -> Any:
+    """A strategy with as many steps, and as many rows in each, as the simulator's speed allows."""
+    n_points, work = len(data.points), _work(_structures(layer, data.points)[0])
+    (fewest, most), affordable = _BATCH_ROWS, _WORK_OF_A_LONG_FIT / _FEWEST_STEPS / work
+    exaggerates = data.exaggerates and params.scale is None
+    if n_points <= min(MAX_WHOLE_BATCH, max(affordable, 2 * fewest)):
+        steps = _WORK_OF_A_QUICK_FIT / (n_points * (work + n_points))
+        steps = np.clip(steps, _FEWEST_STEPS, _MOST_STEPS)
+        steps = steps if params.scale is None else min(steps, DEFAULT_STEPS)
+    elif may_batch and params.scale != "per_point":
+        rows = int(np.clip(affordable, fewest, most))
+        steps = min(_MOST_STEPS + _VISITS * n_points / rows, _WORK_OF_A_LONG_FIT / rows / work)
+        n_steps = _given(params.max_iter, int(np.clip(steps, _FEWEST_STEPS, _MOST_BATCHES)))
+        return kind(
+            n_steps, batch_rows=rows, exaggerates=exaggerates, learning_rate=_RATE_OF_BATCHES
+        )
+    else:
+        steps = _FEWEST_STEPS
+    return kind(_given(params.max_iter, int(steps)), exaggerates=exaggerates)
+
+
+def _work(structure: Structure) -> float:
+    """The work of one row: on all the wires, or else one light cone at a time."""
+    gates_per_wire = len(structure.gates) / structure.n_wires
+    in_cones = sum(width << width for width in _cone_widths(structure))
+    return max(1.0, gates_per_wire * min(structure.n_wires << structure.n_wires, in_cones, 2**100))
+
+
+def _cone_widths(structure: Structure) -> list[int]:
+    return [wires.bit_count() for wires in cones_by_word(structure).wires] or [0]
+
+
+@torch.no_grad()
+def _structures(layer: CircuitMap, points: Any) -> list[Structure]:
+    """Those of a few of the points."""
+    return [batch.structure for batch in layer.circuits(points[:8])]

@@ -1,0 +1,117 @@
+"""Checks of what a user hands to the estimator: rows, states and distances."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
+
+from pl_qtsne._kernels.bridge import USE_STATES, require_finite
+from pl_qtsne.circuits.batch import row_chunks
+from pl_qtsne.errors import InputError, require_flag
+from pl_qtsne.nn.scaling import ColumnScaler
+from pl_qtsne.states.base import States, as_numbers, require_states
+from pl_qtsne.training.data import TableData, TrainingData, state_data
+from pl_qtsne.training.fitted import FittedMap
+from pl_qtsne.tsne.affinities import with_finite_distances
+
+_ROUNDING = 1e-3  # of the largest entry: √(1 − F) in single precision is off by that much
+_NOISE = 0.25  # of the largest entry: as far as a measured entry may lie from its mirror image
+
+
+def checked_data(
+    model: Any, X: Any, distances: Any, fitted: FittedMap | None = None
+) -> TrainingData:
+    """The training data of a new fit, or of the one that is `fitted`."""
+    is_matrix = model.metric == "precomputed" and distances is None
+    is_matrix = is_matrix if fitted is None else fitted.takes_distances
+    if is_matrix and not isinstance(X, States):
+        distances = checked_distances("With metric='precomputed', X", X)
+        finite = with_finite_distances(distances)
+        X = pd.DataFrame(finite, columns=X.columns) if isinstance(X, pd.DataFrame) else finite
+    points = checked_points(model, X, fitted)
+    if distances is not None and not is_matrix:
+        distances = checked_distances("distances", distances, len(points))
+    if isinstance(points, States):
+        return state_data(points, distances)
+    each_column = require_flag("scale_columns", model.scale_columns) and not is_matrix
+    scaler = (fitted and fitted.scaler) or ColumnScaler.of(points, each_column)
+    columns = column_names(model)
+    return TableData(
+        scaler(points), distances, points, scaler, columns=columns, are_distances=is_matrix
+    )
+
+
+def checked_points(model: BaseEstimator, X: Any, fitted: FittedMap | None) -> Any:
+    """States as they are, and anything else as finite rows. A new fit takes note of their width."""
+    if fitted is None and isinstance(X, States):
+        model.n_features_in_ = X.n_qubits
+        vars(model).pop("feature_names_in_", None)
+        return X
+    if fitted is not None and fitted.scaler is None:
+        return require_states(X)
+    if isinstance(X, States):
+        raise InputError("This model was fitted on a table, so it cannot place States.")
+    _require_real_numbers(X)
+    rows = validate_data(model, X, reset=fitted is None, dtype=np.float64, ensure_all_finite=False)
+    if fitted is not None and fitted.takes_distances and fitted.scaler is not None:
+        rows = np.where(not_negative("X", rows) == np.inf, fitted.scaler.highest, rows)
+    require_finite("X", rows, column_names(model))
+    return np.ascontiguousarray(rows)
+
+
+def column_names(model: BaseEstimator) -> list[str] | None:
+    return list(model.feature_names_in_) if hasattr(model, "feature_names_in_") else None
+
+
+def checked_distances(name: str, values: Any, n_points: int | None = None) -> np.ndarray:
+    """A square matrix of unsquared distances. Infinite entries are allowed."""
+    matrix = as_numbers(name, values)
+    size = len(np.atleast_1d(matrix)) if n_points is None else n_points
+    if matrix.shape != (size, size) or matrix.dtype.kind == "c":
+        raise InputError(
+            f"{name} must be a real matrix of distances with a row and a column for each of the "
+            f"{size:,} points, but it has shape {matrix.shape} and type {matrix.dtype}."
+        )
+    matrix = not_negative(name, np.require(matrix, float, ["C", "W"]))
+    largest = matrix.max(where=np.isfinite(matrix), initial=0)
+    if matrix.diagonal().max() > _NOISE * largest:
+        k = int(matrix.diagonal().argmax())
+        raise InputError(
+            f"{name} must hold distances, but entry ({k}, {k}) is {matrix[k, k]:.4g} and not 0. "
+            "For fidelities F, pass np.sqrt(1 - F)."
+        )
+    for rows in row_chunks(size, size):
+        if not (alike := np.isclose(matrix[rows], matrix[:, rows].T, 0, _NOISE * largest)).all():
+            i, j = np.argwhere(~alike)[0] + (rows.start, 0)
+            raise InputError(
+                f"{name} must be symmetric, but entry ({i}, {j}) is {matrix[i, j]:.4g} and entry "
+                f"({j}, {i}) is {matrix[j, i]:.4g}."
+            )
+    return matrix
+
+
+def not_negative(name: str, matrix: np.ndarray) -> np.ndarray:
+    """The matrix with its rounding errors below 0 removed. Refuses NaN and negative distances."""
+    usable = matrix >= -_ROUNDING * matrix.max(where=np.isfinite(matrix), initial=1e-6)
+    if not usable.all():
+        i, j = np.argwhere(~usable)[0]
+        raise InputError(
+            f"{name} must hold distances of 0 or more, but entry ({i}, {j}) is {matrix[i, j]:.4g}."
+        )
+    return matrix.clip(0) if matrix.min() < 0 else matrix
+
+
+def _require_real_numbers(X: Any) -> None:
+    if isinstance(X, pd.DataFrame):
+        others = list(X.infer_objects().select_dtypes(exclude=["number", "bool"]).columns)
+        if others:
+            raise InputError(f"The columns {others} are not numeric. Drop or encode them.")
+    first = X[0] if isinstance(X, list | tuple) and len(X) else X
+    if type(first).__module__.startswith("qiskit."):
+        raise InputError("X holds Qiskit's objects. Pass States.from_qiskit(X).")
+    if X.is_complex() if torch.is_tensor(X) else np.asarray(X).dtype.kind == "c":
+        # scikit-learn's checks expect its own first words.
+        raise InputError(f"Complex data not supported in a table. {USE_STATES}")
