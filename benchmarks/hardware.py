@@ -147,9 +147,11 @@ def fidelity() -> None:
 
 def random_batch(n_wires: int, n_layers: int, n_rows: int, shots: int) -> Batch:
     """The paper's layers with other angles in each row, and X read on every wire."""
-    gates, slots = [], iter(range(4 * n_wires * n_layers))
+    gates, param_indices = [], iter(range(4 * n_wires * n_layers))
     for first in (0, 1) * n_layers:
-        gates += [Gate(name, (w,), next(slots)) for w in range(n_wires) for name in ("RY", "RZ")]
+        gates += [
+            Gate(name, (w,), next(param_indices)) for w in range(n_wires) for name in ("RY", "RZ")
+        ]
         gates += [Gate("CZ", (w, w + 1)) for w in range(first, n_wires - 1, 2)]
     structure = Structure(n_wires, tuple(gates), tuple(((w, "X"),) for w in range(n_wires)))
     angles = np.random.default_rng(0).normal(0.5, 0.7, (n_rows, 4 * n_wires * n_layers))

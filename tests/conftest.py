@@ -33,17 +33,17 @@ def random_structures():
     @st.composite
     def structures(draw):
         rng = np.random.default_rng(draw(st.integers(0, 2**32)))
-        n_wires, gates, n_slots = draw(st.integers(1, 5)), [], 0
+        n_wires, gates, n_params = draw(st.integers(1, 5)), [], 0
         kinds = [kind for kind in ROTATIONS + FIXED if kind.num_wires <= n_wires]
         for kind in [qp.RY, qp.RX, *rng.choice(kinds, draw(st.integers(0, 25)))]:
             wires = rng.permutation(n_wires)[: kind.num_wires].tolist()
-            gates.append(as_gate(kind(*[0.0] * kind.num_params, wires=wires), n_slots))
-            n_slots += kind.num_params
+            gates.append(as_gate(kind(*[0.0] * kind.num_params, wires=wires), n_params))
+            n_params += kind.num_params
         words = []
         for _ in range(draw(st.integers(1, 3))):
             wires = sorted(rng.permutation(n_wires)[: rng.integers(1, 4)].tolist())
             words.append(tuple((wire, "XYZ"[rng.integers(3)]) for wire in wires))
-        return Structure(n_wires, tuple(gates), tuple(words)), n_slots, rng
+        return Structure(n_wires, tuple(gates), tuple(words)), n_params, rng
 
     return structures()
 
@@ -74,10 +74,12 @@ def chain_batch():
     from pl_qtsne.circuits.gates import Gate
 
     def make(n_wires, n_rows, shots, n_layers=1, bundles=None):
-        gates, slots = [], iter(range(4 * n_wires * n_layers))
+        gates, param_indices = [], iter(range(4 * n_wires * n_layers))
         for first in (0, 1) * n_layers:
             gates += [
-                Gate(name, (w,), next(slots)) for w in range(n_wires) for name in ("RY", "RZ")
+                Gate(name, (w,), next(param_indices))
+                for w in range(n_wires)
+                for name in ("RY", "RZ")
             ]
             gates += [Gate("CZ", (w, w + 1)) for w in range(first, n_wires - 1, 2)]
         structure = Structure(n_wires, tuple(gates), tuple(((w, "X"),) for w in range(n_wires)))

@@ -25,7 +25,7 @@ class Request(NamedTuple):
     """
 
     template: Template
-    table: np.ndarray  # (rows, slots)
+    table: np.ndarray  # (rows, parameters)
     shots: np.ndarray  # (rows,)
     needs_all_bits: bool = False
     is_raw: bool = False

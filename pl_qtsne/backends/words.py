@@ -32,7 +32,7 @@ class Basis(NamedTuple):
 class Rows(NamedTuple):
     """Angles that get equal shots."""
 
-    table: np.ndarray  # (rows, copies, slots)
+    table: np.ndarray  # (rows, copies, parameters)
     shots: int
 
 
@@ -59,7 +59,9 @@ class _Circuit(NamedTuple):
                 inverse = reduce(np.kron, [inverses[read[b]] for b in bits[first : first + size]])
                 tables[first // size, number] = self.values @ inverse
 
-        own = list(islice(results, 1 if len(self.transpiled.slots) else n_rows))  # see `as_sent`
+        own = list(
+            islice(results, 1 if len(self.transpiled.param_indices) else n_rows)
+        )  # see `as_sent`
         counts = Counts.joined(own, range(0, len(own) * n_parts, n_parts))
         part, product = counts.rows % n_parts, np.ones(len(counts.rows))
         groups = counts.bits(width).reshape(len(part), width // size, size)

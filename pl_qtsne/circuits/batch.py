@@ -38,7 +38,7 @@ class Structure(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Rows of one structure. A gate's slot counts through `shared`, then through `varying`.
+    """Rows of one structure. A gate's index counts through `shared`, then through `varying`.
 
     A row starts in |0…0⟩ or in its row of `amplitudes`. A preparation that is a circuit is the
     first gates of the structure, so rows prepared by unlike circuits go in separate batches.
@@ -68,7 +68,7 @@ class Batch:
         return len(self.varying)
 
     def table(self) -> np.ndarray:
-        """Every angle of every row, by slot."""
+        """Every angle of every row, by parameter."""
         return np.hstack([np.tile(self.shared, (len(self), 1)), self.varying])
 
     def take(self, rows: slice | np.ndarray) -> "Batch":

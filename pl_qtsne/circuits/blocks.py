@@ -32,8 +32,8 @@ class Group(NamedTuple):
 
     members: list[int] | None  # None for all of them
     gates: tuple[Gate, ...]
-    angles: torch.Tensor  # (members, slots)
-    moves: np.ndarray  # (slots,), False where an angle is known to be constant
+    angles: torch.Tensor  # (members, parameters)
+    trainable: np.ndarray  # (parameters,), False where an angle is known to be constant
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ class AffineBlock:
 
     def groups(self, arguments: torch.Tensor) -> list[Group]:
         """The gates and angles for (count, size) flattened arguments."""
-        return [Group(None, self.gates, self.angles(arguments), self.moves)]
+        return [Group(None, self.gates, self.angles(arguments), self.trainable)]
 
     def angles(self, arguments: torch.Tensor) -> torch.Tensor:
         """The angles of arguments of any shape, in their order. Two-dimensional ones keep rows."""
@@ -64,7 +64,7 @@ class AffineBlock:
         return factor if np.array_equal(matrix, factor * np.eye(len(matrix))) else None
 
     @cached_property
-    def moves(self) -> np.ndarray:
+    def trainable(self) -> np.ndarray:
         return np.count_nonzero(self.matrix.numpy(), axis=0) > 0
 
     def __call__(self, argument: torch.Tensor, wires: Sequence[int]) -> None:
@@ -145,7 +145,7 @@ class TracedBlock:
                 raise self.refusal(f"gives {operator.name} an array where one angle belongs")
             if operator.name == "GlobalPhase":
                 continue
-            gate = as_gate(operator, slot=len(angles))
+            gate = as_gate(operator, param_index=len(angles))
             gates.append(gate._replace(wires=tuple(map(int, gate.wires))))
             if operator.name in ROTATIONS:
                 angles.append(operator.data[0])

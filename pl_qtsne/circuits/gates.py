@@ -26,11 +26,11 @@ _LARGE_ANGLE = 1e5  # adding another angle to a larger one loses digits
 
 
 class Gate(NamedTuple):
-    """A rotation by the angle in column `slot` of a table, or a fixed gate."""
+    """A rotation by the angle in column `param_index` of a table, or a fixed gate."""
 
     name: str
     wires: tuple[int, ...]
-    slot: int | None = None
+    param_index: int | None = None
     entries: bytes | None = None  # the complex128 matrix of a fixed gate that has no name
 
     def operator(self, angle: Any = 0.0) -> Operator:
@@ -38,19 +38,22 @@ class Gate(NamedTuple):
         if self.entries is not None:
             matrix = np.frombuffer(self.entries, complex).reshape(2 ** len(self.wires), -1)
             return qp.QubitUnitary(matrix, wires=self.wires)
-        angles = () if self.slot is None else (angle,)
+        angles = () if self.param_index is None else (angle,)
         return getattr(qp, self.name)(*angles, wires=self.wires)
 
     @property
     def kind(self) -> "Gate":
         """The same gate on wires 0, 1, …, as a key for what all gates of its kind share."""
-        slot = None if self.slot is None else 0
-        return Gate(self.name, tuple(range(len(self.wires))), slot, self.entries)
+        param_index = None if self.param_index is None else 0
+        return Gate(self.name, tuple(range(len(self.wires))), param_index, self.entries)
 
 
 def operators(gates: Iterable[Gate], angles: Any) -> list[Operator]:
-    """The PennyLane operators of gates, each rotation with `angles[slot]`."""
-    return [gate.operator(None if gate.slot is None else angles[gate.slot]) for gate in gates]
+    """The PennyLane operators of gates, each rotation with `angles[param_index]`."""
+    return [
+        gate.operator(None if gate.param_index is None else angles[gate.param_index])
+        for gate in gates
+    ]
 
 
 def wrapped(angles: np.ndarray) -> np.ndarray:
@@ -60,11 +63,11 @@ def wrapped(angles: np.ndarray) -> np.ndarray:
     return np.where(np.abs(angles) > _LARGE_ANGLE, 2 * np.angle(np.exp(0.5j * angles)), angles)
 
 
-def as_gate(operator: Operator, slot: int | None) -> Gate:
-    """The gate for an operator that `decompose` has left. Only a rotation keeps `slot`."""
+def as_gate(operator: Operator, param_index: int | None) -> Gate:
+    """The gate for an operator that `decompose` has left. Only a rotation keeps `param_index`."""
     wires = tuple(operator.wires)
     if operator.name in NAMED_GATES:
-        return Gate(operator.name, wires, slot if operator.name in ROTATIONS else None)
+        return Gate(operator.name, wires, param_index if operator.name in ROTATIONS else None)
     matrix = operator.matrix() if operator.has_matrix else operator.sparse_matrix().toarray()
     matrix = np.asarray(matrix, dtype=complex)
     # Light cones and the adjoint sweep both rest on unitarity. Single precision must pass.
@@ -136,7 +139,7 @@ def generator_terms(kind: Gate) -> tuple[tuple[dict[int, str], float], ...]:
 @lru_cache(maxsize=256)
 def commuting_paulis(kind: Gate) -> tuple[str, ...]:
     """For each wire of a gate, those of "XYZ" that commute with the gate there."""
-    if kind.slot is not None:
+    if kind.param_index is not None:
         words = [word for word, _ in generator_terms(kind)]
         return tuple(
             "".join(pauli for pauli in "XYZ" if all(w.get(wire, pauli) == pauli for w in words))

@@ -38,7 +38,7 @@ class Angles(NamedTuple):
     structure: Structure
     shared: torch.Tensor
     varying: torch.Tensor
-    moves: np.ndarray  # for each slot, False where the angle is known to be constant
+    trainable: np.ndarray  # for each parameter, False where the angle is known to be constant
     amplitudes: np.ndarray | None = None
 
 
@@ -65,22 +65,22 @@ class AnsatzCircuit:
         self, preparations: Sequence[Preparation], weights: torch.Tensor, words: tuple[Word, ...]
     ) -> list[Angles]:
         """The batches that run this circuit on prepared states."""
-        layers, shared, moves = self._layers(weights)
+        layers, shared, trainable = self._layers(weights)
         return [
             Angles(
                 part.rows,
                 _assemble(part.n_wires, (part.gates,), layers, words),
                 shared,
                 torch.from_numpy(part.angles),
-                np.concatenate([moves, np.zeros(part.angles.shape[1], dtype=bool)]),
+                np.concatenate([trainable, np.zeros(part.angles.shape[1], dtype=bool)]),
                 part.amplitudes,
             )
             for part in preparations
         ]
 
     def _layers(self, weights: torch.Tensor) -> tuple[tuple[_Gates, ...], torch.Tensor, np.ndarray]:
-        [(_, layers, shared, moves)] = _sequences(self.ansatz, weights, (), self.n_layers)
-        return layers, shared.flatten(), moves
+        [(_, layers, shared, trainable)] = _sequences(self.ansatz, weights, (), self.n_layers)
+        return layers, shared.flatten(), trainable
 
 
 class LayeredCircuit(AnsatzCircuit):
@@ -122,7 +122,7 @@ class LayeredCircuit(AnsatzCircuit):
         self, inputs: torch.Tensor, weights: torch.Tensor, words: tuple[Word, ...]
     ) -> list[Angles]:
         """The batches that run these inputs: one, unless the encoding branches."""
-        layers, shared, shared_moves = self._layers(weights)
+        layers, shared, shared_trainable = self._layers(weights)
         sequences = _sequences(self.encoding, inputs, inputs.shape[:1], self.n_uploads)
         return [
             Angles(
@@ -130,9 +130,9 @@ class LayeredCircuit(AnsatzCircuit):
                 _assemble(self.n_qubits, uploads, layers, words),
                 shared,
                 varying,
-                np.concatenate([shared_moves, moves]),
+                np.concatenate([shared_trainable, trainable]),
             )
-            for rows, uploads, varying, moves in sequences
+            for rows, uploads, varying, trainable in sequences
         ]
 
     @torch.no_grad()
@@ -154,8 +154,10 @@ class LayeredCircuit(AnsatzCircuit):
             seen: list[set[Any]] = [set(), set()]
             for batch in self.angles(torch.from_numpy(probes).flatten(0, 1), weights, words):
                 gates = _effective_gates(batch.structure)
-                slots = np.array([gate.slot for gate in gates if gate.slot is not None], dtype=int)
-                columns = slots[slots >= len(batch.shared)] - len(batch.shared)
+                param_indices = np.array(
+                    [gate.param_index for gate in gates if gate.param_index is not None], dtype=int
+                )
+                columns = param_indices[param_indices >= len(batch.shared)] - len(batch.shared)
                 rows = range(6) if batch.rows is None else batch.rows
                 for row, angles in zip(rows, batch.varying.numpy(), strict=True):
                     seen[row // 3].add((gates, angles[columns].tobytes()))
@@ -185,7 +187,7 @@ def _effective_gates(structure: Structure) -> _Gates:
 
 @lru_cache(maxsize=64)
 def _repeated(block: AffineBlock, length: int) -> tuple[tuple[_Gates, ...], np.ndarray]:
-    return Hashed((block.gates,) * length), np.tile(block.moves, length)
+    return Hashed((block.gates,) * length), np.tile(block.trainable, length)
 
 
 def _sequences(
@@ -193,14 +195,16 @@ def _sequences(
 ) -> list[tuple[np.ndarray | None, tuple[_Gates, ...], torch.Tensor, np.ndarray]]:
     """Call a block `length` times for each row of a batch, and gather the rows that are alike."""
     if isinstance(block, AffineBlock):
-        blocks, moves = _repeated(block, length)
-        return [(None, blocks, block.angles(arguments).reshape(*batch_shape, len(moves)), moves)]
+        blocks, trainable = _repeated(block, length)
+        return [
+            (None, blocks, block.angles(arguments).reshape(*batch_shape, len(trainable)), trainable)
+        ]
     n_rows = math.prod(batch_shape)
     groups = block.groups(arguments.reshape(n_rows * length, math.prod(block.shape)))
     if len(groups) == 1:
-        _, gates, angles, moves = groups[0]
-        by_row = angles.reshape(n_rows, length * len(moves))
-        return [(None, (gates,) * length, by_row, np.concatenate([moves] * length))]
+        _, gates, angles, trainable = groups[0]
+        by_row = angles.reshape(n_rows, length * len(trainable))
+        return [(None, (gates,) * length, by_row, np.concatenate([trainable] * length))]
     group_of, place = np.empty((2, n_rows * length), dtype=int)
     for k, group in enumerate(groups):
         group_of[group.members], place[group.members] = k, range(len(group.angles))
@@ -210,8 +214,10 @@ def _sequences(
         rows = np.flatnonzero(pattern_of == k)
         calls = [groups[index] for index in pattern]
         parts = [call.angles[place[rows * length + j]] for j, call in enumerate(calls)]
-        moves = np.concatenate([call.moves for call in calls])
-        found.append((rows, tuple(call.gates for call in calls), torch.cat(parts, dim=1), moves))
+        trainable = np.concatenate([call.trainable for call in calls])
+        found.append(
+            (rows, tuple(call.gates for call in calls), torch.cat(parts, dim=1), trainable)
+        )
     return found
 
 
@@ -219,12 +225,17 @@ def _sequences(
 def _assemble(
     n_qubits: int, uploads: tuple[_Gates, ...], layers: tuple[_Gates, ...], words: tuple[Word, ...]
 ) -> Structure:
-    """Interleave the blocks. The ansatz's slots come first, since all rows share them."""
-    n_slots = 0
+    """Interleave the blocks. The ansatz's parameters come first, since all rows share them."""
+    n_params = 0
     blocks = []
     for block in layers + uploads:
-        blocks.append([g if g.slot is None else g._replace(slot=g.slot + n_slots) for g in block])
-        n_slots += sum(gate.slot is not None for gate in block)
+        blocks.append(
+            [
+                g if g.param_index is None else g._replace(param_index=g.param_index + n_params)
+                for g in block
+            ]
+        )
+        n_params += sum(gate.param_index is not None for gate in block)
     gates = []
     for k in range(len(layers)):
         gates += (blocks[len(layers) + k] if k < len(uploads) else []) + blocks[k]

@@ -26,7 +26,7 @@ class Preparation(NamedTuple):
     rows: np.ndarray  # the positions in the set
     n_wires: int
     gates: tuple[Gate, ...]
-    angles: np.ndarray  # (rows, slots)
+    angles: np.ndarray  # (rows, parameters)
     amplitudes: np.ndarray | None = None
 
     @classmethod
@@ -58,13 +58,17 @@ class Preparation(NamedTuple):
         """The gates on some wires that no gate joins to the rest, renumbered from 0."""
         number = {wire: k for k, wire in enumerate(wires)}
         kept = [gate for gate in self.gates if gate.wires[0] in number]
-        slots = [gate.slot for gate in kept if gate.slot is not None]
-        slot_of: dict[int | None, int] = {slot: k for k, slot in enumerate(slots)}
+        param_indices = [gate.param_index for gate in kept if gate.param_index is not None]
+        index_of: dict[int | None, int] = {
+            param_index: k for k, param_index in enumerate(param_indices)
+        }
         gates = tuple(
-            g._replace(wires=tuple(number[w] for w in g.wires), slot=slot_of.get(g.slot))
+            g._replace(
+                wires=tuple(number[w] for w in g.wires), param_index=index_of.get(g.param_index)
+            )
             for g in kept
         )
-        return Preparation(self.rows, len(wires), gates, self.angles[:, slots])
+        return Preparation(self.rows, len(wires), gates, self.angles[:, param_indices])
 
     def on_wires(self, targets: Sequence[int], n_wires: int) -> "Preparation":
         """The same states with wire k moved to `targets[k]`, and |0⟩ on the wires left over."""
@@ -81,7 +85,10 @@ class Preparation(NamedTuple):
     def then(self, other: "Preparation") -> "Preparation":
         """These gates followed by the other's, row by row."""
         first = self.angles.shape[1]
-        later = (g if g.slot is None else g._replace(slot=g.slot + first) for g in other.gates)
+        later = (
+            g if g.param_index is None else g._replace(param_index=g.param_index + first)
+            for g in other.gates
+        )
         return self._replace(
             gates=(*self.gates, *later), angles=np.hstack([self.angles, other.angles])
         )
@@ -146,7 +153,7 @@ def grouped(
 
 def _adjoint(gate: Gate) -> Gate:
     """The inverse of a fixed gate. A rotation stays, and has its angle negated."""
-    if gate.slot is not None:
+    if gate.param_index is not None:
         return gate
     matrix = fixed_matrix(gate.kind)
     if np.array_equal(matrix, matrix.conj().T):

@@ -82,9 +82,9 @@ class StockRunner(PennyLaneRunner):
     ) -> tuple[np.ndarray, np.ndarray]:
         def total(shared: Any, varying: Any, part: Batch, weights: np.ndarray) -> Any:
             angles = [*part.shared, *part.varying.T]
-            for slot in np.flatnonzero(wanted):
-                column = slot - len(shared)
-                angles[slot] = shared[slot] if column < 0 else varying[:, column]
+            for param_index in np.flatnonzero(wanted):
+                column = param_index - len(shared)
+                angles[param_index] = shared[param_index] if column < 0 else varying[:, column]
             words = self._words(part, angles, diff_method="best")
             return sum(qp.math.sum(word * weights[:, k]) for k, word in enumerate(words))
 

@@ -29,19 +29,19 @@ def shift_gradient(
     cone would add only noise, so it is left out, and a gate in no cone is not shifted.
     """
     structure = batch.structure
-    slots, shifts, factors = [], [], []
+    param_indices, shifts, factors = [], [], []
     for gate, cone in zip(structure.gates, light_cones(structure).of_gates, strict=True):
-        if cone and gate.slot is not None and wanted[gate.slot]:
+        if cone and gate.param_index is not None and wanted[gate.param_index]:
             for coefficient, shift in shift_rule(gate.kind):
-                slots.append(gate.slot)
+                param_indices.append(gate.param_index)
                 shifts.append(shift)
                 factors.append([coefficient * (cone >> k & 1) for k in range(len(structure.words))])
 
     slopes = np.zeros((len(batch), len(wanted)))
     width = len(wanted) + (0 if batch.amplitudes is None else batch.amplitudes.shape[1])
-    for chunk in row_chunks(len(batch) * len(slots), width):
-        rows, terms = np.divmod(np.arange(chunk.start, chunk.stop), len(slots))
-        columns = np.take(slots, terms)
+    for chunk in row_chunks(len(batch) * len(param_indices), width):
+        rows, terms = np.divmod(np.arange(chunk.start, chunk.stop), len(param_indices))
+        columns = np.take(param_indices, terms)
         repeated = batch.take(rows)
         table = repeated.table()
         table[np.arange(len(rows)), columns] += np.take(shifts, terms)

@@ -19,32 +19,32 @@ class Shift(NamedTuple):
     """Angles that are shifted together, as no word depends on two of them."""
 
     rule: np.ndarray  # (terms, 2), as `shift_rule` gives it
-    slots: list[int]
-    cones: np.ndarray  # (slots, words), 1 where the word depends on the angle
+    param_indices: list[int]
+    cones: np.ndarray  # (parameters, words), 1 where the word depends on the angle
 
 
-class Slopes(NamedTuple):
-    """Added up by row and slot, these have d<word>/d(angle) as their mean."""
+class Derivatives(NamedTuple):
+    """Added up by row and parameter, these have d<word>/d(angle) as their mean."""
 
     rows: np.ndarray
-    slots: np.ndarray
+    param_indices: np.ndarray
     by_word: np.ndarray  # (entries, words)
 
 
 @lru_cache(maxsize=64)
-def shifts_of(structure: Structure, slots: tuple[int, ...]) -> list[Shift]:
-    """Few shifts that cover those of the slots that lie in a light cone."""
-    wanted, groups = set(slots), list[tuple[np.ndarray, dict[int, int]]]()
+def shifts_of(structure: Structure, param_indices: tuple[int, ...]) -> list[Shift]:
+    """Few shifts that cover those of the parameters that lie in a light cone."""
+    wanted, groups = set(param_indices), list[tuple[np.ndarray, dict[int, int]]]()
     for gate, cone in zip(structure.gates, light_cones(structure).of_gates, strict=True):
-        if not cone or gate.slot not in wanted:
+        if not cone or gate.param_index not in wanted:
             continue
         rule = shift_rule(gate.kind)
         for its_rule, members in groups:
             if not cone & sum(members.values()) and np.array_equal(rule, its_rule):
-                members[gate.slot] = cone
+                members[gate.param_index] = cone
                 break
         else:
-            groups.append((rule, {gate.slot: cone}))
+            groups.append((rule, {gate.param_index: cone}))
     words = range(len(structure.words))
     return [
         Shift(
@@ -54,7 +54,7 @@ def shifts_of(structure: Structure, slots: tuple[int, ...]) -> list[Shift]:
     ]
 
 
-def run_with_slopes(
+def run_with_derivatives(
     run: Callable[[Batch], np.ndarray],
     rng: np.random.Generator,
     batch: Batch,
@@ -62,7 +62,7 @@ def run_with_slopes(
     importance: np.ndarray,
     shots_per_shift: float,
     base_shots: int,
-) -> tuple[np.ndarray, Slopes]:
+) -> tuple[np.ndarray, Derivatives]:
     """The words of the rows, and an unbiased estimate of their derivatives by the wanted angles.
 
     Each shift is made on a fixed number of rows, so the cost does not depend on the draw.
@@ -89,7 +89,7 @@ def run_with_slopes(
         draws.append((rows, expected))
         sources.append(np.repeat(rows, n_terms))
         tables.append(table[sources[-1]])
-        tables[-1][:, shift.slots] += np.tile(shift.rule[:, 1], n_draws)[:, None]
+        tables[-1][:, shift.param_indices] += np.tile(shift.rule[:, 1], n_draws)[:, None]
         bundles.append(bundles[-1][-1] + 1 + np.repeat(np.arange(n_draws), n_terms))
     every = np.concatenate(sources)
     together = replace(
@@ -101,13 +101,13 @@ def run_with_slopes(
     )
     values, *shifted = np.split(run(together), np.cumsum(list(map(len, sources)))[:-1])
 
-    parts = [Slopes(np.zeros(0, dtype=int), np.zeros(0, dtype=int), np.zeros((0, n_words)))]
+    parts = [Derivatives(np.zeros(0, dtype=int), np.zeros(0, dtype=int), np.zeros((0, n_words)))]
     for shift, (rows, expected), read in zip(shifts, draws, shifted, strict=True):
         by_term = read.reshape(len(rows), len(shift.rule), n_words)
         slopes = np.einsum("rtw,t->rw", by_term, shift.rule[:, 0]) / expected[:, None]
-        for slot, cone in zip(shift.slots, shift.cones, strict=True):
-            parts.append(Slopes(rows, np.full(len(rows), slot), slopes * cone))
-    return values, Slopes(*map(np.concatenate, zip(*parts, strict=True)))
+        for param_index, cone in zip(shift.param_indices, shift.cones, strict=True):
+            parts.append(Derivatives(rows, np.full(len(rows), param_index), slopes * cone))
+    return values, Derivatives(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _drawn(

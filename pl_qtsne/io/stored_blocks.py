@@ -64,7 +64,11 @@ def restore_block(
     if record.gates is not None:
         matrix, offsets = (torch.tensor(arrays[f"{role}.{part}"]) for part in ("matrix", "offsets"))
         gates = _gates(record.gates)
-        if not len(offsets) == matrix.shape[1] == sum(gate.slot is not None for gate in gates):
+        if (
+            not len(offsets)
+            == matrix.shape[1]
+            == sum(gate.param_index is not None for gate in gates)
+        ):
             raise ValueError(f"the {role}'s angles do not match its gates")
         compiled = AffineBlock(record.name, gates, matrix, offsets, record.importable)
         return compiled, None if named in _DEFAULTS else named or compiled
@@ -105,12 +109,12 @@ def _library_function(name: str) -> QuantumFunction | None:
 
 
 def _gates(records: list[GateRecord]) -> tuple[Gate, ...]:
-    gates, n_slots = [], 0
+    gates, n_params = [], 0
     for record in records:
         if record.name not in (NAMED_GATES if record.matrix is None else {MATRIX_GATE}):
             raise ValueError(f"{record.name!r} is no gate")
         entries = None if record.matrix is None else np.array(record.matrix).tobytes()
-        slot = n_slots if record.name in ROTATIONS else None
-        gates.append(Gate(record.name, tuple(record.wires), slot, entries))
-        n_slots += slot is not None
+        param_index = n_params if record.name in ROTATIONS else None
+        gates.append(Gate(record.name, tuple(record.wires), param_index, entries))
+        n_params += param_index is not None
     return tuple(gates)

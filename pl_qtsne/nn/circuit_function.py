@@ -41,7 +41,7 @@ def _run(angles: Angles, runner: _Runner, shots: int | None) -> torch.Tensor:
     for_shared, for_varying = angles.shared.requires_grad, angles.varying.requires_grad
     if not ((for_shared or for_varying) and torch.is_grad_enabled()):
         return torch.from_numpy(runner.run(batch))
-    wanted = angles.moves.copy()
+    wanted = angles.trainable.copy()
     if not for_shared:
         wanted[: len(batch.shared)] = False
     if not for_varying:

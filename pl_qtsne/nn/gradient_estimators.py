@@ -9,7 +9,7 @@ import torch
 from pl_qtsne.circuits.layered import Angles
 from pl_qtsne.execution.device_spec import DeviceSpec
 from pl_qtsne.execution.runner import Runner
-from pl_qtsne.gradients.sampled_shifts import run_with_slopes
+from pl_qtsne.gradients.sampled_shifts import run_with_derivatives
 from pl_qtsne.nn.circuit_function import as_batch, expectations
 
 _SMOOTHED = 0.5  # the share of a point's dKL/dy that goes to its neighbours
@@ -73,15 +73,19 @@ class SampledShiftGradient(torch.nn.Module):
             batch = as_batch(angles, n_shots)
             shared, varying = batch.shared, batch.varying
             trained = [angles.shared.requires_grad, angles.varying.requires_grad]
-            wanted = angles.moves & np.repeat(trained, [len(shared), varying.shape[1]])
+            wanted = angles.trainable & np.repeat(trained, [len(shared), varying.shape[1]])
             effort = self._shift_share * n_shots * len(rows), self._base_shots
-            read, slopes = run_with_slopes(
+            read, slopes = run_with_derivatives(
                 runner.run, runner.rng, batch, wanted, self.importance.numpy()[rows], *effort
             )
             values[rows] = torch.from_numpy(read)
             # A term that is zero, and whose derivatives are the estimates.
-            offsets = np.where(slopes.slots < len(shared), 0, slopes.rows * varying.shape[1])
-            moved = torch.cat([angles.shared, angles.varying.flatten()])[slopes.slots + offsets]
+            offsets = np.where(
+                slopes.param_indices < len(shared), 0, slopes.rows * varying.shape[1]
+            )
+            moved = torch.cat([angles.shared, angles.varying.flatten()])[
+                slopes.param_indices + offsets
+            ]
             terms = (moved - moved.detach())[:, None] * torch.from_numpy(slopes.by_word)
             changes = changes.index_add(0, torch.from_numpy(rows[slopes.rows]), terms)
         if self.last_values.any():

@@ -69,8 +69,8 @@ class SampledTape:
         """The rows of parameter-shift. Each row of a batch is shifted by itself."""
         table, terms = wrapped(self._source.batch.table()), self._shift_terms()
         shifted = np.repeat(table[None], len(terms), axis=0)
-        for rows, (slot, _, shift) in zip(shifted, terms, strict=True):
-            rows[:, slot] += shift
+        for rows, (param_index, _, shift) in zip(shifted, terms, strict=True):
+            rows[:, param_index] += shift
         shots = self._tape.shots.total_shots
         return self._requests(np.concatenate(shifted), shots) if terms else []
 
@@ -84,8 +84,8 @@ class SampledTape:
                 values = self._estimate(position, reading).reshape(*totals.shape, -1)
                 totals += (values * np.reshape(cotangents[position], (len(batch), -1))).sum(axis=2)
         slopes = np.zeros_like(batch.table())
-        for total, (slot, coefficient, _) in zip(totals, terms, strict=True):
-            slopes[:, slot] += coefficient * total
+        for total, (param_index, coefficient, _) in zip(totals, terms, strict=True):
+            slopes[:, param_index] += coefficient * total
         shared, varying = np.hsplit(slopes, [len(batch.shared)])
         gradient = Gradient(shared.sum(axis=0), varying)
         trainable = self._tape.trainable_params
@@ -94,12 +94,12 @@ class SampledTape:
     def _shift_terms(self) -> list[tuple[int, float, float]]:
         gates, info = self._source.batch.structure.gates, self._tape.par_info
         places = [info[k]["op_idx"] for k in self._tape.trainable_params]
-        if any(place >= len(gates) or gates[place].slot is None for place in places):
+        if any(place >= len(gates) or gates[place].param_index is None for place in places):
             raise qp.exceptions.DeviceError("Parameter-shift can differentiate only gates' angles.")
         return [
-            (gate.slot, coefficient, shift)
+            (gate.param_index, coefficient, shift)
             for gate in (gates[place] for place in places)
-            if gate.slot is not None and gate.name != "GlobalPhase"
+            if gate.param_index is not None and gate.name != "GlobalPhase"
             for coefficient, shift in shift_rule(gate.kind)
         ]
 

@@ -54,9 +54,14 @@ class TapeBatch:
         rotations = [k for k, operator in enumerate(operators) if operator.name in ROTATIONS]
         shared = [k for k in rotations if np.ndim(operators[k].data[0]) == 0]
         varying = [k for k in rotations if np.ndim(operators[k].data[0]) > 0]
-        slots = {k: slot for slot, k in enumerate(shared + varying)}
-        gates = tuple(as_gate(operator, slots.get(k)) for k, operator in enumerate(operators))
-        self._slots = {k + (self._preparation is not None): slot for k, slot in slots.items()}
+        param_indices = {k: param_index for param_index, k in enumerate(shared + varying)}
+        gates = tuple(
+            as_gate(operator, param_indices.get(k)) for k, operator in enumerate(operators)
+        )
+        self._param_indices = {
+            k + (self._preparation is not None): param_index
+            for k, param_index in param_indices.items()
+        }
 
         amplitudes = None
         if self._preparation is not None:
@@ -74,10 +79,10 @@ class TapeBatch:
     def derivative(self, parameter: int, gradient: Gradient) -> Any:
         """The part of `gradient` that belongs to one parameter of the tape's operations."""
         info = self._tape.par_info[parameter]
-        if info["op_idx"] in self._slots:
-            slot = self._slots[info["op_idx"]]
-            column = slot - len(gradient.shared)
-            return gradient.shared[slot] if column < 0 else gradient.varying[:, column]
+        if info["op_idx"] in self._param_indices:
+            param_index = self._param_indices[info["op_idx"]]
+            column = param_index - len(gradient.shared)
+            return gradient.shared[param_index] if column < 0 else gradient.varying[:, column]
         if info["op_idx"] > 0 or gradient.amplitudes is None:
             raise DeviceError(f"The adjoint method cannot differentiate {info['op'].name}.")
         given = info["op"].data[0]

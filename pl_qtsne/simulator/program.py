@@ -39,14 +39,14 @@ def _record(names: str, **others: type) -> np.dtype:
 _WINDOW = _record("first last masks turns n_inner n_outer")
 _PASS = _record("first last masks turns n_inner n_outer kind place highest_slot")
 _STEP = _record("flips signs negative column")
-_ANGLE = _record("slot item kind", offset=np.float64)  # with the highest slot of its terms
-_TERM = _record("slot item", rate=np.float64)
+_ANGLE = _record("param_index item kind", offset=np.float64)  # with the last parameter of its terms
+_TERM = _record("param_index item", rate=np.float64)
 
 
 class Code(NamedTuple):
     """Windows hold the passes `first` to `last`, and passes hold steps.
 
-    The rotations' angles and their terms are sorted by slot, so those that vary by row come last.
+    The rotations' angles and their terms are sorted by parameter, so those that vary by row come last.
     """
 
     windows: np.ndarray
@@ -155,16 +155,16 @@ class _Packer:
             corner = b.flips ^ a.flips * parity(b.flips & a.signs)
             others = [mask ^ corner * parity(mask & b.signs) for mask in others]
             inner, outer = split_by_parity(others, b.signs)
-        highest_slot = max((slot for slot, *_ in self.terms[n_terms:]), default=-1)
+        last_param = max((param_index for param_index, *_ in self.terms[n_terms:]), default=-1)
         loops = self.loops(inner, outer)
-        self.passes.append((first, len(self.steps), *loops, kind, place, highest_slot))
+        self.passes.append((first, len(self.steps), *loops, kind, place, last_param))
 
     def add_rotations(self, rotations: list[Rotation], kind: int) -> list[Flip]:
         for flip, terms, offset in rotations:
             item = ITEMS_PER_STEP * len(self.steps)
             self.steps.append(self.step(flip))
             self.angles.append((max(terms, default=(-1,))[0], item, kind, offset))
-            self.terms += ((slot, item, rate) for slot, rate in terms)
+            self.terms += ((param_index, item, rate) for param_index, rate in terms)
         return [Flip(*step[:3]) for step in self.steps[-len(rotations) :]]
 
     def step(self, flip: Flip, column: int = 0) -> tuple[Any, ...]:

@@ -28,7 +28,7 @@ from pl_qtsne.simulator.masks import (
 
 
 class Rotation(NamedTuple):
-    """cos φ + sin φ · flip, with φ = offset + Σ rate · angles[slot] over the terms."""
+    """cos φ + sin φ · flip, with φ = offset + Σ rate · angles[param_index] over the terms."""
 
     flip: Flip
     terms: tuple[tuple[int, float], ...] = ()
@@ -79,12 +79,12 @@ class Rotations:
 
     def _add(self, gate: Gate) -> None:
         xs, zs, wires = self._xs, self._zs, gate.wires
-        if gate.slot is not None:
+        if gate.param_index is not None:
             for word, rate in generator_terms(gate.kind):
                 if word:
-                    self._rotate([(wires[k], p) for k, p in word.items()], gate.slot, rate)
+                    self._rotate([(wires[k], p) for k, p in word.items()], gate.param_index, rate)
                 else:
-                    self.phase_rates[gate.slot] -= rate
+                    self.phase_rates[gate.param_index] -= rate
         elif gate.name == "CNOT":
             xs[wires[0]] @= xs[wires[1]]
             zs[wires[1]] @= zs[wires[0]]
@@ -103,12 +103,16 @@ class Rotations:
             matrix = fixed_matrix(gate.kind)
             self.steps.append(Matrix(matrix, self._walk(wires), [zs[wire] for wire in wires]))
 
-    def _rotate(self, word: Iterable[tuple[int, str]], slot: int | None, rate: float) -> None:
-        """Add exp(−i · rate · angles[slot] · word), or exp(−i · rate · word)."""
+    def _rotate(
+        self, word: Iterable[tuple[int, str]], param_index: int | None, rate: float
+    ) -> None:
+        """Add exp(−i · rate · angles[param_index] · word), or exp(−i · rate · word)."""
         flips, signs, negative = TIMES_MINUS_I @ self._pauli(word)
         flip, rate = Flip(flips, signs), -rate if negative else rate
         self.steps.append(
-            Rotation(flip, (), rate) if slot is None else Rotation(flip, ((slot, rate),))
+            Rotation(flip, (), rate)
+            if param_index is None
+            else Rotation(flip, ((param_index, rate),))
         )
 
     def _pauli(self, word: Iterable[tuple[int, str]]) -> Flip:

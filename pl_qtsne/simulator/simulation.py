@@ -151,8 +151,8 @@ class Simulation:
 
     def _phase_rates(self) -> np.ndarray:
         rates = np.zeros(len(self._shared) + self._varying.shape[1])
-        for slot, rate in self._programs[0].phase_rates.items():
-            rates[slot] = rate
+        for param_index, rate in self._programs[0].phase_rates.items():
+            rates[param_index] = rate
         return rates
 
     def _phases(self) -> np.ndarray:

@@ -42,9 +42,9 @@ _SMALLEST_SQUARE = 1e-80
 
 
 @inlined
-def _n_below(records: np.ndarray, slot: int) -> int:
+def _n_below(records: np.ndarray, param_index: int) -> int:
     count = len(records)
-    while count and records[count - 1].slot >= slot:
+    while count and records[count - 1].param_index >= param_index:
         count -= 1
     return count
 
@@ -56,7 +56,7 @@ def _begin(code: Code, shared: np.ndarray, table: np.ndarray) -> Any:
     for angle in code.angles:
         store(table, angle.item + SHARED, angle.offset)
     for term in code.terms[:n_terms]:
-        add_to(table, term.item + SHARED, shared[term.slot] * term.rate)
+        add_to(table, term.item + SHARED, shared[term.param_index] * term.rate)
     return _n_below(code.angles, len(shared)), n_terms
 
 
@@ -74,7 +74,7 @@ def _tabulate(
     for angle in angles:
         store(table, angle.item + COSINE, load(table, angle.item + SHARED))
     for term in code.terms[n_fixed[1] :]:
-        own = load_rows(varying, row, term.slot - n_shared, table)
+        own = load_rows(varying, row, term.param_index - n_shared, table)
         add_to(table, term.item + COSINE, own * term.rate)
     for angle in angles:
         cosine, sine = cos_sin(load(table, angle.item + COSINE))
@@ -86,7 +86,7 @@ def _tabulate(
             store(table, angle.item + COSINE, cosine)
             store(table, angle.item + SINE, load(table, angle.item + SINE) / cosine)
     for loop in code.passes:
-        if loop.kind == DIAGONAL and (loop.highest_slot >= n_shared or not row):
+        if loop.kind == DIAGONAL and (loop.last_param >= n_shared or not row):
             _multiply_out(loop, table)
 
 
@@ -279,7 +279,7 @@ def _credit(
 ) -> None:
     """From the derivatives by the rotations to those by the angles."""
     for term in terms[:n_fixed]:
-        by_shared[np.uint64(term.slot)] += total(load(table, term.item + SUM)) * term.rate
+        by_shared[np.uint64(term.param_index)] += total(load(table, term.item + SUM)) * term.rate
     for term in terms[n_fixed:]:
-        column, slope = term.slot - len(by_shared), load(table, term.item + SUM) * term.rate
+        column, slope = term.param_index - len(by_shared), load(table, term.item + SUM) * term.rate
         store_rows(by_varying, row, column, load_rows(by_varying, row, column, table) + slope)

@@ -93,7 +93,7 @@ def _compiled(state: int, circuit: QuantumCircuit) -> tuple[tuple[Gate, ...], li
     angles: list[float] = []
     try:
         for gate, angle in _steps(circuit, range(circuit.num_qubits), set()):
-            gates.append(gate if angle is None else gate._replace(slot=len(angles)))
+            gates.append(gate if angle is None else gate._replace(param_index=len(angles)))
             angles += [] if angle is None else [angle]
             if len(gates) > MAX_GATES:
                 raise TooLargeError(f"{subject} has more than the limit of {MAX_GATES:,} gates.")

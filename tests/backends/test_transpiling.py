@@ -51,8 +51,8 @@ def test_each_gate_keeps_its_matrix(name):
 
 @given(st.data())
 def test_circuits_keep_their_matrix(random_structures, data):
-    structure, n_slots, rng = data.draw(random_structures)
-    assert_same_unitary(structure.gates, structure.n_wires, rng.normal(size=n_slots))
+    structure, n_params, rng = data.draw(random_structures)
+    assert_same_unitary(structure.gates, structure.n_wires, rng.normal(size=n_params))
 
 
 def test_a_matrix_keeps_its_wire_order_and_may_be_in_single_precision():
@@ -83,9 +83,9 @@ def test_a_ring_is_routed_over_working_couplers_and_keeps_one_layout():
 
 def test_bindings_follow_the_parameters_that_the_transpiler_keeps():
     # Over ten slots, so that sorting by name would show. The last RZ cannot be seen, and goes.
-    gates = [Gate("RY", (0,), slot) for slot in range(1, 12)] + [Gate("RZ", (0,), 0)]
+    gates = [Gate("RY", (0,), param_index) for param_index in range(1, 12)] + [Gate("RZ", (0,), 0)]
     found = transpiler("fake_manila", transpilation={"optimization_level": 3})(template(1, gates))
-    assert found.slots.tolist() == list(range(1, 12))
+    assert found.param_indices.tolist() == list(range(1, 12))
     assert found.pub(np.arange(12.0)[None], 5).values.tolist() == [list(range(1, 12))]
 
 

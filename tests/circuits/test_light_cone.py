@@ -11,8 +11,8 @@ from pl_qtsne.circuits.readouts import word_operator
 
 @given(st.data())
 def test_gates_and_wires_outside_a_cone_do_not_touch_the_word(random_structures, data):
-    structure, n_slots, rng = data.draw(random_structures)
-    angles, wires = rng.uniform(-3, 3, n_slots), range(structure.n_wires)
+    structure, n_params, rng = data.draw(random_structures)
+    angles, wires = rng.uniform(-3, 3, n_params), range(structure.n_wires)
     cones = light_cones(structure)
 
     def carried_back(gates, word):

@@ -92,9 +92,9 @@ def test_any_device_takes_bundles_in_one_job(device, n_copies, chain_batch, exac
 @given(st.data())
 def test_any_gates_and_words_can_be_packed(random_structures, exact_words, data):
     """With routing and several bases. Extrapolation takes away most of the gates' errors."""
-    structure, n_slots, rng = data.draw(random_structures)
+    structure, n_params, rng = data.draw(random_structures)
     structure = structure._replace(gates=structure.gates[:9])
-    angles = rng.normal(size=1), rng.normal(size=(4, n_slots - 1))
+    angles = rng.normal(size=1), rng.normal(size=(4, n_params - 1))
     batch = Batch(structure, *angles, None, np.full(4, 10**6), np.array([0, 1, 1, 2]))
     three = {"max_copies": 3, "calibration_shots": 10**7}
     _, runner = on("fake_fez", packing=three, mitigation={"zne_scales": [1, 3]})

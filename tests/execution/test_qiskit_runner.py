@@ -60,9 +60,9 @@ def chain_states(n_states=6):
 @settings(max_examples=20)
 @given(st.data())
 def test_words_match_default_qubit(random_structures, reference_qnode, data):
-    structure, n_slots, rng = data.draw(random_structures)
+    structure, n_params, rng = data.draw(random_structures)
     amplitudes = random_vectors(2, structure.n_wires) if data.draw(st.booleans()) else None
-    angles = rng.normal(size=1), rng.normal(size=(2, n_slots - 1))
+    angles = rng.normal(size=1), rng.normal(size=(2, n_params - 1))
     batch = Batch(structure, *angles, amplitudes, np.array([10**8, 10**7]))
     found = qiskit_runner("aer", rng).run(batch)
     for row, values in enumerate(found):

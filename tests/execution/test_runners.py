@@ -39,16 +39,16 @@ def runner(device, seed=0, **keywords):
 def test_shifted_rows_equal_pennylanes_param_shift(
     random_structures, reference_qnode, data, n_rows
 ):
-    structure, n_slots, rng = data.draw(random_structures)
-    batch = Batch(structure, rng.normal(size=1), rng.normal(size=(n_rows, n_slots - 1)))
+    structure, n_params, rng = data.draw(random_structures)
+    batch = Batch(structure, rng.normal(size=1), rng.normal(size=(n_rows, n_params - 1)))
     cotangents = rng.normal(size=(n_rows, len(structure.words)))
     jacobian = qp.gradients.param_shift(reference_qnode(structure))
     jacobians = np.array([jacobian(qp.numpy.array(row)) for row in batch.table()])
-    expected = np.einsum("rw,rws->rs", cotangents, jacobians.reshape(n_rows, -1, n_slots))
+    expected = np.einsum("rw,rws->rs", cotangents, jacobians.reshape(n_rows, -1, n_params))
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(batch_module, "_NUMBERS_AT_ONCE", 100)
-        wanted = np.ones(n_slots, dtype=bool)
+        wanted = np.ones(n_params, dtype=bool)
         shared, varying = shift_gradient(runner("qtsne.qubit").run, batch, cotangents, wanted)
     np.testing.assert_allclose(shared, expected[:, :1].sum(axis=0), atol=1e-10)
     np.testing.assert_allclose(varying, expected[:, 1:], atol=1e-10)

@@ -9,26 +9,26 @@ from hypothesis import strategies as st
 
 from pl_qtsne.circuits.batch import Batch
 from pl_qtsne.execution.device_spec import DeviceSpec
-from pl_qtsne.gradients.sampled_shifts import run_with_slopes, shifts_of
+from pl_qtsne.gradients.sampled_shifts import run_with_derivatives, shifts_of
 from pl_qtsne.nn import QuantumEmbedding
 from pl_qtsne.nn.gradient_estimators import SampledShiftGradient, SurrogateGradient
 
 
 def dense(slopes, batch):
     table = np.zeros((*batch.table().shape, len(batch.structure.words)))
-    np.add.at(table, (slopes.rows, slopes.slots), slopes.by_word)
+    np.add.at(table, (slopes.rows, slopes.param_indices), slopes.by_word)
     return table
 
 
 @settings(max_examples=15)
 @given(data=st.data())
 def test_with_every_row_drawn_the_slopes_are_the_jacobian(data, random_structures, reference_qnode):
-    structure, n_slots, rng = data.draw(random_structures)
-    angles, shots = rng.normal(size=(1, n_slots)), 10**12
+    structure, n_params, rng = data.draw(random_structures)
+    angles, shots = rng.normal(size=(1, n_params)), 10**12
     batch = Batch(structure, np.zeros(0), angles, shots=np.array([shots]))
     runner, importance = DeviceSpec().runner(structure.n_wires), np.ones((1, len(structure.words)))
-    values, slopes = run_with_slopes(
-        runner.run, runner.rng, batch, np.ones(n_slots), importance, 8 * shots, shots
+    values, slopes = run_with_derivatives(
+        runner.run, runner.rng, batch, np.ones(n_params), importance, 8 * shots, shots
     )
     qnode = reference_qnode(structure)
     exact = torch.autograd.functional.jacobian(
@@ -71,7 +71,7 @@ def test_rows_that_matter_are_drawn_more_often_at_the_same_cost(chain_batch):
     for importance in (np.zeros((20, 2)), np.eye(20)[:, [3, 3]]):
         spec = DeviceSpec(shots=8)
         runner = spec.runner(2)
-        _, slopes = run_with_slopes(runner.run, runner.rng, batch, wanted, importance, 160, 4)
+        _, slopes = run_with_derivatives(runner.run, runner.rng, batch, wanted, importance, 160, 4)
         used.add(spec.context.run.usage)
     assert len(used) == 1 and used.pop().jobs == 1
     assert np.mean(slopes.rows == 3) == pytest.approx(0.85 + 0.15 / 20, abs=0.05)
@@ -82,14 +82,16 @@ def test_angles_with_disjoint_cones_share_their_shifts(chain_batch):
     assert counts[0] == counts[1] <= 16
     structure = chain_batch(12, 1, 8).structure
     shifts = shifts_of(structure._replace(words=structure.words[:1]), (*range(48),))
-    assert max(slot % 24 // 2 for shift in shifts for slot in shift.slots) <= 1  # its wire
+    assert (
+        max(param_index % 24 // 2 for shift in shifts for param_index in shift.param_indices) <= 1
+    )  # its wire
 
 
 def test_the_terms_of_a_shift_are_one_bundle(chain_batch, monkeypatch):
     runner, sent = DeviceSpec(shots=8).runner(2), []
     run = runner.run
     monkeypatch.setattr(runner, "run", lambda batch: sent.append(batch) or run(batch))
-    run_with_slopes(
+    run_with_derivatives(
         runner.run, runner.rng, chain_batch(2, 3, 8), np.ones(8), np.ones((3, 2)), 16, 4
     )
     (batch,) = sent

@@ -44,16 +44,16 @@ def assert_agree(function, *arguments, wires=None, tolerance=1e-10, **keywords):
 @pytest.mark.parametrize("measurement", MEASUREMENTS)
 @given(data=st.data(), batch=st.sampled_from([(), (1,), (2,), (11,)]))
 def test_random_circuits(random_structures, measurement, data, batch):
-    structure, n_slots, rng = data.draw(random_structures)
+    structure, n_params, rng = data.draw(random_structures)
 
     def circuit(shared, varying):
         # default.qubit cannot differentiate a batched IsingXY in torch.
-        plain = {gate.slot for gate in structure.gates if gate.name == "IsingXY"}
-        angles = [shared[k] if k % 3 or k in plain else varying[k] for k in range(n_slots)]
+        plain = {gate.param_index for gate in structure.gates if gate.name == "IsingXY"}
+        angles = [shared[k] if k % 3 or k in plain else varying[k] for k in range(n_params)]
         operators(structure.gates, angles)
         return MEASUREMENTS[measurement]()
 
-    assert_agree(circuit, rng.normal(0, 2, n_slots), rng.normal(0, 2, (n_slots, *batch)), wires=6)
+    assert_agree(circuit, rng.normal(0, 2, n_params), rng.normal(0, 2, (n_params, *batch)), wires=6)
 
 
 @pytest.mark.parametrize("diff_method", ["best", "adjoint", "parameter-shift"])

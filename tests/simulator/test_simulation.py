@@ -28,9 +28,9 @@ LIMITS = {
 def test_words_and_gradients_equal_default_qubit(
     random_structures, reference_qnode, limits, data, n_rows, prepared
 ):
-    structure, n_slots, rng = data.draw(random_structures)
-    n_shared = rng.integers(n_slots)
-    shared, varying = rng.normal(0, 3, n_shared), rng.normal(0, 3, (n_rows, n_slots - n_shared))
+    structure, n_params, rng = data.draw(random_structures)
+    n_shared = rng.integers(n_params)
+    shared, varying = rng.normal(0, 3, n_shared), rng.normal(0, 3, (n_rows, n_params - n_shared))
     amplitudes = rng.normal(size=(n_rows, 2 << structure.n_wires)).view(complex)
     amplitudes = amplitudes / np.linalg.norm(amplitudes, axis=1)[:, None] if prepared else None
     batch = Batch(structure, shared, varying, amplitudes)
@@ -135,12 +135,12 @@ def test_half_turns_neither_overflow_nor_lose_precision():
 
 @given(data=st.data())
 def test_states_equal_default_qubit_with_their_phase(random_structures, data):
-    structure, n_slots, rng = data.draw(random_structures)
+    structure, n_params, rng = data.draw(random_structures)
     wires = rng.permutation(structure.n_wires)[: rng.integers(1, 4)].tolist()
     matrix = unitary_group.rvs(2 ** len(wires), random_state=rng)
     gates = list(structure.gates)
     gates.insert(rng.integers(len(gates)), as_gate(qp.QubitUnitary(matrix, wires), None))
-    angles = rng.normal(0, 3, (5, n_slots))
+    angles = rng.normal(0, 3, (5, n_params))
 
     @qp.qnode(qp.device("default.qubit", wires=structure.n_wires))
     def expected():

@@ -1,4 +1,4 @@
-"""From a structure to a Qiskit circuit with a parameter for each slot."""
+"""From a structure to a Qiskit circuit with a parameter for each angle."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -56,16 +56,20 @@ class Template(NamedTuple):
     barrier: int = 0
 
     @property
-    def n_slots(self) -> int:
-        return 1 + max((gate.slot for gate in self.gates if gate.slot is not None), default=-1)
+    def n_params(self) -> int:
+        return 1 + max(
+            (gate.param_index for gate in self.gates if gate.param_index is not None), default=-1
+        )
 
     def side_by_side(self, n_copies: int) -> "Template":
-        """Copies with wires, slots and bits of their own, each numbered after the one before."""
-        n_wires, n_slots = self.n_wires, self.n_slots
+        """Copies with wires, parameters and bits of their own, each numbered after the one before."""
+        n_wires, n_params = self.n_wires, self.n_params
         gates = tuple(
             gate._replace(
                 wires=tuple(copy * n_wires + wire for wire in gate.wires),
-                slot=None if gate.slot is None else copy * n_slots + gate.slot,
+                param_index=None
+                if gate.param_index is None
+                else copy * n_params + gate.param_index,
             )
             for gate in self.gates
             for copy in range(n_copies)
@@ -82,16 +86,16 @@ def couplings_of(gates: tuple[Gate, ...]) -> tuple[tuple[int, int], ...]:
 
 
 def to_qiskit(template: Template) -> QuantumCircuit:
-    """Wire k is qubit k, `measured[k]` is read into bit k, and slot k is element k of a vector."""
+    """Wire k is qubit k, `measured[k]` is read into bit k, and angle k is element k of a vector."""
     angles = ParameterVector(
-        "angle", template.n_slots
+        "angle", template.n_params
     )  # plain parameters would sort as a1, a10, a2
     bits = ClassicalRegister(len(template.measured), REGISTER)
     circuit = QuantumCircuit(QuantumRegister(template.n_wires, "q"), bits)
     for position, gate in enumerate(template.gates):
         if position and position == template.barrier:
             circuit.barrier()
-        angle = None if gate.slot is None else angles[gate.slot]
+        angle = None if gate.param_index is None else angles[gate.param_index]
         for operation, wires in _operations(gate, angle):
             circuit.append(operation, wires, copy=False)
     circuit.measure(template.measured, bits)
@@ -107,7 +111,7 @@ def _operations(gate: Gate, angle: Any) -> Iterator[tuple[Any, tuple[int, ...]]]
     elif gate.name != "GlobalPhase":
         for part, rate in _parts(gate.kind):
             moved = part._replace(wires=tuple(gate.wires[wire] for wire in part.wires))
-            yield from _operations(moved, None if part.slot is None else rate * angle)
+            yield from _operations(moved, None if part.param_index is None else rate * angle)
 
 
 def _nearest_unitary(kind: Gate) -> np.ndarray:

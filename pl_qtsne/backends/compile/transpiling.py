@@ -35,14 +35,18 @@ class Transpiled(NamedTuple):
     """A circuit that the backend takes as it is."""
 
     circuit: QuantumCircuit
-    copies: np.ndarray  # the copy and
-    slots: np.ndarray  # the slot of each parameter. The transpiler drops those with no effect
+    copies: np.ndarray  # the copy that each Qiskit parameter belongs to
+    param_indices: np.ndarray  # and its angle there. The transpiler drops those with no effect
     layout: list[int]  # the qubit on which each wire starts
     read: list[int]  # the qubit that is read into each bit
 
     def pub(self, table: np.ndarray, shots: int) -> Pub:
-        """The circuit with bindings from (rows, slots) angles, or from (rows, copies, slots)."""
-        values = table[:, self.slots] if table.ndim == 2 else table[:, self.copies, self.slots]
+        """The circuit with bindings from (rows, angles) or (rows, copies, angles)."""
+        values = (
+            table[:, self.param_indices]
+            if table.ndim == 2
+            else table[:, self.copies, self.param_indices]
+        )
         return Pub(self.circuit, np.ascontiguousarray(values, dtype=float), shots)
 
 
@@ -213,5 +217,5 @@ def _basis_of(backend: Any) -> list[str]:
 
 def _described(circuit: QuantumCircuit, layout: list[int], template: Template) -> Transpiled:
     places = np.array([parameter.index for parameter in circuit.parameters], dtype=int)
-    copies, slots = np.divmod(places, max(1, template.n_slots))
-    return Transpiled(circuit, copies, slots, layout, bits_read(circuit))
+    copies, param_indices = np.divmod(places, max(1, template.n_params))
+    return Transpiled(circuit, copies, param_indices, layout, bits_read(circuit))
