@@ -37,7 +37,7 @@ def _record(names: str, **others: type) -> np.dtype:
 # round it. That is over a window's cosets, or over the two halves of a pass whose signs differ. A
 # diagonal pass has the masks that move through its entries there.
 _WINDOW = _record("first last masks turns n_inner n_outer")
-_PASS = _record("first last masks turns n_inner n_outer kind place highest_slot")
+_PASS = _record("first last masks turns n_inner n_outer kind place last_param")
 _STEP = _record("flips signs negative column")
 _ANGLE = _record("param_index item kind", offset=np.float64)  # with the last parameter of its terms
 _TERM = _record("param_index item", rate=np.float64)
@@ -46,7 +46,7 @@ _TERM = _record("param_index item", rate=np.float64)
 class Code(NamedTuple):
     """Windows hold the passes `first` to `last`, and passes hold steps.
 
-    The rotations' angles and their terms are sorted by parameter, so those that vary by row come last.
+    Angles and their terms are sorted by parameter, so those that vary by row come last.
     """
 
     windows: np.ndarray

@@ -62,7 +62,7 @@ class Template(NamedTuple):
         )
 
     def side_by_side(self, n_copies: int) -> "Template":
-        """Copies with wires, parameters and bits of their own, each numbered after the one before."""
+        """Copies with wires, angles and bits of their own, each numbered after the one before."""
         n_wires, n_params = self.n_wires, self.n_params
         gates = tuple(
             gate._replace(
