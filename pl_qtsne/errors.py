@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from numbers import Integral, Real
 
+_ALWAYS_FITS = 2**26  # asking the system takes longer than a small job does
+
 
 class InputError(ValueError):
     """Data, a setting or a file cannot be used. The message says why and what to do."""
@@ -74,3 +76,17 @@ def require_positive(name: str, value: object) -> float:
     if isinstance(value, Real) and not isinstance(value, bool) and 0 < float(value) < math.inf:
         return float(value)
     raise InputError(f"{name} must be a finite number above 0, but it is {value!r}.")
+
+
+def require_memory(n_bytes: int, job: str, advice: str) -> None:
+    """Raise `TooLargeError` unless `n_bytes` are free now."""
+    if n_bytes <= _ALWAYS_FITS:
+        return
+    import psutil  # not at the top, to keep the command's start fast
+
+    free = psutil.virtual_memory().available
+    if n_bytes > free:
+        size = f"{n_bytes / 2**30:,.1f} GiB" if n_bytes < 2**60 else "over a billion GiB"
+        raise TooLargeError(
+            f"{job} needs {size} of memory, and {free / 2**30:.1f} GiB is free. {advice}"
+        )

@@ -18,7 +18,7 @@ IN_FLIGHT = 64
 _SECONDS_TO_CONNECT = 10
 
 
-def spread(
+def parallel_map(
     function: Callable[[Task], Result],
     tasks: Iterable[Task],
     executor: Executor | None,
@@ -46,19 +46,21 @@ def spread(
             future.cancel()
 
 
-def spread_seeded(
+def seeded_map(
     function: Callable[[Task, np.random.Generator], Result],
     tasks: Iterable[Task],
     rng: np.random.Generator,
     executor: Executor | None,
     in_flight: int = IN_FLIGHT,
 ) -> Iterator[Result]:
-    """`spread` of `function(task, generator)`. A generator depends only on its task's position.
+    """`parallel_map` of `function(task, generator)`, with a generator for each task position.
 
     It draws from `rng` once, at the call, however many tasks there are.
     """
     root = rng.integers(2**63, size=2).tolist()
-    return spread(partial(_with_generator, function, root), enumerate(tasks), executor, in_flight)
+    return parallel_map(
+        partial(_with_generator, function, root), enumerate(tasks), executor, in_flight
+    )
 
 
 def require_executor(executor: object) -> Executor | None:

@@ -14,8 +14,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from pl_qtsne._kernels.memory import require_memory
-from pl_qtsne.errors import FileFormatError, TooLargeError
+from pl_qtsne.errors import FileFormatError, TooLargeError, require_memory
 
 MAX_ARCHIVE_BYTES = 2**30
 _HEADER = "header"

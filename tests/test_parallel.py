@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from pl_qtsne.errors import InputError
-from pl_qtsne.parallel import cluster_executor, spread, spread_seeded
+from pl_qtsne.parallel import cluster_executor, parallel_map, seeded_map
 
 
 @pytest.fixture
@@ -16,24 +16,24 @@ def pool():
 
 
 def test_results_come_in_order(pool):
-    assert list(spread(abs, range(0, -200, -1), pool, 5)) == list(range(200))
+    assert list(parallel_map(abs, range(0, -200, -1), pool, 5)) == list(range(200))
 
 
 def test_tasks_are_drawn_only_a_little_ahead(pool):
     endless = count()
-    assert list(islice(spread(abs, endless, pool, 4), 3)) == [0, 1, 2]
+    assert list(islice(parallel_map(abs, endless, pool, 4), 3)) == [0, 1, 2]
     assert next(endless) == 6
 
 
 def test_a_task_that_fails_raises_its_own_error(pool):
     with pytest.raises(ZeroDivisionError):
-        list(spread(lambda x: 1 / x, [1, 0, 2], pool))
+        list(parallel_map(lambda x: 1 / x, [1, 0, 2], pool))
 
 
 def test_seeded_results_equal_the_serial_ones_and_differ_by_task(pool):
     def draws(executor):
         rng = np.random.default_rng(3)
-        values = list(spread_seeded(lambda _, own: own.random(), range(20), rng, executor, 3))
+        values = list(seeded_map(lambda _, own: own.random(), range(20), rng, executor, 3))
         return [*values, rng.random()]
 
     assert draws(pool) == draws(None)
@@ -42,7 +42,7 @@ def test_seeded_results_equal_the_serial_ones_and_differ_by_task(pool):
 
 def test_what_is_no_executor_is_refused():
     with pytest.raises(InputError, match="get_executor"):
-        list(spread(abs, [1], 4))
+        list(parallel_map(abs, [1], 4))
 
 
 def test_a_missing_extra_gives_the_command(monkeypatch):

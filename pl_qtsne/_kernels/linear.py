@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from pl_qtsne._kernels.blas import one_blas_thread
 from pl_qtsne._kernels.bridge import numbers, once_differentiable
-from pl_qtsne._kernels.threads import run_in_threads, share_of, shares_for
+from pl_qtsne._kernels.threads import one_blas_thread, run_in_threads, share_of, shares_for
 
 _NEVER_THREADED = 2**18  # multiplications
 _WORTH_THREADS = 2**28

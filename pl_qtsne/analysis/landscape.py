@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from pl_qtsne._kernels.blas import one_blas_thread
+from pl_qtsne._kernels.threads import one_blas_thread
 from pl_qtsne.errors import InputError, require_count
 from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.nn.embedding import QuantumEmbedding

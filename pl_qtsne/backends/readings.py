@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pl_qtsne._kernels.memory import require_memory
 from pl_qtsne.backends.pubs import Counts
+from pl_qtsne.errors import require_memory
 
 Factor = tuple[Sequence[int], np.ndarray]  # wires, and a value for each of their outcomes
 PARITY = np.array([1.0, -1.0])  # the values of Z

@@ -7,13 +7,12 @@ import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from pl_qtsne._kernels.memory import require_memory
 from pl_qtsne._kernels.simd import WIDTH
 from pl_qtsne.born import descent
 from pl_qtsne.born.likelihood import Likelihood, working_bytes
 from pl_qtsne.born.samples import as_bits, distribution, entropy
 from pl_qtsne.born.state import MatrixProductState, bond_sizes
-from pl_qtsne.errors import require_count, require_positive
+from pl_qtsne.errors import require_count, require_memory, require_positive
 from pl_qtsne.seeds import generator
 
 _FIRST_NOISE = 0.3

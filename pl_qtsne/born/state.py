@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from pl_qtsne._kernels.blas import one_blas_thread
-from pl_qtsne._kernels.memory import require_memory
+from pl_qtsne._kernels.threads import one_blas_thread
 from pl_qtsne.born.samples import as_bits, distribution, entropy
-from pl_qtsne.errors import InputError, TooLargeError, require_count
+from pl_qtsne.errors import InputError, TooLargeError, require_count, require_memory
 from pl_qtsne.seeds import generator
 
 MAX_SITES = 100_000

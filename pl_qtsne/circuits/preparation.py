@@ -7,11 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import pennylane as qp
 
-from pl_qtsne._kernels.memory import require_memory
 from pl_qtsne.circuits.batch import Batch, Structure
 from pl_qtsne.circuits.gates import MATRIX_GATE, Gate, fixed_matrix, operators
 from pl_qtsne.circuits.readouts import Word
-from pl_qtsne.errors import TooLargeError
+from pl_qtsne.errors import TooLargeError, require_memory
 
 MAX_WIRES_AS_GATES = 14  # 65,000 gates
 

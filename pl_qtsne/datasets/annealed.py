@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pl_qtsne._kernels.blas import one_blas_thread
-from pl_qtsne._kernels.memory import require_memory
-from pl_qtsne.errors import InputError, require_count, require_positive
+from pl_qtsne._kernels.threads import one_blas_thread
+from pl_qtsne.errors import InputError, require_count, require_memory, require_positive
 from pl_qtsne.seeds import generator
 from pl_qtsne.states import States
 

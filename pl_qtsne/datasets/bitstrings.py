@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pl_qtsne._kernels.memory import require_memory
-from pl_qtsne.errors import TooLargeError, require_count
+from pl_qtsne.errors import TooLargeError, require_count, require_memory
 from pl_qtsne.seeds import generator
 
 MAX_SIDE = 16

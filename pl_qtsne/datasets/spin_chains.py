@@ -7,8 +7,7 @@ import pandas as pd
 from scipy.sparse import csr_array, diags_array
 from scipy.sparse.linalg import eigsh
 
-from pl_qtsne._kernels.memory import require_memory
-from pl_qtsne.errors import InputError, require_count
+from pl_qtsne.errors import InputError, require_count, require_memory
 from pl_qtsne.seeds import generator
 from pl_qtsne.states import States
 

@@ -9,7 +9,7 @@ from pennylane.devices import Device
 from pl_qtsne.circuits.batch import Batch, row_chunks
 from pl_qtsne.circuits.overlap_tests import Verdict
 from pl_qtsne.execution.runner import Capabilities, PennyLaneRunner, Pullback
-from pl_qtsne.parallel import spread
+from pl_qtsne.parallel import parallel_map
 from pl_qtsne.simulator.simulation import Simulation
 
 # A wider state does not fit in memory, so each word is drawn by itself, from its light cone.
@@ -46,7 +46,9 @@ class NativeRunner(PennyLaneRunner):
 
     def _mean_verdict(self, batch: Batch, verdict: Verdict) -> np.ndarray:
         parts = map(batch.take, row_chunks(len(batch), 2**batch.structure.n_wires))
-        means = np.concatenate([*spread(partial(_exact_verdicts, verdict), parts, self._executor)])
+        means = np.concatenate(
+            [*parallel_map(partial(_exact_verdicts, verdict), parts, self._executor)]
+        )
         if batch.shots is None:
             return means
         span = 1 - verdict.low

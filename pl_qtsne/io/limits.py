@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from pl_qtsne._kernels.memory import require_memory
-from pl_qtsne.errors import TooLargeError
+from pl_qtsne.errors import TooLargeError, require_memory
 
 MAX_TABLE_BYTES = 2**30  # of a text file, or of a workbook once unpacked
 MAX_ARRAY_BYTES = 4 * 2**30

@@ -10,7 +10,7 @@ from pl_qtsne.circuits.library import x_readouts
 from pl_qtsne.circuits.readouts import Readouts, Word, local_words
 from pl_qtsne.errors import InputError
 from pl_qtsne.execution.device_spec import DeviceSpec
-from pl_qtsne.measure.overlaps import fidelities, overlaps
+from pl_qtsne.measure.fidelity import fidelities, overlaps
 from pl_qtsne.states.base import Estimates, States
 from pl_qtsne.states.exact import run_preparations
 

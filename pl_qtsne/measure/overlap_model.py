@@ -13,7 +13,7 @@ from scipy.optimize import minimize
 from scipy.sparse import csr_array, eye_array
 from sklearn.utils.extmath import randomized_svd
 
-from pl_qtsne._kernels.blas import one_blas_thread
+from pl_qtsne._kernels.threads import one_blas_thread
 
 _DIMENSIONS = 32
 _RIDGE = 5.0  # empties the dimensions that would hold only noise

@@ -11,11 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pl_qtsne._kernels.blas import one_blas_thread
-from pl_qtsne._kernels.memory import require_memory
+from pl_qtsne._kernels.threads import one_blas_thread
 from pl_qtsne.circuits.batch import Batch, Structure
 from pl_qtsne.circuits.light_cone import cones_by_word, separate_parts, without_idle_wires
-from pl_qtsne.errors import TooLargeError
+from pl_qtsne.errors import TooLargeError, require_memory
 from pl_qtsne.execution.runner import Pullback
 from pl_qtsne.simulator.simulation import Simulation
 from pl_qtsne.states.shadows import Shadows

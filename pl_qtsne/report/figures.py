@@ -8,7 +8,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from pl_qtsne._kernels.fork import hold_during_fork
+from pl_qtsne._kernels.threads import hold_during_fork
 from pl_qtsne.storage import atomic_write
 
 FORMATS = ("png", "pdf", "svg")

@@ -10,7 +10,7 @@ import numpy as np
 from pl_qtsne.born import BornMachine, random_mps
 from pl_qtsne.born.samples import distribution, entropy
 from pl_qtsne.datasets.bitstrings import bars_and_stripes, random_ising_tree
-from pl_qtsne.parallel import spread
+from pl_qtsne.parallel import parallel_map
 from pl_qtsne.seriation import best_order, laplacian, mutual_information
 
 IMAGE_SHAPE = 4, 3
@@ -108,7 +108,9 @@ def compare_orders(
     """Fig. 2. Seriation sees only the shuffled samples, and both orders get the same starts."""
     curves = np.empty((len(ORDERS), n_trials, len(BOND_DIMENSIONS), N_STEPS + 1))
     entropies = np.empty(n_trials)
-    for trial, found in enumerate(spread(partial(_trial, data, seed), range(n_trials), executor)):
+    for trial, found in enumerate(
+        parallel_map(partial(_trial, data, seed), range(n_trials), executor)
+    ):
         curves[:, trial], entropies[trial] = found
         done(trial + 1)
     return Trials(curves, entropies)
@@ -123,7 +125,7 @@ def spectra(
     data: DataSet, n_trials: int, seed: int, executor: Executor | None = None
 ) -> np.ndarray:
     """Fig. 4. The Laplacian's eigenvalues, by trial and by the number of samples."""
-    return np.array([*spread(partial(_spectrum, data, seed), range(n_trials), executor)])
+    return np.array([*parallel_map(partial(_spectrum, data, seed), range(n_trials), executor)])
 
 
 def _trial(data: DataSet, seed: int, trial: int) -> tuple[list[np.ndarray], float]:

@@ -22,7 +22,7 @@ from pl_qtsne.estimator import QuantumTSNE
 from pl_qtsne.execution.device_spec import DeviceSpec
 from pl_qtsne.measure.distances import geometry_of
 from pl_qtsne.nn import KLLoss, PerplexityAffinity
-from pl_qtsne.parallel import spread
+from pl_qtsne.parallel import parallel_map
 from pl_qtsne.report import plot_landscape, plot_map
 from pl_qtsne.report.figures import save_figure
 from pl_qtsne.states import States
@@ -84,7 +84,7 @@ def run(out: Path, seed: int, say: Callable[[str], None], executor: Executor | N
     """Write `FILES` into the folder `out`, and `say` the progress and the table."""
     out.mkdir(parents=True, exist_ok=True)
     rows, groups = [], panels()
-    evaluated = spread(partial(evaluate, seed=seed), chain(*groups), executor)
+    evaluated = parallel_map(partial(evaluate, seed=seed), chain(*groups), executor)
     for number, group, title, name in zip((3, 4, 5, 6), groups, _TITLES, FILES, strict=False):
         say(title)
         n_rows = 2 if number == 6 else 1

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pl_qtsne._kernels.memory import require_memory
-from pl_qtsne.errors import InputError
+from pl_qtsne.errors import InputError, require_memory
 from pl_qtsne.seriation.matrix import require_sites
 
 CELLS_AT_ONCE = 2**22

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pl_qtsne._kernels.blas import one_blas_thread
+from pl_qtsne._kernels.threads import one_blas_thread
 from pl_qtsne.errors import require_count
 from pl_qtsne.seriation.spectrum import DEGENERATE, eigenpairs
 

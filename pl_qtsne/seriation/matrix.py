@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pl_qtsne._kernels.memory import require_memory
-from pl_qtsne.errors import InputError, TooLargeError
+from pl_qtsne.errors import InputError, TooLargeError, require_memory
 
 MAX_SITES = 5_000
 TIE = 1e-12  # costs that differ by a smaller share count as equal

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pl_qtsne._kernels.blas import one_blas_thread
+from pl_qtsne._kernels.threads import one_blas_thread
 from pl_qtsne.errors import require_choice
 from pl_qtsne.seriation.matrix import TIE, as_similarity, connected_groups, cost_of, facing_forward
 from pl_qtsne.seriation.search import lowest_found, quickly_found, relaxed_order

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from pl_qtsne._kernels.memory import require_memory
-from pl_qtsne.errors import InputError
+from pl_qtsne.errors import InputError, require_memory
 from pl_qtsne.seriation.matrix import as_similarity, centred_places
 from pl_qtsne.seriation.order import order_of
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pl_qtsne._kernels import simd
-from pl_qtsne._kernels.memory import require_memory
 from pl_qtsne._kernels.threads import run_in_threads, thread_limit
 from pl_qtsne.circuits.batch import Batch, Structure
 from pl_qtsne.circuits.gates import wrapped
+from pl_qtsne.errors import require_memory
 from pl_qtsne.simulator import sweeps
 from pl_qtsne.simulator.cones import cones_of
 from pl_qtsne.simulator.program import Program

@@ -5,9 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from pl_qtsne._kernels.memory import require_memory
 from pl_qtsne.circuits.preparation import Preparation
-from pl_qtsne.errors import InputError, TooLargeError
+from pl_qtsne.errors import InputError, TooLargeError, require_memory
 from pl_qtsne.states.base import States, refuse_first, stacked
 from pl_qtsne.states.tiles import MAX_SIDE, TiledMatrix
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from pl_qtsne._kernels.memory import require_memory
 from pl_qtsne.circuits.batch import Batch, row_chunks
 from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.circuits.readouts import Word
+from pl_qtsne.errors import require_memory
 from pl_qtsne.simulator.simulation import Simulation, require_room_for
 from pl_qtsne.states.base import Estimates
 from pl_qtsne.states.tiles import MAX_SIDE, TiledMatrix

@@ -9,10 +9,9 @@ from qiskit.circuit.library import UnitaryGate
 from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import DensityMatrix, Operator, Statevector
 
-from pl_qtsne._kernels.memory import require_memory
 from pl_qtsne.circuits.gates import MATRIX_GATE, Gate
 from pl_qtsne.circuits.preparation import grouped
-from pl_qtsne.errors import CircuitError, InputError, TooLargeError, require_count
+from pl_qtsne.errors import CircuitError, InputError, TooLargeError, require_count, require_memory
 from pl_qtsne.states.base import States, refuse_first
 from pl_qtsne.states.circuits import MAX_QUBITS, CircuitStates
 from pl_qtsne.states.qiskit_layout import without_layout

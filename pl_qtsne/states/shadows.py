@@ -9,10 +9,9 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from pl_qtsne._kernels.memory import require_memory
 from pl_qtsne.circuits.batch import row_chunks
 from pl_qtsne.circuits.readouts import Word, local_words
-from pl_qtsne.errors import InputError, TooLargeError
+from pl_qtsne.errors import InputError, TooLargeError, require_memory
 from pl_qtsne.states.base import Estimates, States, refuse_first, stacked
 
 MAX_QUBITS = 256

@@ -8,8 +8,8 @@ from itertools import combinations_with_replacement, starmap
 
 import numpy as np
 
-from pl_qtsne._kernels.memory import require_memory
-from pl_qtsne.parallel import IN_FLIGHT, spread
+from pl_qtsne.errors import require_memory
+from pl_qtsne.parallel import IN_FLIGHT, parallel_map
 
 MAX_SIDE = 768  # of a tile
 _BYTES_IN_FLIGHT = 2**30
@@ -60,7 +60,7 @@ class TiledMatrix:
         tasks = ([(table[i], table[j]) for table in self.tables] for i, j in places())
         n_bytes = 8 * self.side**2 + 2 * sum(table[: self.side].nbytes for table in self.tables)
         in_flight = min(max(_BYTES_IN_FLIGHT // n_bytes, 2), IN_FLIGHT)
-        tiles = spread(partial(_tile, self.compare), tasks, executor, in_flight)
+        tiles = parallel_map(partial(_tile, self.compare), tasks, executor, in_flight)
         for (rows, columns), tile in zip(places(), tiles, strict=True):
             if rows == columns:
                 yield rows, columns, np.triu(tile) + np.triu(tile, 1).T

@@ -12,8 +12,8 @@ import torch
 from sklearn.utils.extmath import randomized_svd
 from torch.nn.utils import parametrize
 
-from pl_qtsne._kernels.blas import one_blas_thread
 from pl_qtsne._kernels.linear import linear
+from pl_qtsne._kernels.threads import one_blas_thread
 from pl_qtsne.nn.inputs import InputLayer
 
 _UNIT = 0.5  # radians that a coefficient of 1 gives the first direction, as a standard deviation

@@ -8,8 +8,7 @@ import torch
 from scipy import sparse
 
 from pl_qtsne._kernels.bridge import require_finite
-from pl_qtsne._kernels.memory import require_memory
-from pl_qtsne.errors import InputError, TooLargeError, require_positive
+from pl_qtsne.errors import InputError, TooLargeError, require_memory, require_positive
 from pl_qtsne.tsne.neighbours import Neighbours
 
 MAX_POINTS, MAX_DENSE_POINTS = 1_000_000, 30_000

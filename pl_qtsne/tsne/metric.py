@@ -10,10 +10,9 @@ import torch
 from pennylane.operation import Operator
 from scipy import sparse
 
-from pl_qtsne._kernels.memory import require_memory
 from pl_qtsne.circuits.blocks import QuantumFunction, TracedBlock
 from pl_qtsne.circuits.library import ry_encoding
-from pl_qtsne.errors import InputError, require_choice, require_count
+from pl_qtsne.errors import InputError, require_choice, require_count, require_memory
 from pl_qtsne.execution.device_spec import DeviceSpec
 from pl_qtsne.measure.distances import (
     METRICS,
@@ -22,7 +21,7 @@ from pl_qtsne.measure.distances import (
     fidelity_distances,
     geometry_of,
 )
-from pl_qtsne.measure.overlaps import ALL_METHODS, overlap_method
+from pl_qtsne.measure.fidelity import ALL_METHODS, overlap_method
 from pl_qtsne.states.arrays import MixedStates
 from pl_qtsne.states.base import States
 from pl_qtsne.states.circuits import MAX_QUBITS, CircuitStates

@@ -6,9 +6,8 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.neighbors import NearestNeighbors
 
-from pl_qtsne._kernels.blas import one_blas_thread
 from pl_qtsne._kernels.simd import kernel
-from pl_qtsne._kernels.threads import run_in_threads
+from pl_qtsne._kernels.threads import one_blas_thread, run_in_threads
 
 _CANDIDATES = 20_000  # for each row; with no more rows than this, the search is exact
 _ROWS_PER_CELL, _SAMPLES_PER_CELL = 300, 30

@@ -2,8 +2,8 @@ import pytest
 import torch
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from pl_qtsne._kernels.blas import one_blas_thread
 from pl_qtsne._kernels.linear import linear, scaled
+from pl_qtsne._kernels.threads import one_blas_thread
 
 
 @pytest.mark.parametrize("n_rows", [3, 4001])

@@ -16,7 +16,7 @@ from pl_qtsne.backends.fake.pieces import Piece, pieces_of
 from pl_qtsne.backends.fake.samplers import WORK_PER_TASK, Sampler, sampler_for
 from pl_qtsne.backends.pubs import Counts, Pub, Selection
 from pl_qtsne.errors import InputError
-from pl_qtsne.parallel import spread_seeded
+from pl_qtsne.parallel import seeded_map
 
 _KEPT_CIRCUITS = 256
 _LEAST_TO_SPREAD = WORK_PER_TASK // 4  # a smaller task is done before a worker has heard of it
@@ -72,7 +72,7 @@ class LocalExecutor:
         )
         work = [s.work * (rows.stop - rows.start) for own in shares for _, s, rows in own]
         pool = self._pool if len(work) > 1 and np.mean(work) >= _LEAST_TO_SPREAD else None
-        results = spread_seeded(_Task.counts, tasks, self.rng, pool)
+        results = seeded_map(_Task.counts, tasks, self.rng, pool)
         return [Counts.joined(list(islice(results, len(own)))) for own in shares]
 
     def _shares(self, pub: Pub) -> list[tuple[Piece, Sampler, slice]]:

@@ -13,12 +13,12 @@ from qiskit.providers import BackendV2
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel
 
-from pl_qtsne._kernels.memory import require_memory
 from pl_qtsne.backends.compile.steps import bits_read, steps_of
 from pl_qtsne.backends.fake.islands import Island, islands_of
 from pl_qtsne.backends.fake.noise import Noise, StoredNoise, noise_of
 from pl_qtsne.backends.pubs import Counts
 from pl_qtsne.circuits.batch import row_chunks
+from pl_qtsne.errors import require_memory
 
 _MAX_BITS_AS_TABLE = 12
 _MAX_DENSITY_QUBITS = 12  # beyond this, a trajectory for each shot is cheaper

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pl_qtsne._kernels.memory import require_memory
-from pl_qtsne.errors import InputError
+from pl_qtsne.errors import InputError, require_memory
 
 EMPTY = -1
 _LEAST_PIECE = 128  # shots. Smaller pieces mean more bindings to send, for little more spreading
