@@ -39,7 +39,7 @@ class Piece(NamedTuple):
     shots: int
 
 
-class Tariff:
+class QPUCostModel:
     """Measures circuits for one backend and config, each only once."""
 
     def __init__(self, target: Target, config: Config) -> None:
@@ -71,18 +71,18 @@ class Tariff:
         )
 
 
-class Workload:
+class JobSplitter:
     """The executions of some Pubs in one line: by their shots, then Pub by Pub and row by row.
 
     A job is a range of that line. It holds whole rows with equal shots, as the newest client
     demands, or else some of the shots of one row.
     """
 
-    def __init__(self, pubs: Sequence[Pub], tariff: Tariff) -> None:
+    def __init__(self, pubs: Sequence[Pub], cost_model: QPUCostModel) -> None:
         if not all(np.isfinite(pub.values).all() for pub in pubs):  # the client would submit it
             raise CircuitError("A gate's angle is NaN or infinite, so nothing was sent.")
-        self.pubs, self._config = pubs, tariff.config
-        self._sizes = [tariff.size(pub.circuit) for pub in pubs]
+        self.pubs, self._config = pubs, cost_model.config
+        self._sizes = [cost_model.size(pub.circuit) for pub in pubs]
         self._order = sorted(range(len(pubs)), key=lambda k: pubs[k].shots)
         lengths = [len(pubs[k].values) * pubs[k].shots for k in self._order]
         self._starts: list[int] = np.cumsum([0, *lengths]).tolist()

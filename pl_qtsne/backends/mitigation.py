@@ -8,7 +8,7 @@ from qiskit.circuit.library import U3Gate, UnitaryGate
 from qiskit.providers import BackendV2
 
 from pl_qtsne.backends.fake.backends import noise_model_of
-from pl_qtsne.backends.pubs import REGISTER, Counts, Executor, Pub
+from pl_qtsne.backends.pubs import REGISTER, Counts, Pub, PubRunner
 from pl_qtsne.errors import NoSignalError
 
 _OWN_INVERSES = ("x", "h", "cz", "cx", "ecr")
@@ -17,18 +17,18 @@ _LEAST_CONTRAST = 0.1  # below this, undoing the error would multiply shot noise
 Inverses = dict[int, np.ndarray]  # for each qubit, the inverse of A[read, prepared]
 
 
-def readout_inverses(executor: Executor, qubits: Sequence[int], shots: int) -> Inverses:
+def readout_inverses(pub_runner: PubRunner, qubits: Sequence[int], shots: int) -> Inverses:
     """Measured once for the whole run.
 
     The calibration that a backend reports is hours old, and gives only the mean of the two errors.
     """
 
     def measure() -> list[list[float]]:
-        results = executor.run(readout_pubs(executor.backend, qubits, shots))
+        results = pub_runner.run(readout_pubs(pub_runner.backend, qubits, shots))
         return flip_rates(results, len(qubits)).tolist()
 
-    flips = np.array(executor.remember("readout/" + "-".join(map(str, qubits)), measure))
-    require_contrast(executor.backend, qubits, flips)
+    flips = np.array(pub_runner.remember("readout/" + "-".join(map(str, qubits)), measure))
+    require_contrast(pub_runner.backend, qubits, flips)
     return inverses_of(qubits, flips)
 
 

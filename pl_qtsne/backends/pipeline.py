@@ -6,25 +6,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pl_qtsne.backends.compile.translation import Template
+from pl_qtsne.backends.compile.translation import CircuitSpec
 from pl_qtsne.backends.compile.transpiling import Layouts, Transpiled, Transpiler
 from pl_qtsne.backends.config import Config
 from pl_qtsne.backends.mitigation import Inverses, extrapolation_weights, folded, readout_inverses
-from pl_qtsne.backends.pubs import Counts, Executor, Pub, as_sent
-from pl_qtsne.backends.readings import Reading, Shots
+from pl_qtsne.backends.pubs import Counts, Pub, PubRunner, as_sent
+from pl_qtsne.backends.readings import MitigatedCounts, Shots
 
-_KEPT_TEMPLATES = 1024
+_KEPT_CIRCUITS = 1024
 
 
 class Request(NamedTuple):
-    """Rows of one template.
+    """Rows of one spec.
 
     Attributes:
         needs_all_bits: Whether an error in any one bit spoils the result, as in a fidelity test.
         is_raw: Whether only the shots themselves are wanted, so that mitigation is spared.
     """
 
-    template: Template
+    spec: CircuitSpec
     table: np.ndarray  # (rows, parameters)
     shots: np.ndarray  # (rows,)
     needs_all_bits: bool = False
@@ -32,41 +32,43 @@ class Request(NamedTuple):
 
 
 class Pipeline:
-    """Everything between a circuit's definition and its executor, for one run."""
+    """Everything between a circuit's definition and its pub_runner, for one run."""
 
-    def __init__(self, config: Config, executor: Executor) -> None:
-        self.config, self.executor = config, executor
-        self.transpiler = Transpiler(config, executor)
-        self._circuits: dict[tuple[Template, bool, Layouts], dict[int, Transpiled]] = {}
+    def __init__(self, config: Config, pub_runner: PubRunner) -> None:
+        self.config, self.pub_runner = config, pub_runner
+        self.transpiler = Transpiler(config, pub_runner)
+        self._circuits: dict[tuple[CircuitSpec, bool, Layouts], dict[int, Transpiled]] = {}
 
-    def read(self, requests: Sequence[Request]) -> list[Reading]:
+    def read(self, requests: Sequence[Request]) -> list[MitigatedCounts]:
         """Run all requests in one call, with a Pub for each circuit and shot count."""
         # All are transpiled first, so that a refusal comes before anything is spent.
-        circuits = [self.at_each_scale(r.template, r.needs_all_bits, r.is_raw) for r in requests]
+        circuits = [self.at_each_scale(r.spec, r.needs_all_bits, r.is_raw) for r in requests]
         inverses = [self._by_wire(r, c[0][1]) for r, c in zip(requests, circuits, strict=True)]
         bundle = _Bundle()
         tickets = [
             [(weight, bundle.add(circuit, request)) for weight, circuit in scales]
             for request, scales in zip(requests, circuits, strict=True)
         ]
-        bundle.run(self.executor)
+        bundle.run(self.pub_runner)
         return [
-            Reading(len(request.table), undo, [Shots(w, bundle.counts(t)) for w, t in scales])
+            MitigatedCounts(
+                len(request.table), undo, [Shots(w, bundle.counts(t)) for w, t in scales]
+            )
             for request, undo, scales in zip(requests, inverses, tickets, strict=True)
         ]
 
     def at_each_scale(
         self,
-        template: Template,
+        spec: CircuitSpec,
         needs_all_bits: bool = False,
         is_raw: bool = False,
         layouts: Layouts = (),
     ) -> list[tuple[float, Transpiled]]:
         """The circuit at each noise scale, with that scale's weight in the extrapolation."""
-        key, mitigation = (template, needs_all_bits, layouts), self.config.mitigation
+        key, mitigation = (spec, needs_all_bits, layouts), self.config.mitigation
         known = self._circuits.pop(key, None) or {1: self.transpiler(*key)}
         self._circuits[key] = known  # the latest goes last
-        if len(self._circuits) > _KEPT_TEMPLATES:
+        if len(self._circuits) > _KEPT_CIRCUITS:
             del self._circuits[next(iter(self._circuits))]
         if is_raw or not mitigation.zne_scales:
             return [(1.0, known[1])]
@@ -81,10 +83,10 @@ class Pipeline:
         qubits, mitigation = sorted({*circuit.layout, *circuit.read}), self.config.mitigation
         if is_raw or not mitigation.readout:
             return dict.fromkeys(qubits, np.eye(2))
-        return readout_inverses(self.executor, qubits, mitigation.calibration_shots)
+        return readout_inverses(self.pub_runner, qubits, mitigation.calibration_shots)
 
     def _by_wire(self, request: Request, circuit: Transpiled) -> dict[int, np.ndarray]:
-        by_qubit, wires = self.inverses(circuit, request.is_raw), request.template.measured
+        by_qubit, wires = self.inverses(circuit, request.is_raw), request.spec.measured
         return {wire: by_qubit[qubit] for wire, qubit in zip(wires, circuit.read, strict=True)}
 
 
@@ -113,9 +115,11 @@ class _Bundle:
             self._sizes[key] += len(rows)
         return tickets
 
-    def run(self, executor: Executor) -> None:
+    def run(self, pub_runner: PubRunner) -> None:
         pubs = {key: _as_one(parts) for key, parts in self._parts.items()}
-        results = iter(executor.run([pub for own in pubs.values() for pub in own]) if pubs else [])
+        results = iter(
+            pub_runner.run([pub for own in pubs.values() for pub in own]) if pubs else []
+        )
         for key, own in pubs.items():
             counts = Counts.joined([next(results) for _ in own], range(len(own)))
             order = np.argsort(counts.rows, kind="stable")

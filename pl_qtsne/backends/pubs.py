@@ -138,7 +138,7 @@ class Counts(NamedTuple):
         return np.bincount(self.rows, values * self.tallies, n_rows) / np.maximum(shots, 1)
 
 
-class Executor(Protocol):
+class PubRunner(Protocol):
     """Runs Pubs: on a local simulator, through IBM's service, or only to count them."""
 
     @property

@@ -19,7 +19,7 @@ class Shots(NamedTuple):
     counts: Counts
 
 
-class Reading:
+class MitigatedCounts:
     """The outcomes of some rows. In an outcome's number, the first wire is the top bit.
 
     Args:

@@ -14,7 +14,7 @@ from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.quantum_info import PTM, Operator
 
 from pl_qtsne.backends.compile.chip import Chip
-from pl_qtsne.backends.compile.steps import steps_of
+from pl_qtsne.backends.compile.steps import instructions_of
 from pl_qtsne.backends.pipeline import Pipeline
 from pl_qtsne.backends.words import Basis, WordReader
 
@@ -31,7 +31,7 @@ def word_signals(
         packed: Whether the rows run on many copies of the circuit side by side.
     """
     config, transpiler = pipeline.config, pipeline.transpiler
-    layouts = transpiler.copies(bases[0].template.n_wires) if packed else ()
+    layouts = transpiler.copies(bases[0].spec.n_wires) if packed else ()
     if len(layouts) < 2:
         layouts, undoes_readout = (), config.mitigation.readout
     elif undoes_readout := config.packing.calibration_shots > 0:
@@ -56,19 +56,19 @@ def circuit_signals(
     for number, word in enumerate(words):
         paulis[word, number] = _Z
     signals = np.ones(paulis.shape[1:])
-    for step, qubits in reversed(list(steps_of(circuit))):
+    for step, qubits in reversed(list(instructions_of(circuit))):
         pauli = sum(paulis[qubit] << 2 * k for k, qubit in enumerate(qubits))
         error, size = chip.errors.get((step.name, qubits), 0.0), 2 ** len(qubits)
         if error and not (step.name == "measure" and undoes_readout):
             signals *= np.where(pauli, max(0.0, 1 - error * size / (size - 1)), 1.0)
         if step.name != "measure":
-            earlier = _carried_back(step.name, tuple(step.params), np.asarray(pauli), rng)
+            earlier = _propagate_back(step.name, tuple(step.params), np.asarray(pauli), rng)
             for k, qubit in enumerate(qubits):
                 paulis[qubit] = earlier >> 2 * k & 3
     return signals.mean(axis=1)
 
 
-def _carried_back(
+def _propagate_back(
     gate: str, angles: tuple[float, ...], paulis: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """For each Pauli P, one term of G† P G."""

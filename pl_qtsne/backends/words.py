@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pl_qtsne.backends.compile.translation import Template
+from pl_qtsne.backends.compile.translation import CircuitSpec
 from pl_qtsne.backends.compile.transpiling import Layouts, Transpiled
 from pl_qtsne.backends.mitigation import Inverses
 from pl_qtsne.backends.pipeline import Pipeline
@@ -23,7 +23,7 @@ class Basis(NamedTuple):
         needs_all_bits: Whether an error in any one bit spoils the result, as in a fidelity test.
     """
 
-    template: Template
+    spec: CircuitSpec
     words: tuple[tuple[int, ...], ...]
     values: tuple[float, ...] = (1, -1)
     needs_all_bits: bool = False
@@ -82,13 +82,13 @@ class WordReader:
     def __init__(self, pipeline: Pipeline, bases: Sequence[Basis], layouts: Layouts = ()) -> None:
         self._pipeline, self.n_copies, self.n_words = pipeline, max(1, len(layouts)), 0
         self.circuits: list[_Circuit] = []
-        for template, words, values, needs_all_bits in bases:
-            n_bits, bit_of = len(template.measured), template.measured.index
+        for spec, words, values, needs_all_bits in bases:
+            n_bits, bit_of = len(spec.measured), spec.measured.index
             firsts = range(0, n_bits * self.n_copies, n_bits)
             parts = tuple(tuple(k + bit_of(w) for w in word) for k in firsts for word in words)
             columns = slice(self.n_words, self.n_words + len(words))
             self.n_words += len(words)
-            for weight, found in pipeline.at_each_scale(template, needs_all_bits, layouts=layouts):
+            for weight, found in pipeline.at_each_scale(spec, needs_all_bits, layouts=layouts):
                 self.circuits.append(_Circuit(found, weight, parts, np.array(values), columns))
 
     def read(self, table: np.ndarray, shots: np.ndarray) -> np.ndarray:
@@ -96,7 +96,7 @@ class WordReader:
         inverses, found = self.inverses(), np.empty((len(table), self.n_words))
         groups = {count: shots == count for count in np.unique(shots).tolist()}
         work = [Rows(table[rows, None], count) for count, rows in groups.items()]
-        results = iter(self._pipeline.executor.run(self.pubs(work)))
+        results = iter(self._pipeline.pub_runner.run(self.pubs(work)))
         for rows, values in zip(groups.values(), self.values(work, results, inverses), strict=True):
             found[rows] = values[:, 0]
         return found

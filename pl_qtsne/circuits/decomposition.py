@@ -236,10 +236,10 @@ def _linearised_exponential(operator: Exp) -> Any:
     energies, vectors = np.linalg.eigh(np.tensordot(fixed.real, paulis, 1))
     means, gaps = (energies[:, None] + energies) / 2, energies[:, None] - energies
     weights = 1j * np.exp(1j * means) * np.sinc(gaps / (2 * np.pi))
-    slopes = vectors @ (weights * (vectors.conj().T @ paulis @ vectors)) @ vectors.conj().T
+    gradients = vectors @ (weights * (vectors.conj().T @ paulis @ vectors)) @ vectors.conj().T
     matrix = (vectors * np.exp(1j * energies)) @ vectors.conj().T
     like = partial(qp.math.convert_like, tensor2=factors)
-    return like(matrix) + qp.math.tensordot(factors - like(fixed), like(slopes), 1)
+    return like(matrix) + qp.math.tensordot(factors - like(fixed), like(gradients), 1)
 
 
 def _require_no_zero(operator: Operator) -> None:

@@ -14,7 +14,7 @@ from pl_qtsne.circuits.preparation import Preparation
 METHODS = ("swap", "bell", "inversion")
 
 
-class Verdict(NamedTuple):
+class OverlapObservable(NamedTuple):
     """What one shot counts for: 1 or `low`, the product of `values[bits]` over groups of wires.
 
     The gates after the first `barrier` undo those before, which a transpiler must not see.
@@ -30,7 +30,7 @@ class Verdict(NamedTuple):
 
     @property
     def of_noise(self) -> float:
-        """The mean verdict on random bits, towards which noise pulls every result."""
+        """The mean outcome on random bits, towards which noise pulls every result."""
         return float(np.mean(self.values)) ** len(self.groups)
 
     @property
@@ -42,26 +42,26 @@ class Verdict(NamedTuple):
         indices = (sum(bits[w] << k for k, w in enumerate(g[::-1])) for g in self.groups)
         return np.asarray(math.prod(np.take(self.values, index) for index in indices))
 
-    def observable(self) -> Operator:
+    def operator(self) -> Operator:
         return qp.prod(*(qp.Hermitian(np.diag(self.values), group) for group in self.groups))
 
 
-def swap_test(first: Sequence[int], second: Sequence[int], ancilla: int) -> Verdict:
+def swap_test(first: Sequence[int], second: Sequence[int], ancilla: int) -> OverlapObservable:
     """Swaps the two registers under the control of an ancilla in |+⟩, whose <X> is Tr(ρσ)."""
     qp.Hadamard(ancilla)
     for pair in zip(first, second, strict=True):
         qp.CSWAP([ancilla, *pair])
     qp.Hadamard(ancilla)
-    return Verdict(((ancilla,),), (1, -1))
+    return OverlapObservable(((ancilla,),), (1, -1))
 
 
-def bell_test(first: Sequence[int], second: Sequence[int]) -> Verdict:
+def bell_test(first: Sequence[int], second: Sequence[int]) -> OverlapObservable:
     """Measures each pair of qubits in the Bell basis. Each singlet flips the sign of the swap."""
     pairs = tuple(zip(first, second, strict=True))
     for pair in pairs:
         qp.CNOT(pair)
         qp.Hadamard(pair[0])
-    return Verdict(pairs, (1, 1, 1, -1))
+    return OverlapObservable(pairs, (1, 1, 1, -1))
 
 
 def n_wires_of_test(method: str, n_wires: int) -> int:
@@ -71,11 +71,13 @@ def n_wires_of_test(method: str, n_wires: int) -> int:
 
 def overlap_circuit(
     method: str, first: Preparation, second: Preparation, n_qubits: int
-) -> tuple[Preparation, Verdict]:
+) -> tuple[Preparation, OverlapObservable]:
     """The whole test of each state of `first` against the one in the same row of `second`."""
     own, width = first.n_wires, n_wires_of_test(method, first.n_wires)
     if method == "inversion":
-        all_zero = Verdict(tuple((wire,) for wire in range(own)), (1, 0), len(first.gates))
+        all_zero = OverlapObservable(
+            tuple((wire,) for wire in range(own)), (1, 0), len(first.gates)
+        )
         return first.then(second.inverse()), all_zero
     if first.amplitudes is None or second.amplitudes is None:
         both = first.on_wires(range(own), width).then(second.on_wires(range(own, 2 * own), width))
@@ -85,6 +87,6 @@ def overlap_circuit(
         both = both.on_wires(range(2 * own), width)
     registers = range(n_qubits), range(own, own + n_qubits)
     with qp.queuing.AnnotatedQueue() as queue:
-        verdict = swap_test(*registers, 2 * own) if method == "swap" else bell_test(*registers)
+        observable = swap_test(*registers, 2 * own) if method == "swap" else bell_test(*registers)
     gates: tuple[Gate, ...] = tuple(as_gate(operator, None) for operator in queue.queue)
-    return both._replace(gates=both.gates + gates), verdict
+    return both._replace(gates=both.gates + gates), observable

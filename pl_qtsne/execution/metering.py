@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pl_qtsne.circuits.batch import Batch
-from pl_qtsne.circuits.overlap_tests import Verdict
+from pl_qtsne.circuits.overlap_tests import OverlapObservable
 from pl_qtsne.execution.runner import OverlapTests, Pullback, Runner
 from pl_qtsne.runs.run import ROUNDING, PaidRun, out_of_budget
 from pl_qtsne.runs.usage import Plan, Usage
@@ -89,14 +89,16 @@ class JournalledRunner(ShiftingRunner):
     def run_tests(self, tests: OverlapTests) -> list[np.ndarray]:
         return [self._journalled(*test) for test in tests]
 
-    def _journalled(self, batch: Batch, verdict: Verdict | None) -> np.ndarray:
+    def _journalled(self, batch: Batch, observable: OverlapObservable | None) -> np.ndarray:
         signature = [len(batch), len(batch.structure.gates), float(np.sin(batch.table()).sum())]
         with self._paid_run(batch) as run:
             call, cuts = run.next_call(signature, [*range(0, len(batch), _ROWS_PER_JOB)])
             jobs = {f"{call}_{k}": batch.take(slice(k, k + _ROWS_PER_JOB)) for k in cuts}
-            return np.concatenate([self._job(run, *job, verdict) for job in jobs.items()])
+            return np.concatenate([self._job(run, *job, observable) for job in jobs.items()])
 
-    def _job(self, run: PaidRun, key: str, batch: Batch, verdict: Verdict | None) -> np.ndarray:
+    def _job(
+        self, run: PaidRun, key: str, batch: Batch, observable: OverlapObservable | None
+    ) -> np.ndarray:
         usage, inner = self._cost(batch), self._inner
         tries = [job for job in run.records("job") if job["key"] == key]
         put = partial(run.put_job, key, usage=usage, usual_limit=usage.qpu_seconds)
@@ -107,7 +109,9 @@ class JournalledRunner(ShiftingRunner):
         if usage.qpu_seconds > run.left(True) + ROUNDING:
             raise out_of_budget(usage.qpu_seconds, run.left(True))
         put(len(tries), state="lost", billed=usage.qpu_seconds)  # until the result is stored
-        values = inner.run(batch) if verdict is None else inner.run_tests([(batch, verdict)])[0]
+        values = (
+            inner.run(batch) if observable is None else inner.run_tests([(batch, observable)])[0]
+        )
         run.store(key, {"values": values})
         put(len(tries), state="done")
         run.log(f"Job {key}: done. {run.spending()}.")

@@ -7,7 +7,7 @@ import numpy as np
 from pennylane.devices import Device
 
 from pl_qtsne.circuits.batch import Batch, row_chunks
-from pl_qtsne.circuits.overlap_tests import Verdict
+from pl_qtsne.circuits.overlap_tests import OverlapObservable
 from pl_qtsne.execution.runner import Capabilities, PennyLaneRunner, Pullback
 from pl_qtsne.parallel import parallel_map
 from pl_qtsne.simulator.simulation import Simulation
@@ -44,16 +44,16 @@ class NativeRunner(PennyLaneRunner):
         simulation = Simulation(batch, differentiable=True)
         return simulation.values.copy(), lambda cotangents, _: simulation.gradient(cotangents)[:2]
 
-    def _mean_verdict(self, batch: Batch, verdict: Verdict) -> np.ndarray:
+    def _run_test(self, batch: Batch, observable: OverlapObservable) -> np.ndarray:
         parts = map(batch.take, row_chunks(len(batch), 2**batch.structure.n_wires))
         means = np.concatenate(
-            [*parallel_map(partial(_exact_verdicts, verdict), parts, self._executor)]
+            [*parallel_map(partial(_exact_means, observable), parts, self._executor)]
         )
         if batch.shots is None:
             return means
-        span = 1 - verdict.low
-        passed = self.rng.binomial(batch.shots, np.clip((means - verdict.low) / span, 0, 1))
-        return verdict.low + span * passed / batch.shots
+        span = 1 - observable.low
+        passed = self.rng.binomial(batch.shots, np.clip((means - observable.low) / span, 0, 1))
+        return observable.low + span * passed / batch.shots
 
     def _exact(self, batch: Batch) -> np.ndarray:
         return Simulation(batch).values
@@ -68,7 +68,7 @@ class NativeRunner(PennyLaneRunner):
         return counts / batch.shots[:, None]
 
 
-def _exact_verdicts(verdict: Verdict, batch: Batch) -> np.ndarray:
+def _exact_means(observable: OverlapObservable, batch: Batch) -> np.ndarray:
     probabilities, shape = Simulation(batch).probabilities, (2,) * batch.structure.n_wires
-    by_outcome = np.broadcast_to(verdict.of(np.indices(shape, sparse=True)), shape).ravel()
+    by_outcome = np.broadcast_to(observable.of(np.indices(shape, sparse=True)), shape).ravel()
     return np.einsum("ij,j", probabilities, by_outcome)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from qiskit.providers import BackendV2
 
-from pl_qtsne.backends.counting import CountingExecutor
+from pl_qtsne.backends.counting import CountingPubRunner
 from pl_qtsne.execution.provider import (
     CostModel,
     PaidProvider,
@@ -21,7 +21,7 @@ from pl_qtsne.runs.ledger import Ledger, RunName, no_budget
 from pl_qtsne.runs.run import Run
 
 if TYPE_CHECKING:
-    from pl_qtsne.backends.ibm.service import ServiceExecutor
+    from pl_qtsne.backends.ibm.service import ServicePubRunner
     from pl_qtsne.execution.context import ExecutionContext
 
 # Keys of a config that may change between two tries of a run, as they change no result.
@@ -31,7 +31,7 @@ _MARGIN = 1.02  # measured data can change the wire order, and a calibration a c
 
 
 class QiskitProvider(Provider):
-    """Aer, a fake backend, or a device that was given an executor of its own."""
+    """Aer, a fake backend, or a device that was given a PUB runner of its own."""
 
     is_qpu_like = True
     device: QiskitDevice
@@ -44,12 +44,12 @@ class QiskitProvider(Provider):
 
     def runner(self, context: "ExecutionContext", options: RunnerOptions) -> Runner:
         inner = self.device.simulator(options.rng, context.executor)
-        counting = CountingExecutor(inner.backend, self.device.config, lambda: context.run, inner)
+        counting = CountingPubRunner(inner.backend, self.device.config, lambda: context.run, inner)
         return QiskitRunner(self.device.through(counting, options.rng), options.rng, options.packed)
 
     def null_runner(self, context: "ExecutionContext", options: RunnerOptions) -> Runner:
         backend, config = self._backend_to_plan_for(context, options), self.device.config
-        counting = CountingExecutor(backend, config, lambda: context.run, None)
+        counting = CountingPubRunner(backend, config, lambda: context.run, None)
         device = self.device.through(counting, options.rng)
         return NullQiskitRunner(device, options.rng, options.packed)
 
@@ -67,7 +67,7 @@ class QiskitProvider(Provider):
 class IBMProvider(PaidProvider, QiskitProvider):
     """A QPU behind IBM's service, which is contacted on first use."""
 
-    _connected: "ServiceExecutor | None" = None
+    _connected: "ServicePubRunner | None" = None
 
     def __init__(self, device: QiskitDevice, is_users_own: bool) -> None:
         super().__init__(device)
@@ -82,8 +82,8 @@ class IBMProvider(PaidProvider, QiskitProvider):
             raise no_budget(f"{self.name} is a real backend", may_be_free=False)
 
     def shared_ledger(self) -> Ledger | None:
-        executor: Any = self._is_users_own and self.budget and self.device.executor
-        return executor.ledger if executor else None
+        service: Any = self._is_users_own and self.budget and self.device.pub_runner
+        return service.ledger if service else None
 
     def seconds_on_account(self, context: "ExecutionContext") -> float:
         return self._service(context).seconds_on_account()
@@ -105,10 +105,10 @@ class IBMProvider(PaidProvider, QiskitProvider):
     ) -> BackendV2:
         return self._service(context).backend_to_plan_for()
 
-    def _service(self, context: "ExecutionContext") -> "ServiceExecutor":
-        from pl_qtsne.backends.ibm.service import ServiceExecutor  # IBM's client is slow to import
+    def _service(self, context: "ExecutionContext") -> "ServicePubRunner":
+        from pl_qtsne.backends.ibm.service import ServicePubRunner  # IBM's client is slow to import
 
         if self._connected is None:
             config, backend = self.device.config, self.device.given_backend
-            self._connected = ServiceExecutor(config, backend, context.ledger, context.budget or 0)
+            self._connected = ServicePubRunner(config, backend, context.ledger, context.budget or 0)
         return self._connected

@@ -4,14 +4,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from pl_qtsne.backends.compile.translation import Template, couplings_of
+from pl_qtsne.backends.compile.translation import CircuitSpec, couplings_of
 from pl_qtsne.backends.packing.rows import PackedRows, read_together
 from pl_qtsne.backends.pipeline import Request
 from pl_qtsne.backends.signal import word_signals
 from pl_qtsne.backends.words import Basis, WordReader
 from pl_qtsne.circuits.batch import Batch, Structure
 from pl_qtsne.circuits.light_cone import circuits_to_sample
-from pl_qtsne.circuits.overlap_tests import Verdict
+from pl_qtsne.circuits.overlap_tests import OverlapObservable
 from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.errors import InputError
 from pl_qtsne.execution.metering import NullRunner
@@ -22,7 +22,7 @@ _ROWS_PER_CIRCUIT = 8
 
 
 class QiskitRunner(Runner):
-    """Hands all circuits of a call to the device's executor at once.
+    """Hands all circuits of a call to the device's pub_runner at once.
 
     Args:
         packed: Whether the chip runs many copies of each circuit side by side.
@@ -67,7 +67,7 @@ class QiskitRunner(Runner):
             (bases, order), pipeline = _bases(structure), self.device.pipeline
             if self._packed:
                 packed = PackedRows(pipeline, bases, table, shots, _bundles(batch))
-                (values[:, order],) = read_together(pipeline.executor, [packed])
+                (values[:, order],) = read_together(pipeline.pub_runner, [packed])
             else:
                 values[:, order] = WordReader(pipeline, bases).read(table, shots)
         return values
@@ -76,18 +76,18 @@ class QiskitRunner(Runner):
         pipeline, requests = self.device.pipeline, [_request(*test) for test in tests]
         if not (self._packed and _worth_packing([batch for batch, _ in tests])):
             return [
-                reading.mean([(group, np.array(verdict.values)) for group in verdict.groups])
-                for reading, (_, verdict) in zip(pipeline.read(requests), tests, strict=True)
+                reading.mean([(group, np.array(observable.values)) for group in observable.groups])
+                for reading, (_, observable) in zip(pipeline.read(requests), tests, strict=True)
             ]
         packed = []
-        for (batch, verdict), (template, table, shots, *_) in zip(tests, requests, strict=True):
-            basis = Basis(template, (template.measured,), verdict.values, needs_all_bits=True)
+        for (batch, observable), (spec, table, shots, *_) in zip(tests, requests, strict=True):
+            basis = Basis(spec, (spec.measured,), observable.values, needs_all_bits=True)
             packed.append(PackedRows(pipeline, [basis], table, shots, _bundles(batch)))
-        return [words[:, 0] for words in read_together(pipeline.executor, packed)]
+        return [words[:, 0] for words in read_together(pipeline.pub_runner, packed)]
 
 
 class NullQiskitRunner(QiskitRunner):
-    """For a device whose executor only counts. Its results are those of a `NullRunner`."""
+    """For a device whose pub_runner only counts. Its results are those of a `NullRunner`."""
 
     def run(self, batch: Batch) -> np.ndarray:
         super().run(batch)
@@ -109,11 +109,11 @@ def _worth_packing(batches: list[Batch]) -> bool:
     return sum(map(len, batches)) > _ROWS_PER_CIRCUIT * max(0, len(batches) - 1)
 
 
-def _request(batch: Batch, verdict: Verdict) -> Request:
+def _request(batch: Batch, observable: OverlapObservable) -> Request:
     (n_wires, gates, _), table, shots = _as_gates(batch)
-    barrier = verdict.barrier + len(gates) - len(batch.structure.gates)
-    template = Template(n_wires, gates, tuple(verdict.wires), couplings_of(gates), barrier)
-    return Request(template, table, shots, needs_all_bits=True)
+    barrier = observable.barrier + len(gates) - len(batch.structure.gates)
+    spec = CircuitSpec(n_wires, gates, tuple(observable.wires), couplings_of(gates), barrier)
+    return Request(spec, table, shots, needs_all_bits=True)
 
 
 def _as_gates(batch: Batch) -> tuple[Structure, np.ndarray, np.ndarray]:
@@ -133,8 +133,8 @@ def _bases(structure: Structure) -> tuple[list[Basis], list[int]]:
     """A circuit for each setting with only the gates that it needs, and the order of the words."""
     couplings, bases = couplings_of(structure.gates), []
     for setting, gates in circuits_to_sample(structure):
-        template = Template(structure.n_wires, gates, tuple(setting.wires), couplings)
+        spec = CircuitSpec(structure.n_wires, gates, tuple(setting.wires), couplings)
         words = (tuple(wire for wire, _ in structure.words[k]) for k in setting.members)
-        bases.append(Basis(template, tuple(filter(None, words))))
+        bases.append(Basis(spec, tuple(filter(None, words))))
     members = (k for setting, _ in circuits_to_sample(structure) for k in setting.members)
     return bases, [k for k in members if structure.words[k]]

@@ -11,12 +11,12 @@ from pennylane.devices import Device
 
 from pl_qtsne.circuits.batch import Batch, row_chunks
 from pl_qtsne.circuits.light_cone import circuits_to_sample
-from pl_qtsne.circuits.overlap_tests import Verdict
+from pl_qtsne.circuits.overlap_tests import OverlapObservable
 from pl_qtsne.gradients.parameter_shift import shift_gradient
 
 # From (rows, words) cotangents and a trainable mask to the gradients by `shared` and `varying`.
 Pullback = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
-OverlapTests = Sequence[tuple[Batch, Verdict]]
+OverlapTests = Sequence[tuple[Batch, OverlapObservable]]
 
 
 class Capabilities(NamedTuple):
@@ -44,7 +44,7 @@ class Runner(ABC):
 
     @abstractmethod
     def run_tests(self, tests: OverlapTests) -> list[np.ndarray]:
-        """The mean verdict of each row of each overlap test."""
+        """The mean outcome of each row of each overlap test."""
 
     def layout(self, n_wires: int) -> list[int] | None:
         """The physical qubit of each wire, if the device is a chip."""
@@ -83,10 +83,10 @@ class PennyLaneRunner(Runner):
         return values
 
     def run_tests(self, tests: OverlapTests) -> list[np.ndarray]:
-        return [self._mean_verdict(batch, verdict) for batch, verdict in tests]
+        return [self._run_test(batch, observable) for batch, observable in tests]
 
     @abstractmethod
-    def _mean_verdict(self, batch: Batch, verdict: Verdict) -> np.ndarray:
+    def _run_test(self, batch: Batch, observable: OverlapObservable) -> np.ndarray:
         """The (rows,) results of one overlap test."""
 
     @abstractmethod

@@ -77,7 +77,7 @@ def _qiskit_provider(given: Any = None, **keywords: Any) -> Provider:
     from pl_qtsne.plugins.qiskit_device import QiskitDevice
 
     device = given or QiskitDevice(seed=0, **keywords)
-    if device.is_local or device._given_executor is not None:  # which does the paying
+    if device.is_local or device._given_pub_runner is not None:  # which does the paying
         return QiskitProvider(device)
     return IBMProvider(device, is_users_own=given is not None)
 

@@ -15,7 +15,7 @@ from pennylane.tape import QuantumScript
 from pl_qtsne.circuits.batch import Batch, row_chunks
 from pl_qtsne.circuits.gates import operators
 from pl_qtsne.circuits.light_cone import without_idle_gates
-from pl_qtsne.circuits.overlap_tests import Verdict
+from pl_qtsne.circuits.overlap_tests import OverlapObservable
 from pl_qtsne.circuits.readouts import word_operator
 from pl_qtsne.execution.runner import Capabilities, PennyLaneRunner, Pullback
 
@@ -58,14 +58,14 @@ class StockRunner(PennyLaneRunner):
             return super().run_with_pullback(batch)
         return self.run(batch), partial(self._gradient, batch)
 
-    def _mean_verdict(self, batch: Batch, verdict: Verdict) -> np.ndarray:
-        means, wires = np.empty(len(batch)), verdict.wires
+    def _run_test(self, batch: Batch, observable: OverlapObservable) -> np.ndarray:
+        means, wires = np.empty(len(batch)), observable.wires
         is_exact = batch.shots is None
-        measurement = qp.expval(verdict.observable()) if is_exact else qp.sample(wires=wires)
+        measurement = qp.expval(observable.operator()) if is_exact else qp.sample(wires=wires)
         for rows, results in self._results(batch, measurement):
             if not is_exact:
                 bits = np.moveaxis(results.reshape(len(rows), -1, len(wires)).astype(int), 2, 0)
-                results = verdict.of(dict(zip(wires, bits, strict=True)))
+                results = observable.of(dict(zip(wires, bits, strict=True)))
             means[rows] = results.mean(axis=1)
         return means
 
@@ -93,8 +93,8 @@ class StockRunner(PennyLaneRunner):
         for rows in self._chunks(batch):
             part = batch.take(rows)
             angles = qp.numpy.array(part.shared), qp.numpy.array(part.varying)
-            slopes = qp.grad(partial(total, part=part, weights=cotangents[rows]))(*angles)
-            by_shared, by_varying[rows] = by_shared + slopes[0], slopes[1]
+            gradients = qp.grad(partial(total, part=part, weights=cotangents[rows]))(*angles)
+            by_shared, by_varying[rows] = by_shared + gradients[0], gradients[1]
         return by_shared, by_varying
 
     def _frequencies(self, batch: Batch, wires: list[int]) -> np.ndarray:

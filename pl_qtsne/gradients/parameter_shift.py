@@ -37,7 +37,7 @@ def shift_gradient(
                 shifts.append(shift)
                 factors.append([coefficient * (cone >> k & 1) for k in range(len(structure.words))])
 
-    slopes = np.zeros((len(batch), len(wanted)))
+    gradients = np.zeros((len(batch), len(wanted)))
     width = len(wanted) + (0 if batch.amplitudes is None else batch.amplitudes.shape[1])
     for chunk in row_chunks(len(batch) * len(param_indices), width):
         rows, terms = np.divmod(np.arange(chunk.start, chunk.stop), len(param_indices))
@@ -47,5 +47,5 @@ def shift_gradient(
         table[np.arange(len(rows)), columns] += np.take(shifts, terms)
         values = run(replace(repeated, shared=np.zeros(0), varying=table))
         weights = np.take(factors, terms, axis=0) * cotangents[rows]
-        np.add.at(slopes, (rows, columns), (values * weights).sum(axis=1))
-    return slopes[:, : len(batch.shared)].sum(axis=0), slopes[:, len(batch.shared) :]
+        np.add.at(gradients, (rows, columns), (values * weights).sum(axis=1))
+    return gradients[:, : len(batch.shared)].sum(axis=0), gradients[:, len(batch.shared) :]

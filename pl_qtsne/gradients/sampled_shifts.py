@@ -68,7 +68,7 @@ def run_with_derivatives(
     Each shift is made on a fixed number of rows, so the cost does not depend on the draw.
 
     Args:
-        importance: For each row and word, the square of what its slope is likely to be worth.
+        importance: For each row and word, the square of what its derivative is likely to be worth.
         shots_per_shift: For all the rows and terms of one shift.
         base_shots: For one shifted row. The batch's own shots are a multiple of it.
     """
@@ -104,9 +104,9 @@ def run_with_derivatives(
     parts = [Derivatives(np.zeros(0, dtype=int), np.zeros(0, dtype=int), np.zeros((0, n_words)))]
     for shift, (rows, expected), read in zip(shifts, draws, shifted, strict=True):
         by_term = read.reshape(len(rows), len(shift.rule), n_words)
-        slopes = np.einsum("rtw,t->rw", by_term, shift.rule[:, 0]) / expected[:, None]
+        gradients = np.einsum("rtw,t->rw", by_term, shift.rule[:, 0]) / expected[:, None]
         for param_index, cone in zip(shift.param_indices, shift.cones, strict=True):
-            parts.append(Derivatives(rows, np.full(len(rows), param_index), slopes * cone))
+            parts.append(Derivatives(rows, np.full(len(rows), param_index), gradients * cone))
     return values, Derivatives(*map(np.concatenate, zip(*parts, strict=True)))
 
 

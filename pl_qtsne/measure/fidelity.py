@@ -96,9 +96,9 @@ def overlap_qnode(
     def circuit(i: int, j: int) -> Any:
         with qp.QueuingManager.stop_recording():
             (first,), (second,) = states[i].preparations(), states[j].preparations()
-            test, verdict = overlap_circuit(method, first, second, states.n_qubits)
+            test, observable = overlap_circuit(method, first, second, states.n_qubits)
         test.queue()
-        return qp.expval(verdict.observable())
+        return qp.expval(observable.operator())
 
     return spec.qnode(circuit, n_wires_of_test(method, states.preparations()[0].n_wires))
 

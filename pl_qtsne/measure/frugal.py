@@ -63,7 +63,7 @@ def passes_for(n_states: int, shots: int, perplexity: float) -> list[Pass]:
 def _tally(tests: PairTests, kept: np.ndarray, pairs: np.ndarray, shots: int) -> Tally:
     """Test pairs, which are numbered first · N + second."""
     first, second = np.divmod(pairs, tests.n_states)
-    low, floor = tests.verdict.low, tests.verdict.of_noise
+    low, floor = tests.observable.low, tests.observable.of_noise
     # Readout mitigation can take a mean out of its range.
     passed = shots * ((tests.listed(first, second, shots) - low) / (1 - low)).clip(0, 1)
     signal = np.sqrt(kept[first] * kept[second]).clip(max=1)

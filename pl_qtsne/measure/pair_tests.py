@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pl_qtsne.circuits.batch import row_chunks
-from pl_qtsne.circuits.overlap_tests import Verdict, n_wires_of_test, overlap_circuit
+from pl_qtsne.circuits.overlap_tests import OverlapObservable, n_wires_of_test, overlap_circuit
 from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.errors import InputError, NoSignalError
 from pl_qtsne.execution.device_spec import DeviceSpec
@@ -26,7 +26,7 @@ class _Test(NamedTuple):
     first: np.ndarray
     second: np.ndarray
     circuit: Preparation
-    verdict: Verdict
+    observable: OverlapObservable
 
 
 class PairTests:
@@ -48,13 +48,17 @@ class PairTests:
         self.is_corrected = spec.capabilities.corrects_self_overlap and not self.are_mixed
 
     @cached_property
-    def verdict(self) -> Verdict:
+    def observable(self) -> OverlapObservable:
         one = self.parts[0].take(slice(1))
-        return self._test(one, one).verdict
+        return self._test(one, one).observable
 
     def matrix(self, shots: int | None) -> np.ndarray:
         """Tr(ρ_i ρ_j) of all pairs. A pure state's own is taken to be 1."""
-        result, kept, floor = np.eye(self.n_states), self.kept_signal(shots), self.verdict.of_noise
+        result, kept, floor = (
+            np.eye(self.n_states),
+            self.kept_signal(shots),
+            self.observable.of_noise,
+        )
         for i, j, values in self._measured(self._all_tests(), shots):
             if self.is_corrected:
                 values = floor + (values - floor) / np.sqrt(kept[i] * kept[j])
@@ -80,10 +84,10 @@ class PairTests:
                 np.add.at(own, rows, values / _SELF_REPEATS)
         if not own.any():
             return np.ones_like(own)
-        floor = self.verdict.of_noise
+        floor = self.observable.of_noise
         kept = (own - floor) / (1 - floor)
         # Few shots scatter the shares, and dividing by them would spread that over the matrix.
-        variance = max(1 - own.mean(), 0) * (own.mean() - self.verdict.low) / (1 - floor) ** 2
+        variance = max(1 - own.mean(), 0) * (own.mean() - self.observable.low) / (1 - floor) ** 2
         chance = max(variance, 0) / (_SELF_REPEATS * (shots or np.inf))
         kept = kept.mean() + (kept - kept.mean()) * max(0, 1 - chance / max(kept.var(), 1e-300))
         if kept.min() < _LEAST_KEPT:
@@ -101,8 +105,8 @@ class PairTests:
                 yield self._test(left.take(i), undone.take(j))
 
     def _test(self, left: Preparation, right: Preparation) -> _Test:
-        circuit, verdict = overlap_circuit(self._method, left, right, self._n_qubits)
-        return _Test(left.rows, right.rows, circuit, verdict)
+        circuit, observable = overlap_circuit(self._method, left, right, self._n_qubits)
+        return _Test(left.rows, right.rows, circuit, observable)
 
     def _undone(self, part: Preparation) -> Preparation:
         return part.as_gates() if self._method == "inversion" else part
@@ -114,9 +118,9 @@ class PairTests:
     def _measured(
         self, tests: Iterable[_Test], shots: int | None
     ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """The positions and the mean verdicts of each test. Small tests run together."""
+        """The positions and the mean outcomes of each test. Small tests run together."""
         for group in _groups(tests):
-            batches = [(t.circuit.batch(shots=shots), t.verdict) for t in group]
+            batches = [(t.circuit.batch(shots=shots), t.observable) for t in group]
             for test, values in zip(group, self._runner.run_tests(batches), strict=True):
                 yield test.first, test.second, values
 

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from concurrent.futures import Executor as Pool
+from concurrent.futures import Executor
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -18,10 +18,10 @@ from qiskit.providers import BackendV2
 
 from pl_qtsne.backends.config import Config, load_config, shipped_configs
 from pl_qtsne.backends.fake.backends import is_local_backend, local_backend, noise_model_of
-from pl_qtsne.backends.fake.local import LocalExecutor
+from pl_qtsne.backends.fake.local import LocalPubRunner
 from pl_qtsne.backends.pipeline import Pipeline, Request
-from pl_qtsne.backends.pubs import Executor
-from pl_qtsne.backends.readings import Reading
+from pl_qtsne.backends.pubs import PubRunner
+from pl_qtsne.backends.readings import MitigatedCounts
 from pl_qtsne.circuits.decomposition import is_differentiated
 from pl_qtsne.circuits.gates import operators
 from pl_qtsne.circuits.preparation import Preparation
@@ -58,7 +58,7 @@ class QiskitDevice(Device):
         budget: The QPU seconds that may be spent. A real backend gets nothing without one.
         run_dir: The folder that keeps the jobs and the spending of a real backend.
         seed: For local shots: anything that `numpy.random.default_rng` takes, or "global".
-        executor: Carries the circuits, in place of the simulator or IBM's service.
+        pub_runner: Carries the circuits, in place of the simulator or IBM's service.
         settings: Keys of the config, such as `mitigation={"zne_scales": [1, 3]}`.
     """
 
@@ -72,7 +72,7 @@ class QiskitDevice(Device):
         budget: float | None = None,
         run_dir: str | os.PathLike[str] | None = None,
         seed: Any = "global",
-        executor: Executor | None = None,
+        pub_runner: PubRunner | None = None,
         **settings: Any,
     ) -> None:
         super().__init__(wires=wires, shots=shots)
@@ -82,7 +82,7 @@ class QiskitDevice(Device):
         name = backend.name if isinstance(backend, BackendV2) else backend
         self.config = _config_for(hardware_config, name, settings)
         self.budget = self.config.budget if budget is None else require_positive("budget", budget)
-        self.run_dir, self._given_executor, self._rng = run_dir, executor, seeded(seed)
+        self.run_dir, self._given_pub_runner, self._rng = run_dir, pub_runner, seeded(seed)
         if self.given_backend is None and self.config.is_local:
             local_backend(self.config.backend)  # a misspelt name is refused now
 
@@ -105,21 +105,21 @@ class QiskitDevice(Device):
         return self.config.is_local if given is None else is_local_backend(given)
 
     @cached_property
-    def executor(self) -> Executor:
+    def pub_runner(self) -> PubRunner:
         """Who carries the circuits. For a real backend, asking for it opens the account."""
-        if self._given_executor is not None:
-            return self._given_executor
+        if self._given_pub_runner is not None:
+            return self._given_pub_runner
         if self.is_local:
             return self.simulator(self._rng)
-        from pl_qtsne.backends.ibm.service import open_executor
+        from pl_qtsne.backends.ibm.service import open_pub_runner
 
-        return open_executor(
+        return open_pub_runner(
             self.config, backend=self.given_backend, budget=self.budget, run_dir=self.run_dir
         )
 
     @cached_property
     def pipeline(self) -> Pipeline:
-        return Pipeline(self.config, self.executor)
+        return Pipeline(self.config, self.pub_runner)
 
     def layout(self, n_wires: int | None = None) -> list[int]:
         """The physical qubit of each wire, for circuits of `n_wires` or of all the device's."""
@@ -130,19 +130,19 @@ class QiskitDevice(Device):
         """The chain of each copy of a packed circuit. The first is the best."""
         return list(map(list, self.pipeline.transpiler.copies(require_count("n_wires", n_wires))))
 
-    def simulator(self, rng: np.random.Generator, pool: Pool | None = None) -> Executor:
-        """A local backend's executor, with shots from `rng` and with workers from `pool`."""
+    def simulator(self, rng: np.random.Generator, executor: Executor | None = None) -> PubRunner:
+        """A local backend's pub_runner, with shots from `rng` and with workers from `executor`."""
         backend = self.given_backend or local_backend(self.config.backend)
-        return self._given_executor or LocalExecutor(backend, rng, pool)
+        return self._given_pub_runner or LocalPubRunner(backend, rng, executor)
 
-    def through(self, executor: Executor | None, rng: np.random.Generator) -> Self:
-        """This device with another executor, or if it simulates, with shots from `rng`."""
-        executor = executor or self._given_executor
-        if executor is None and not self.is_local:
+    def through(self, pub_runner: PubRunner | None, rng: np.random.Generator) -> Self:
+        """This device with another pub_runner, or if it simulates, with shots from `rng`."""
+        pub_runner = pub_runner or self._given_pub_runner
+        if pub_runner is None and not self.is_local:
             return self  # so that all who use the device share its budget
         twin = copy.copy(self)
-        twin._given_executor, twin._rng = executor, rng
-        for name in ("executor", "pipeline"):
+        twin._given_pub_runner, twin._rng = pub_runner, rng
+        for name in ("pub_runner", "pipeline"):
             twin.__dict__.pop(name, None)
         return twin
 
@@ -215,11 +215,11 @@ class QiskitDevice(Device):
     ) -> Any:
         tapes = [self._sampled(tape) for tape in circuits]
         readings = self._read([tape.shifted_requests() for tape in tapes])
-        slopes = map(SampledTape.pull_back, tapes, readings, cotangents)
+        gradients = map(SampledTape.pull_back, tapes, readings, cotangents)
         for_torch = execution_config is not None and execution_config.interface.value == "torch"
-        return tuple(map(Ragged, slopes) if for_torch else slopes)
+        return tuple(map(Ragged, gradients) if for_torch else gradients)
 
-    def _read(self, by_tape: list[list[Request]]) -> list[list[Reading]]:
+    def _read(self, by_tape: list[list[Request]]) -> list[list[MitigatedCounts]]:
         readings = iter(self.pipeline.read([request for own in by_tape for request in own]))
         return [list(islice(readings, len(own))) for own in by_tape]
 

@@ -8,9 +8,9 @@ import pennylane as qp
 from pennylane.measurements import ExpectationMP, MeasurementProcess, ProbabilityMP, VarianceMP
 from pennylane.tape import QuantumScript
 
-from pl_qtsne.backends.compile.translation import Template, couplings_of
+from pl_qtsne.backends.compile.translation import CircuitSpec, couplings_of
 from pl_qtsne.backends.pipeline import Request
-from pl_qtsne.backends.readings import PARITY, Reading
+from pl_qtsne.backends.readings import PARITY, MitigatedCounts
 from pl_qtsne.circuits.gates import MATRIX_GATE, ROTATIONS, Gate, as_gate, wrapped
 from pl_qtsne.gradients.parameter_shift import shift_rule
 from pl_qtsne.plugins.tapes import TapeBatch, unwrapped
@@ -44,7 +44,7 @@ class SampledTape:
         table = wrapped(self._source.batch.table())
         return [request for shots in self._tape.shots for request in self._requests(table, shots)]
 
-    def results(self, readings: Sequence[Reading], rng: np.random.Generator) -> Any:
+    def results(self, readings: Sequence[MitigatedCounts], rng: np.random.Generator) -> Any:
         """What PennyLane expects of the tape, from the readings of `requests`."""
         by_shots, remaining = [], iter(readings)
         for shots in self._tape.shots:
@@ -74,7 +74,7 @@ class SampledTape:
         shots = self._tape.shots.total_shots
         return self._requests(np.concatenate(shifted), shots) if terms else []
 
-    def pull_back(self, readings: Sequence[Reading], cotangents: Any) -> tuple[Any, ...]:
+    def pull_back(self, readings: Sequence[MitigatedCounts], cotangents: Any) -> tuple[Any, ...]:
         """The derivative by each trainable parameter, from the readings of `shifted_requests`."""
         batch, terms = self._source.batch, self._shift_terms()
         cotangents = [cotangents] if len(self._turns) == 1 else cotangents
@@ -83,10 +83,10 @@ class SampledTape:
             for position in basis.members:
                 values = self._estimate(position, reading).reshape(*totals.shape, -1)
                 totals += (values * np.reshape(cotangents[position], (len(batch), -1))).sum(axis=2)
-        slopes = np.zeros_like(batch.table())
+        gradients = np.zeros_like(batch.table())
         for total, (param_index, coefficient, _) in zip(totals, terms, strict=True):
-            slopes[:, param_index] += coefficient * total
-        shared, varying = np.hsplit(slopes, [len(batch.shared)])
+            gradients[:, param_index] += coefficient * total
+        shared, varying = np.hsplit(gradients, [len(batch.shared)])
         gradient = Gradient(shared.sum(axis=0), varying)
         trainable = self._tape.trainable_params
         return tuple(np.asarray(self._source.derivative(k, gradient)) for k in trainable)
@@ -107,10 +107,10 @@ class SampledTape:
         gates, requests = self._source.batch.structure.gates, []
         for basis in self._bases:
             whole, read = (*gates, *basis.gates), tuple(sorted(basis.by_wire))
-            template = Template(self._n_wires, whole, read, couplings_of(whole))
+            spec = CircuitSpec(self._n_wires, whole, read, couplings_of(whole))
             members = (self._tape.measurements[position] for position in basis.members)
             is_raw = not any(isinstance(member, _MITIGATED) for member in members)
-            requests.append(Request(template, table, np.full(len(table), shots), is_raw=is_raw))
+            requests.append(Request(spec, table, np.full(len(table), shots), is_raw=is_raw))
         return requests
 
     def _wires_of(self, measurement: MeasurementProcess) -> list[int]:
@@ -128,7 +128,7 @@ class SampledTape:
         basis.by_wire.update(by_wire)
         basis.members.append(position)
 
-    def _estimate(self, position: int, reading: Reading) -> np.ndarray:
+    def _estimate(self, position: int, reading: MitigatedCounts) -> np.ndarray:
         measurement = self._tape.measurements[position]
         if isinstance(measurement, ProbabilityMP):
             return reading.distribution(self._wires_of(measurement))

@@ -14,7 +14,7 @@ def jacobian(tape: QuantumScript, result: Any) -> Any:
     """For each measurement and trainable parameter, an array of both their shapes."""
     outputs = [np.asarray(part) for part in ([result] if len(tape.measurements) == 1 else result)]
 
-    def slopes(measurement: int, entry: tuple[int, ...], weight: complex) -> tuple[Any, ...]:
+    def gradients(measurement: int, entry: tuple[int, ...], weight: complex) -> tuple[Any, ...]:
         cotangents = [np.zeros_like(output) for output in outputs]
         cotangents[measurement][entry] = weight
         return pull_back(tape, unwrapped(cotangents), for_torch=False)
@@ -23,9 +23,9 @@ def jacobian(tape: QuantumScript, result: Any) -> Any:
     for k, output in enumerate(outputs):
         rows = []
         for entry in np.ndindex(output.shape):
-            row = slopes(k, entry, 1)
+            row = gradients(k, entry, 1)
             if np.iscomplexobj(output):
-                row = tuple(a + 1j * b for a, b in zip(row, slopes(k, entry, -1j), strict=True))
+                row = tuple(a + 1j * b for a, b in zip(row, gradients(k, entry, -1j), strict=True))
             rows.append(row)
         columns = (np.array(column) for column in zip(*rows, strict=True))
         blocks.append(unwrapped([c.reshape(output.shape + c.shape[1:]) for c in columns]))
@@ -40,23 +40,23 @@ def pull_back(tape: QuantumScript, cotangent: Any, for_torch: bool) -> tuple[Any
     readouts = None if in_observables else pauli_readouts(tape)
     compiled = TapeBatch(tape, readouts)
     simulation = Simulation(compiled.batch, differentiable=True)
-    slopes: dict[int, np.ndarray] = {}
+    gradients: dict[int, np.ndarray] = {}
     if readouts is not None:
         weights = np.column_stack([np.ravel(part) for part in cotangents]).real
         by_output = weights @ readouts.coefficients.T
     else:
-        by_output, slopes = _through_measurements(
+        by_output, gradients = _through_measurements(
             tape, simulation.states, cotangents, in_observables
         )
     gradient = simulation.gradient(by_output, by_amplitudes=0 in tape.trainable_params)
     derivatives = (
-        slopes[k] if k in slopes else compiled.derivative(k, gradient)
+        gradients[k] if k in gradients else compiled.derivative(k, gradient)
         for k in tape.trainable_params
     )
     # By a complex parameter, torch wants ∂/∂Re + i·∂/∂Im, and autograd and JAX its conjugate.
     if for_torch:
         return Ragged(map(np.asarray, derivatives))
-    return tuple(np.asarray(np.conj(slope)) for slope in derivatives)
+    return tuple(np.asarray(np.conj(derivative)) for derivative in derivatives)
 
 
 class Ragged(tuple[Any, ...]):
@@ -84,6 +84,6 @@ def _through_measurements(
             (qp.devices.qubit.measure(m, state, batched) * torch.tensor(np.array(weight))).sum()
             for m, weight in zip(measurements, cotangents, strict=True)
         )
-        slopes = torch.autograd.grad(torch.real(total), leaves, materialize_grads=True)
-    by_state, *others = (slope.numpy(force=True) for slope in slopes)
+        gradients = torch.autograd.grad(torch.real(total), leaves, materialize_grads=True)
+    by_state, *others = (derivative.numpy(force=True) for derivative in gradients)
     return by_state, dict(zip(in_observables, others, strict=True))

@@ -87,8 +87,8 @@ class TapeBatch:
             raise DeviceError(f"The adjoint method cannot differentiate {info['op'].name}.")
         given = info["op"].data[0]
         by_row = gradient.amplitudes[:, self._prepared()]
-        slope = by_row if np.ndim(given) == 2 else by_row.sum(axis=0)
-        return slope if np.iscomplexobj(given) else slope.real
+        derivative = by_row if np.ndim(given) == 2 else by_row.sum(axis=0)
+        return derivative if np.iscomplexobj(given) else derivative.real
 
     def _prepared(self) -> np.ndarray:
         assert self._preparation is not None

@@ -56,7 +56,7 @@ def plot_layout(
     if labels is not None and len(labels) != len(layout):
         raise InputError(f"labels must name {len(layout)} wires, but there are {len(labels)}.")
     ax = ax or new_axes(FIGURE_SIZE)
-    places = _places(chip, device.executor.backend)
+    places = _places(chip, device.pub_runner.backend)
     _draw_chip(ax, chip, places)
     for chain in copies:
         _draw_chain(ax, chip, places, chain, _COPY)
@@ -76,7 +76,7 @@ def layout_figure(model: "QuantumTSNE") -> Figure | None:
         return None
     runner = spec.runner(len(qubits))
     device = runner.device
-    if device.executor.backend.coupling_map is None:
+    if device.pub_runner.backend.coupling_map is None:
         return None
     figure, labels = file_figure(FIGURE_SIZE), wire_names(model, len(qubits))
     copies = runner.copies(len(qubits))

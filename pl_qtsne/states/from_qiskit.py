@@ -28,7 +28,7 @@ _NO_EFFECT = ("id", "global_phase")
 _KINDS = (QuantumCircuit, Statevector, DensityMatrix)
 _MAX_MATRIX_QUBITS = 10
 
-_Step = tuple[Gate, float | None]
+_GateAndAngle = tuple[Gate, float | None]
 
 
 def converted_states(given: Any) -> States:
@@ -91,7 +91,7 @@ def _compiled(state: int, circuit: QuantumCircuit) -> tuple[tuple[Gate, ...], li
     gates: list[Gate] = []
     angles: list[float] = []
     try:
-        for gate, angle in _steps(circuit, range(circuit.num_qubits), set()):
+        for gate, angle in _gates_of(circuit, range(circuit.num_qubits), set()):
             gates.append(gate if angle is None else gate._replace(param_index=len(angles)))
             angles += [] if angle is None else [angle]
             if len(gates) > MAX_GATES:
@@ -101,7 +101,9 @@ def _compiled(state: int, circuit: QuantumCircuit) -> tuple[tuple[Gate, ...], li
     return tuple(gates), angles
 
 
-def _steps(circuit: QuantumCircuit, wires: Sequence[int], used: set[int]) -> Iterator[_Step]:
+def _gates_of(
+    circuit: QuantumCircuit, wires: Sequence[int], used: set[int]
+) -> Iterator[_GateAndAngle]:
     """The circuit's gates on `wires`. `used` gathers the wires that may have left |0⟩."""
     wire_of = dict(zip(circuit.qubits, wires, strict=True))
     for instruction in circuit.data:
@@ -121,7 +123,7 @@ def _steps(circuit: QuantumCircuit, wires: Sequence[int], used: set[int]) -> Ite
         elif is_standard and name in _NAMES:
             yield Gate(_NAMES[name], on), float(*instruction.params) if instruction.params else None
         elif (definition := _definition(instruction.operation)) is not None:
-            yield from _steps(definition, on, used)
+            yield from _gates_of(definition, on, used)
             continue
         elif len(on) <= _MAX_MATRIX_QUBITS:
             matrix = Operator(instruction.operation).data.astype(complex)

@@ -13,12 +13,12 @@ from qiskit_aer.noise import NoiseModel, ReadoutError, amplitude_damping_error, 
 from qiskit_ibm_runtime import SamplerV2
 from scipy.stats import chi2_contingency
 
-from pl_qtsne.backends.compile.translation import Template, couplings_of
+from pl_qtsne.backends.compile.translation import CircuitSpec, couplings_of
 from pl_qtsne.backends.compile.transpiling import Transpiler
 from pl_qtsne.backends.config import Config, load_config
 from pl_qtsne.backends.fake import islands
 from pl_qtsne.backends.fake.backends import local_backend
-from pl_qtsne.backends.fake.local import LocalExecutor
+from pl_qtsne.backends.fake.local import LocalPubRunner
 from pl_qtsne.backends.fake.noise import Noise, noise_of
 from pl_qtsne.backends.pipeline import Pipeline, Request
 from pl_qtsne.backends.pubs import REGISTER, Counts, Pub
@@ -29,19 +29,19 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 SHOTS = 20_000
 
 
-def executor_of(backend, seed=0):
+def pub_runner_of(backend, seed=0):
     backend = local_backend(backend) if isinstance(backend, str) else backend
-    return LocalExecutor(backend, np.random.default_rng(seed))
+    return LocalPubRunner(backend, np.random.default_rng(seed))
 
 
-def pub_for(executor, shots=SHOTS):
+def pub_for(pub_runner, shots=SHOTS):
     """Two rows on an island of three qubits, one unread, and an island of one."""
     gates = [Gate("RY", (wire,), wire) for wire in range(4)]
     gates += [Gate("CNOT", (0, 1)), Gate("CRX", (2, 1), 4), Gate("RX", (0,), 5)] * 4
-    template = Template(4, tuple(gates), (3, 0, 2), couplings_of(tuple(gates)))
+    spec = CircuitSpec(4, tuple(gates), (3, 0, 2), couplings_of(tuple(gates)))
     config = Config(backend="any").changed(transpilation={"layout": "trivial"})
     angles = np.random.default_rng(3).normal(size=(2, 6))
-    return Transpiler(config, executor)(template).pub(angles, shots)
+    return Transpiler(config, pub_runner)(spec).pub(angles, shots)
 
 
 def table_of(counts, n_bits=3):
@@ -67,37 +67,37 @@ BACKENDS = ["aer", "fake_manila", pytest.param("fake_torino", marks=pytest.mark.
 
 @pytest.mark.parametrize("name", BACKENDS)
 def test_the_shortcut_agrees_with_a_plain_run_of_the_whole_backend(name):
-    executor = executor_of(name)
-    pub = pub_for(executor)
-    assert len(islands.islands_of(pub.circuit, noise_of(executor.backend))) == 2
-    ours = table_of(executor.run([pub._replace(shots=10**7)])[0])
-    assert agree(ours, plain_run(executor.backend, pub))
+    pub_runner = pub_runner_of(name)
+    pub = pub_for(pub_runner)
+    assert len(islands.islands_of(pub.circuit, noise_of(pub_runner.backend))) == 2
+    ours = table_of(pub_runner.run([pub._replace(shots=10**7)])[0])
+    assert agree(ours, plain_run(pub_runner.backend, pub))
     if name != "aer":  # the controls: no noise, and Aer's symmetric readout error
         assert not agree(ours, plain_run(AerSimulator(), pub))
-        assert not agree(ours, plain_run(AerSimulator.from_backend(executor.backend), pub))
+        assert not agree(ours, plain_run(AerSimulator.from_backend(pub_runner.backend), pub))
 
 
 @pytest.mark.parametrize("name", BACKENDS)
 def test_the_shortcut_agrees_with_ibms_sampler(name):
     """Newer clients run a fake through `from_backend`, so that is what both sides are given."""
     backend = local_backend(name)
-    executor = executor_of(backend if name == "aer" else AerSimulator.from_backend(backend))
-    pub = pub_for(executor, 5000)
-    assert islands.islands_of(pub.circuit, noise_of(executor.backend))
-    sampler = SamplerV2(executor.backend, options={"simulator": {"seed_simulator": 5}})
+    pub_runner = pub_runner_of(backend if name == "aer" else AerSimulator.from_backend(backend))
+    pub = pub_for(pub_runner, 5000)
+    assert islands.islands_of(pub.circuit, noise_of(pub_runner.backend))
+    sampler = SamplerV2(pub_runner.backend, options={"simulator": {"seed_simulator": 5}})
     bits = sampler.run([pub[:3]]).result()[0].data[REGISTER]
-    assert agree(table_of(executor.run([pub])[0]), table_of(Counts.of_bits(bits)))
+    assert agree(table_of(pub_runner.run([pub])[0]), table_of(Counts.of_bits(bits)))
 
 
 def test_each_row_of_a_circuit_with_no_parameters_comes_back_from_ibms_sampler():
-    class ThroughSampler(LocalExecutor):
+    class ThroughSampler(LocalPubRunner):
         def run(self, pubs):
             results = SamplerV2(self.backend).run([pub[:3] for pub in pubs]).result()
             return [Counts.of_bits(result.data[REGISTER]) for result in results]
 
     pipeline = Pipeline(load_config("aer"), ThroughSampler(AerSimulator(), None))
-    template = Template(1, (Gate("PauliX", (0,)),), (0,), ())
-    (reading,) = pipeline.read([Request(template, np.zeros((3, 0)), np.full(3, 5))])
+    spec = CircuitSpec(1, (Gate("PauliX", (0,)),), (0,), ())
+    (reading,) = pipeline.read([Request(spec, np.zeros((3, 0)), np.full(3, 5))])
     assert reading.distribution([0]).tolist() == [[0, 1]] * 3
 
 
@@ -135,17 +135,17 @@ def generic_backend():
 
 @pytest.mark.parametrize("make", [users_noise, noise_on_u3, generic_backend])
 def test_a_users_own_noise_is_never_ignored(make):
-    executor = executor_of(make())
-    pub = pub_for(executor)
-    ours = table_of(executor.run([pub])[0])
-    assert agree(ours, plain_run(executor.backend, pub))
+    pub_runner = pub_runner_of(make())
+    pub = pub_for(pub_runner)
+    ours = table_of(pub_runner.run([pub])[0])
+    assert agree(ours, plain_run(pub_runner.backend, pub))
     assert not agree(ours, plain_run(AerSimulator(), pub))
 
 
 @pytest.mark.parametrize("name", ["aer", "fake_fez"])
 def test_wider_circuits_go_to_aer_with_the_same_noise(name, monkeypatch):
-    pub = pub_for(executor_of(name))
-    shortcut = table_of(executor_of(name).run([pub])[0])
+    pub = pub_for(pub_runner_of(name))
+    shortcut = table_of(pub_runner_of(name).run([pub])[0])
     monkeypatch.setattr(islands, "MAX_NOISY_QUBITS", 2)
     monkeypatch.setattr(islands, "MAX_IDEAL_QUBITS", 2)
     runs, original = [], AerSimulator.run
@@ -155,7 +155,7 @@ def test_wider_circuits_go_to_aer_with_the_same_noise(name, monkeypatch):
         return original(self, circuit, **options)
 
     monkeypatch.setattr(AerSimulator, "run", recorded)
-    assert agree(table_of(executor_of(name, 1).run([pub])[0]), shortcut)
+    assert agree(table_of(pub_runner_of(name, 1).run([pub])[0]), shortcut)
     (method, width, first), (_, _, second) = runs
     assert (method, width) == ("automatic" if name == "aer" else "density_matrix", 4)
     assert min(first, second, abs(first - second)) > SHOTS  # near seeds would share their shots
@@ -165,7 +165,7 @@ def test_an_angle_that_is_not_linear_is_left_to_aer():
     circuit = QuantumCircuit(1, 1)
     circuit.ry((angle := Parameter("a")) * angle, 0)
     circuit.measure(0, 0)
-    (counts,) = executor_of("aer").run([Pub(circuit, np.sqrt([[np.pi]]), 50)])
+    (counts,) = pub_runner_of("aer").run([Pub(circuit, np.sqrt([[np.pi]]), 50)])
     assert table_of(counts, 1).tolist() == [[0, 50]]
 
 
@@ -176,7 +176,7 @@ def test_many_islands_are_drawn_side_by_side():
         circuit.cx(first, first + 1)
     order = np.random.default_rng(0).permutation(20)
     circuit.measure(range(20), order.tolist())
-    (counts,) = executor_of("aer").run([Pub(circuit, np.zeros((2, 0)), 5000)])
+    (counts,) = pub_runner_of("aer").run([Pub(circuit, np.zeros((2, 0)), 5000)])
     bits = np.repeat(counts.bits(20), counts.tallies, axis=0)[:, order]
     assert np.bincount(counts.rows, counts.tallies).tolist() == [5000, 5000]
     np.testing.assert_array_equal(bits[:, ::2], bits[:, 1::2])
@@ -187,23 +187,23 @@ def test_many_islands_are_drawn_side_by_side():
 @pytest.mark.parametrize("seed", [0, 7])
 def test_a_seed_repeats_a_run_but_no_two_rows_or_calls_share_their_noise(seed):
     def draws():
-        executor = executor_of("fake_manila", seed)
-        pub = pub_for(executor, 1024)
+        pub_runner = pub_runner_of("fake_manila", seed)
+        pub = pub_for(pub_runner, 1024)
         twice = pub._replace(values=pub.values[[0, 0]])
-        return np.vstack([table_of(counts) for _ in "ab" for counts in executor.run([twice] * 2)])
+        return np.vstack([table_of(counts) for _ in "ab" for counts in pub_runner.run([twice] * 2)])
 
     np.testing.assert_array_equal(draws(), draws())
     assert len(np.unique(draws(), axis=0)) == 8
 
 
 def test_too_many_joined_noisy_qubits_are_refused():
-    executor = executor_of("fake_fez")
+    pub_runner = pub_runner_of("fake_fez")
     gates = tuple(
         gate for k in range(44) for gate in (Gate("RY", (k,), 0), Gate("CNOT", (k, k + 1)))
     )
-    found = Transpiler(Config(backend="any"), executor)(Template(45, gates, (44,), ()))
+    found = Transpiler(Config(backend="any"), pub_runner)(CircuitSpec(45, gates, (44,), ()))
     with pytest.raises(TooLargeError, match="45 noisy qubits"):
-        executor.run([found.pub(np.ones((1, 1)), 10)])
+        pub_runner.run([found.pub(np.ones((1, 1)), 10)])
 
 
 @given(seed=st.integers(0, 2**32), n_bits=st.integers(1, 20))

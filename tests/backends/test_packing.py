@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from pl_qtsne.backends.compile.chip import Chip, calibration_of
 from pl_qtsne.backends.compile.layout import best_chain
 from pl_qtsne.backends.fake.backends import local_backend
-from pl_qtsne.backends.packing.assignment import EMPTY, base_shots, seat
+from pl_qtsne.backends.packing.assignment import EMPTY, assign_rows, base_shots
 from pl_qtsne.backends.packing.cross_calibration import fit_response
-from pl_qtsne.backends.packing.placement import tiling
+from pl_qtsne.backends.packing.placement import place_copies
 from pl_qtsne.errors import InputError, TooLargeError
 
 BUNDLES = st.lists(st.tuples(st.sampled_from([1, 2, 4]), st.integers(1, 6)), min_size=1)
@@ -29,7 +29,7 @@ def batch_of(shapes, rng):
 @given(BUNDLES, st.integers(1, 30), st.integers(0, 99))
 def test_each_row_gets_its_shots_on_the_copies_of_its_bundle(shapes, n_copies, seed):
     table, shots, bundles = batch_of(shapes, np.random.default_rng(seed))
-    rows, base = seat(table, shots, bundles, np.ones(n_copies, dtype=bool))
+    rows, base = assign_rows(table, shots, bundles, np.ones(n_copies, dtype=bool))
     on_copy = np.array([(rows == row).sum(axis=0) for row in range(len(table))])
     np.testing.assert_array_equal(base * on_copy.sum(axis=1), shots)
     assert all(
@@ -37,7 +37,9 @@ def test_each_row_gets_its_shots_on_the_copies_of_its_bundle(shapes, n_copies, s
     )
     assert len(rows) < shots.sum() / base / n_copies + max(size for size, _ in shapes)
 
-    other = seat(*batch_of(shapes, np.random.default_rng(seed + 1)), np.ones(n_copies, dtype=bool))
+    other = assign_rows(
+        *batch_of(shapes, np.random.default_rng(seed + 1)), np.ones(n_copies, dtype=bool)
+    )
     assert other.executions == len(rows) * base
 
 
@@ -45,13 +47,13 @@ def test_each_row_gets_its_shots_on_the_copies_of_its_bundle(shapes, n_copies, s
 def test_equal_rows_go_to_different_copies(repeat):
     points = repeat(np.arange(50), 8)
     table = np.random.default_rng(0).normal(size=(50, 7))[points]
-    rows, _ = seat(table, np.full(400, 64), np.arange(400), np.ones(25, dtype=bool))
+    rows, _ = assign_rows(table, np.full(400, 64), np.arange(400), np.ones(25, dtype=bool))
     assert rows.shape == (16, 25)
     assert {len(set(np.nonzero(points[rows] == point)[1])) for point in range(50)} == {8}
 
 
 def test_a_row_with_many_shots_is_spread():
-    rows, base = seat(np.eye(3), np.full(3, 1024), np.arange(3), np.ones(24, dtype=bool))
+    rows, base = assign_rows(np.eye(3), np.full(3, 1024), np.arange(3), np.ones(24, dtype=bool))
     assert (base, np.bincount(rows[0]).tolist(), len(rows)) == (128, [8, 8, 8], 1)
     assert [base_shots(np.array(s), 25) for s in ([128, 192], [100, 101], [10**6])] == [
         64,
@@ -63,17 +65,17 @@ def test_a_row_with_many_shots_is_spread():
 @given(BUNDLES, st.lists(st.booleans(), min_size=1, max_size=9))
 def test_bad_copies_are_left_empty_at_no_extra_cost(shapes, others):
     batch, usable = batch_of(shapes, np.random.default_rng(0)), np.array([*others, True])
-    found = seat(*batch, usable)
+    found = assign_rows(*batch, usable)
     assert (found.rows[:, ~usable] == EMPTY).all()
     assert set(found.rows.ravel()) - {EMPTY} == set(range(len(batch[0])))
-    assert found.executions <= seat(*batch, usable | True).executions
+    assert found.executions <= assign_rows(*batch, usable | True).executions
 
 
 def test_unequal_shots_are_refused():
     with pytest.raises(InputError, match="equal shots"):
-        seat(np.eye(2), np.array([64, 128]), np.zeros(2), np.ones(3, dtype=bool))
+        assign_rows(np.eye(2), np.array([64, 128]), np.zeros(2), np.ones(3, dtype=bool))
     with pytest.raises(TooLargeError, match="less unequal"):
-        seat(np.eye(2), np.array([1, 10**12]), np.arange(2), np.ones(3, dtype=bool))
+        assign_rows(np.eye(2), np.array([1, 10**12]), np.arange(2), np.ones(3, dtype=bool))
 
 
 @pytest.mark.parametrize(
@@ -82,7 +84,7 @@ def test_unequal_shots_are_refused():
 def test_copies_are_working_chains_that_no_coupler_joins(name, n_wires, least):
     chip = Chip(name, calibration_of(local_backend(name)), 0.25)
     first = tuple(best_chain(chip, n_wires))
-    copies = tiling(chip, first, 1000)
+    copies = place_copies(chip, first, 1000)
     assert copies[0] == first and len(copies) >= least
     assert len({qubit for qubits in copies for qubit in qubits}) == n_wires * len(copies)
     assert all(chip.working.has_edge(*pair) for qubits in copies for pair in pairwise(qubits))

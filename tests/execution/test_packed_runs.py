@@ -10,7 +10,7 @@ from scipy.stats import chi2_contingency
 
 from pl_qtsne.backends.config import load_config
 from pl_qtsne.backends.fake.backends import local_backend
-from pl_qtsne.backends.fake.local import LocalExecutor
+from pl_qtsne.backends.fake.local import LocalPubRunner
 from pl_qtsne.backends.fake.noise import StoredNoise
 from pl_qtsne.backends.packing import assignment
 from pl_qtsne.circuits.batch import Batch, Structure
@@ -29,9 +29,9 @@ def on(name, budget=None, packed=True, **settings):
 
 @pytest.fixture
 def calls(monkeypatch):
-    """The Pubs of each call of a local executor."""
-    found, original = [], LocalExecutor.run
-    monkeypatch.setattr(LocalExecutor, "run", lambda *a: found.append(a[1]) or original(*a))
+    """The Pubs of each call of a local pub_runner."""
+    found, original = [], LocalPubRunner.run
+    monkeypatch.setattr(LocalPubRunner, "run", lambda *a: found.append(a[1]) or original(*a))
     return found
 
 
@@ -137,7 +137,7 @@ def test_copies_simulated_apart_agree_with_aer_on_both_together(chain_batch, cal
         return np.array([table.sum(axis=0), table.sum(axis=1)])
 
     def ours(pub):
-        (counts,) = LocalExecutor(backend, np.random.default_rng(0)).run([pub])
+        (counts,) = LocalPubRunner(backend, np.random.default_rng(0)).run([pub])
         return np.bincount(4 * counts.rows + counts.outcomes[:, 0], counts.tallies).reshape(2, 4)
 
     def agree(first, second):
@@ -155,11 +155,13 @@ def test_fidelity_tests_are_packed_into_one_job(method, atol, random_vectors):
     first, second = (
         Preparation.of_amplitudes(v).as_gates() for v in (vectors, vectors[np.r_[:10, :30]])
     )
-    circuit, verdict = overlap_circuit(method, first, second, 2)
+    circuit, observable = overlap_circuit(method, first, second, 2)
     structure, shots = Structure(circuit.n_wires, circuit.gates), np.full(40, 20_000)
     batch = Batch(structure, np.zeros(0), circuit.angles, None, shots, np.arange(40))
     context, runner = on("fake_fez", packing={"max_copies": 5})
-    found = runner.run_tests([(batch.take(rows), verdict) for rows in (slice(25), slice(25, 40))])
+    found = runner.run_tests(
+        [(batch.take(rows), observable) for rows in (slice(25), slice(25, 40))]
+    )
     exact = np.abs((vectors.conj() * vectors[np.r_[:10, :30]]).sum(axis=1)) ** 2
     np.testing.assert_allclose(np.concatenate(found), exact, atol=atol)
     rest = context.run.usage.plus(context.run.calibration, -1)

@@ -17,7 +17,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from pl_qtsne import QuantumTSNE, StateCompressor, States, fidelity_matrix, overlap_matrix, seriate
 from pl_qtsne.backends.config import load_config
 from pl_qtsne.backends.fake.backends import local_backend
-from pl_qtsne.backends.fake.local import LocalExecutor
+from pl_qtsne.backends.fake.local import LocalPubRunner
 from pl_qtsne.circuits.batch import Batch, Structure
 from pl_qtsne.circuits.gates import Gate
 from pl_qtsne.errors import NoSignalError
@@ -30,15 +30,15 @@ METHODS = ["swap", "bell", "inversion"]
 
 @pytest.fixture
 def calls(monkeypatch):
-    """The Pubs of each call of a local executor."""
-    found, original = [], LocalExecutor.run
-    monkeypatch.setattr(LocalExecutor, "run", lambda *a: found.append(a[1]) or original(*a))
+    """The Pubs of each call of a local pub_runner."""
+    found, original = [], LocalPubRunner.run
+    monkeypatch.setattr(LocalPubRunner, "run", lambda *a: found.append(a[1]) or original(*a))
     return found
 
 
-def qiskit_runner(name, rng, executor=None):
+def qiskit_runner(name, rng, pub_runner=None):
     return QiskitRunner(
-        qp.device("qtsne.qiskit", hardware_config=name, seed=rng, executor=executor), rng
+        qp.device("qtsne.qiskit", hardware_config=name, seed=rng, pub_runner=pub_runner), rng
     )
 
 
@@ -73,9 +73,9 @@ def test_words_match_default_qubit(random_structures, reference_qnode, data):
 def test_routed_circuits_read_the_right_qubits(reference_qnode):
     """On a chip's couplers, but with no noise."""
 
-    class Quiet(LocalExecutor):
+    class Quiet(LocalPubRunner):
         def run(self, pubs):
-            return LocalExecutor(local_backend("aer"), self.rng).run(pubs)
+            return LocalPubRunner(local_backend("aer"), self.rng).run(pubs)
 
     rng = np.random.default_rng(0)
     pairs = [(0, 3), (1, 3), (2, 0), (0, 1), (3, 2), (1, 2)]

@@ -13,7 +13,7 @@ from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 
 from pl_qtsne.backends.compile.transpiling import Transpiler
 from pl_qtsne.backends.fake.backends import local_backend
-from pl_qtsne.backends.fake.local import LocalExecutor
+from pl_qtsne.backends.fake.local import LocalPubRunner
 from pl_qtsne.backends.fake.samplers import BackendSampler
 from pl_qtsne.errors import CircuitError, InputError
 
@@ -26,7 +26,7 @@ def no_shot_by_shot_simulation(monkeypatch):
     monkeypatch.delattr(BackendSampler, "draw")
 
 
-class Recorder(LocalExecutor):
+class Recorder(LocalPubRunner):
     def __init__(self, name):
         super().__init__(local_backend(name), np.random.default_rng(0))
         self.calls = []
@@ -103,7 +103,7 @@ def test_a_mid_circuit_measurement_is_deferred():
 
 @pytest.mark.parametrize("dtype", [np.float32, np.complex128])
 def test_state_vectors_in_any_precision_share_one_circuit(dtype):
-    rng, executor = np.random.default_rng(0), Recorder("aer")
+    rng, pub_runner = np.random.default_rng(0), Recorder("aer")
     states = rng.normal(size=(3, 4)) * (1 if dtype == np.float32 else np.exp(1j * rng.random(4)))
     states = (states / np.linalg.norm(states, axis=1, keepdims=True)).astype(dtype)
 
@@ -112,9 +112,9 @@ def test_state_vectors_in_any_precision_share_one_circuit(dtype):
         qp.CNOT([0, 1])
         return qp.probs([0, 1, 2]), qp.expval(qp.Y(2))
 
-    found = qp.QNode(circuit, device(executor=executor), shots=MANY)()
+    found = qp.QNode(circuit, device(pub_runner=pub_runner), shots=MANY)()
     assert_close(found, both(circuit)[1]())
-    assert [len(pub.values) for pub in executor.calls[0]] == [3, 3]
+    assert [len(pub.values) for pub in pub_runner.calls[0]] == [3, 3]
 
 
 def model(x, weights):
@@ -154,10 +154,10 @@ def test_autograd_differentiates_a_batch_and_a_coefficient():
 
 @pytest.mark.parametrize("x", [0.4, np.array([0.4, 1.3])])
 def test_a_gradient_is_one_call_and_a_structure_is_transpiled_once(x, monkeypatch):
-    transpiled, original, executor = [], Transpiler.__call__, Recorder("fake_manila")
+    transpiled, original, pub_runner = [], Transpiler.__call__, Recorder("fake_manila")
     monkeypatch.setattr(Transpiler, "__call__", lambda *a: transpiled.append(a) or original(*a))
 
-    @qp.qnode(device(backend="fake_manila", executor=executor))
+    @qp.qnode(device(backend="fake_manila", pub_runner=pub_runner))
     def circuit(weights):
         qp.RX(x, 0)
         qp.StronglyEntanglingLayers(weights, wires=[0, 1])
@@ -166,10 +166,10 @@ def test_a_gradient_is_one_call_and_a_structure_is_transpiled_once(x, monkeypatc
     for seed in range(2):
         weights = qp.numpy.array(np.random.default_rng(seed).normal(size=(2, 2, 3)))
         qp.grad(lambda w: circuit(w).sum())(weights)
-    rows = [[len(pub.values) for pub in pubs] for pubs in executor.calls]
+    rows = [[len(pub.values) for pub in pubs] for pubs in pub_runner.calls]
     assert rows == [[1, 1], *[[np.size(x)], [24 * np.size(x)]] * 2]  # the calibration comes first
     assert len(transpiled) == 1
-    assert executor.calls[-1][0].shots == 1024
+    assert pub_runner.calls[-1][0].shots == 1024
 
 
 def test_equal_circuits_get_fresh_shots():
@@ -181,19 +181,19 @@ def test_equal_circuits_get_fresh_shots():
 
 @pytest.mark.parametrize("angle", [np.nan, np.array([0.1, np.inf])])
 def test_an_angle_that_is_no_number_is_never_sent(angle):
-    executor = Recorder("fake_manila")
+    pub_runner = Recorder("fake_manila")
     tape = qp.tape.QuantumScript([qp.RX(angle, 0)], [qp.expval(qp.Z(0))], shots=10)
     with pytest.raises(CircuitError, match="NaN"):
-        qp.execute([tape], device(backend="fake_manila", executor=executor))
-    assert executor.calls == []
+        qp.execute([tape], device(backend="fake_manila", pub_runner=pub_runner))
+    assert pub_runner.calls == []
 
 
 def test_wires_go_on_the_chain_or_on_the_users_qubits():
     def qubits_read(**keywords):
-        executor = Recorder("fake_fez")
+        pub_runner = Recorder("fake_fez")
         tape = qp.tape.QuantumScript([qp.H("b")], [qp.counts(wires="b")], shots=5)
-        qp.execute([tape], device(wires=["a", "b"], executor=executor, **keywords))
-        (((circuit, *_),),) = executor.calls  # raw counts need no calibration
+        qp.execute([tape], device(wires=["a", "b"], pub_runner=pub_runner, **keywords))
+        (((circuit, *_),),) = pub_runner.calls  # raw counts need no calibration
         return {circuit.find_bit(qubit).index for step in circuit.data for qubit in step.qubits}
 
     assert qubits_read(backend="fake_fez") == set(device(backend="fake_fez").layout(1))

@@ -20,7 +20,7 @@ from qiskit_ibm_runtime.api.exceptions import RequestsApiError
 from qiskit_ibm_runtime.exceptions import IBMNotAuthorizedError
 
 from pl_qtsne.backends.fake.backends import local_backend
-from pl_qtsne.backends.fake.local import LocalExecutor
+from pl_qtsne.backends.fake.local import LocalPubRunner
 from pl_qtsne.backends.pubs import Pub
 
 BACKEND, TOKEN = "ibm_manila", "stand-in-token-0123456789abcdef"
@@ -247,7 +247,7 @@ class StandIn:
 
     def _result(self, job):
         _, call, executions = job.work
-        at, simulator, arrays = int(executions.split("-")[0]), LocalExecutor(self._fake, None), []
+        at, simulator, arrays = int(executions.split("-")[0]), LocalPubRunner(self._fake, None), []
         for circuit, values, shots, *_ in job.pubs:
             rows = []
             for row in values:

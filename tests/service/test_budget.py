@@ -24,7 +24,7 @@ from pl_qtsne import (
     overlap_qnode,
     seriate,
 )
-from pl_qtsne.backends.ibm.service import open_executor
+from pl_qtsne.backends.ibm.service import open_pub_runner
 from pl_qtsne.backends.pubs import Pub
 from pl_qtsne.errors import BudgetError, CircuitError, InputError, ServiceError
 from pl_qtsne.nn import QuantumEmbedding
@@ -258,9 +258,9 @@ def rotation(n_rows, shots, angle=1.0):
 
 def test_pubs_are_cut_to_the_limit_and_put_together_again(ibm, qpu):
     ibm.executions_per_job = 1000
-    executor = open_executor(qpu(limits={"executions_per_job": 1000}), budget=100)
+    pub_runner = open_pub_runner(qpu(limits={"executions_per_job": 1000}), budget=100)
     pubs = [rotation(7, 300, 0.0), rotation(1, 2500, np.pi), rotation(2, 300, np.pi)]
-    for pub, counts in zip(pubs, executor.run(pubs), strict=True):
+    for pub, counts in zip(pubs, pub_runner.run(pubs), strict=True):
         n_rows = len(pub.values)
         assert np.bincount(counts.rows, counts.tallies).tolist() == [pub.shots] * n_rows
         ones = counts.mean(counts.bits(1)[:, 0], n_rows)
@@ -279,7 +279,7 @@ def test_twirling_and_decoupling_reach_the_service(ibm, model, rows, qpu):
 
 def test_a_nan_angle_is_never_submitted(ibm, qpu):
     with pytest.raises(CircuitError, match="NaN"):
-        open_executor(qpu(), budget=100).run([rotation(1, 10, np.nan)])
+        open_pub_runner(qpu(), budget=100).run([rotation(1, 10, np.nan)])
     assert ibm.n_posts == 0
 
 

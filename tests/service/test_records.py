@@ -14,7 +14,7 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
 
 from pl_qtsne.backends.config import Config
-from pl_qtsne.backends.cost import Tariff, Workload
+from pl_qtsne.backends.cost import JobSplitter, QPUCostModel
 from pl_qtsne.backends.fake.backends import local_backend
 from pl_qtsne.backends.pubs import Pub
 from pl_qtsne.errors import FileFormatError, TooLargeError
@@ -55,10 +55,10 @@ def test_fingerprints_tell_values_apart_but_not_their_spelling():
 def workload(shapes, **limits):
     circuit = QuantumCircuit(1, 1)
     circuit.sx(0), circuit.rz(Parameter("t"), 0), circuit.measure(0, 0)
-    tariff = Tariff(
+    cost_model = QPUCostModel(
         local_backend("fake_manila").target, Config(backend="aer").changed(limits=limits)
     )
-    return Workload([Pub(circuit, np.zeros((n, 1)), shots) for n, shots in shapes], tariff)
+    return JobSplitter([Pub(circuit, np.zeros((n, 1)), shots) for n, shots in shapes], cost_model)
 
 
 @given(
@@ -124,3 +124,19 @@ def test_a_run_that_would_go_on_otherwise_names_its_release(ibm, model, rows, tm
 def test_a_textbook_run_of_this_release_leaves_the_default_alone(ibm, model, rows):
     model(max_iter=1).fit(rows)
     assert model(max_iter=1, strategy="auto").fit(rows).strategy_ == "warm"
+
+
+@pytest.mark.filterwarnings("ignore::pl_qtsne.errors.ShotNoiseWarning", "ignore:The RuntimeOptions")
+def test_a_packed_run_of_release_0_3_0_is_carried_on(ibm, model, rows, tmp_path):
+    """The sample was killed after the job of step 1, before that step's checkpoint.
+
+    The expected values are those with which release 0.3.0 finishes it.
+    """
+    shutil.copytree(SAMPLE.with_name("run_v1_packed"), tmp_path / "run")
+    fitted = model(random_state=None, max_iter=4, strategy="scratch").fit(rows)
+    assert [job.work[1] for job in ibm.completed] == ["step2.0", "step3.0", "end4.0"]
+    history = [0.89207696, 0.61080627, 0.89710626, 0.66704453]
+    np.testing.assert_allclose(fitted.history_, history, atol=1e-7)
+    assert (fitted.seed_, fitted.layout_) == (223132233, [3, 4])
+    assert (fitted.usage_.shots, fitted.usage_.jobs) == (11_024, 6)
+    assert fitted.usage_.qpu_seconds == pytest.approx(8.663851 + ibm.billed)

@@ -9,7 +9,7 @@ import pennylane as qp
 import pytest
 
 from pl_qtsne import QuantumTSNE, StateCompressor, States
-from pl_qtsne.backends.fake.local import LocalExecutor
+from pl_qtsne.backends.fake.local import LocalPubRunner
 from pl_qtsne.errors import BudgetError, InputError, TooLargeError
 from pl_qtsne.execution.native import NativeRunner
 from pl_qtsne.training import checkpoints, strategies
@@ -97,7 +97,7 @@ def test_the_usage_is_what_the_device_saw():
 
 @pytest.mark.parametrize("device", ["qtsne.qubit", "fake_manila"])
 def test_a_plan_runs_nothing_and_draws_nothing(device, monkeypatch):
-    monkeypatch.delattr(LocalExecutor, "run")
+    monkeypatch.delattr(LocalPubRunner, "run")
     monkeypatch.setattr(NativeRunner, "_frequencies", None)
     rng = np.random.default_rng(0)
     model = small(device=device, shots=10, random_state=rng, callbacks=pytest.fail)

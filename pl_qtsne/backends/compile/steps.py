@@ -6,10 +6,10 @@ from typing import Any
 
 from qiskit import QuantumCircuit
 
-Step = tuple[Any, tuple[int, ...]]  # an instruction, and the numbers of its qubits
+IndexedInstruction = tuple[Any, tuple[int, ...]]  # an instruction, and the numbers of its qubits
 
 
-def steps_of(circuit: QuantumCircuit) -> Iterator[Step]:
+def instructions_of(circuit: QuantumCircuit) -> Iterator[IndexedInstruction]:
     """Each instruction but the barriers."""
     number: Callable[[Any], int] = {q: k for k, q in enumerate(circuit.qubits)}.__getitem__
     for step in circuit.data:
@@ -19,7 +19,7 @@ def steps_of(circuit: QuantumCircuit) -> Iterator[Step]:
 
 def bits_read(circuit: QuantumCircuit) -> list[int]:
     """The qubit that is measured into each classical bit."""
-    steps = (pair for pair in steps_of(circuit) if pair[0].name == "measure")
+    steps = (pair for pair in instructions_of(circuit) if pair[0].name == "measure")
     read = {circuit.find_bit(step.clbits[0]).index: qubits[0] for step, qubits in steps}
     return [read[bit] for bit in range(circuit.num_clbits)]
 

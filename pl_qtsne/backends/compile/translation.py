@@ -40,7 +40,7 @@ _QISKIT_GATES = {
 }
 
 
-class Template(NamedTuple):
+class CircuitSpec(NamedTuple):
     """Gates on wires 0 to n_wires − 1, and then Z on each of `measured`.
 
     Attributes:
@@ -61,7 +61,7 @@ class Template(NamedTuple):
             (gate.param_index for gate in self.gates if gate.param_index is not None), default=-1
         )
 
-    def side_by_side(self, n_copies: int) -> "Template":
+    def side_by_side(self, n_copies: int) -> "CircuitSpec":
         """Copies with wires, angles and bits of their own, each numbered after the one before."""
         n_wires, n_params = self.n_wires, self.n_params
         gates = tuple(
@@ -76,7 +76,7 @@ class Template(NamedTuple):
         )
         measured = (copy * n_wires + wire for copy in range(n_copies) for wire in self.measured)
         barrier = n_copies * self.barrier
-        return Template(n_copies * n_wires, gates, tuple(measured), couplings_of(gates), barrier)
+        return CircuitSpec(n_copies * n_wires, gates, tuple(measured), couplings_of(gates), barrier)
 
 
 def couplings_of(gates: tuple[Gate, ...]) -> tuple[tuple[int, int], ...]:
@@ -85,20 +85,18 @@ def couplings_of(gates: tuple[Gate, ...]) -> tuple[tuple[int, int], ...]:
     return tuple(sorted(pairs))
 
 
-def to_qiskit(template: Template) -> QuantumCircuit:
+def to_qiskit(spec: CircuitSpec) -> QuantumCircuit:
     """Wire k is qubit k, `measured[k]` is read into bit k, and angle k is element k of a vector."""
-    angles = ParameterVector(
-        "angle", template.n_params
-    )  # plain parameters would sort as a1, a10, a2
-    bits = ClassicalRegister(len(template.measured), REGISTER)
-    circuit = QuantumCircuit(QuantumRegister(template.n_wires, "q"), bits)
-    for position, gate in enumerate(template.gates):
-        if position and position == template.barrier:
+    angles = ParameterVector("angle", spec.n_params)  # plain parameters would sort as a1, a10, a2
+    bits = ClassicalRegister(len(spec.measured), REGISTER)
+    circuit = QuantumCircuit(QuantumRegister(spec.n_wires, "q"), bits)
+    for position, gate in enumerate(spec.gates):
+        if position and position == spec.barrier:
             circuit.barrier()
         angle = None if gate.param_index is None else angles[gate.param_index]
         for operation, wires in _operations(gate, angle):
             circuit.append(operation, wires, copy=False)
-    circuit.measure(template.measured, bits)
+    circuit.measure(spec.measured, bits)
     return circuit
 
 

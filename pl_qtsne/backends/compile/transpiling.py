@@ -1,4 +1,4 @@
-"""From a template to a circuit of a backend's own gates, on the run's layout."""
+"""From a spec to a circuit of a backend's own gates, on the run's layout."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -17,11 +17,11 @@ from pl_qtsne.backends.compile.layout import (
     largest_region,
     listed_qubits,
 )
-from pl_qtsne.backends.compile.steps import bits_read, signal, steps_of
-from pl_qtsne.backends.compile.translation import Template, to_qiskit
+from pl_qtsne.backends.compile.steps import bits_read, instructions_of, signal
+from pl_qtsne.backends.compile.translation import CircuitSpec, to_qiskit
 from pl_qtsne.backends.config import Config
-from pl_qtsne.backends.packing.placement import tiling
-from pl_qtsne.backends.pubs import Executor, Pub
+from pl_qtsne.backends.packing.placement import place_copies
+from pl_qtsne.backends.pubs import Pub, PubRunner
 from pl_qtsne.errors import NoSignalError, TooLargeError
 
 _SIMPLE_GATES = ("rx", "ry", "rz", "sx", "x", "h", "cx", "cz", "ecr")
@@ -53,15 +53,15 @@ class Transpiled(NamedTuple):
 class Transpiler:
     """Transpiles by the calibration that the run began with, so a resumed run sends the same."""
 
-    def __init__(self, config: Config, executor: Executor) -> None:
+    def __init__(self, config: Config, pub_runner: PubRunner) -> None:
         self._options, self._min_signal = config.transpilation, config.mitigation.min_signal
-        self._executor, self._max_copies = executor, config.packing.max_copies
+        self._pub_runner, self._max_copies = pub_runner, config.packing.max_copies
         self._latest: dict[int, list[int]] = {}
 
     @cached_property
     def chip(self) -> Chip:
-        backend = self._executor.backend
-        calibration = self._executor.remember("errors", lambda: calibration_of(backend))
+        backend = self._pub_runner.backend
+        calibration = self._pub_runner.remember("errors", lambda: calibration_of(backend))
         return Chip(backend.name, calibration, self._options.dead_error)
 
     def layout(self, n_wires: int) -> list[int]:
@@ -75,51 +75,51 @@ class Transpiler:
             return (tuple(first),)
 
         def choose() -> list[list[int]]:
-            return list(map(list, tiling(self.chip, tuple(first), self._max_copies)))
+            return list(map(list, place_copies(self.chip, tuple(first), self._max_copies)))
 
-        return tuple(map(tuple, self._executor.remember(f"copies/{n_wires}", choose)))
+        return tuple(map(tuple, self._pub_runner.remember(f"copies/{n_wires}", choose)))
 
     def __call__(
-        self, template: Template, needs_all_bits: bool = False, layouts: Layouts = ()
+        self, spec: CircuitSpec, needs_all_bits: bool = False, layouts: Layouts = ()
     ) -> Transpiled:
         """Refuses a circuit that leaves no signal in any bit, or in all bits together.
 
         Args:
             layouts: Where to put copies of the circuit side by side, if it is to be packed.
         """
-        layout = self._chain(template.n_wires)
+        layout = self._chain(spec.n_wires)
         if not self.chip.errors:
-            return _described(self._for_any_qubits(to_qiskit(template), layout), layout, template)
-        self._refuse_early(template, needs_all_bits)
-        circuit = to_qiskit(template)
+            return _described(self._for_any_qubits(to_qiskit(spec), layout), layout, spec)
+        self._refuse_early(spec, needs_all_bits)
+        circuit = to_qiskit(spec)
         if layouts:
             # Each copy takes its chain in the order that suits the first.
-            first = self._layout_for(template, circuit, layout, within=sorted(layout))
+            first = self._layout_for(spec, circuit, layout, within=sorted(layout))
             layout = [qubits[layout.index(qubit)] for qubits in layouts for qubit in first]
-            circuit = to_qiskit(template.side_by_side(len(layouts)))
+            circuit = to_qiskit(spec.side_by_side(len(layouts)))
             placed = self._placed(circuit, layout, region=sorted(layout))
         else:
-            layout = self._layout_for(template, circuit, layout)
+            layout = self._layout_for(spec, circuit, layout)
             placed = self._placed(circuit, layout)
-        found = _described(placed, layout, template)
-        first_bits = found.read[: len(template.measured)]
+        found = _described(placed, layout, spec)
+        first_bits = found.read[: len(spec.measured)]
         share = signal(list(self._losses(placed)), first_bits, needs_all_bits)
-        self._require_signal(share, template)
-        self._latest[template.n_wires] = layout[: template.n_wires]
+        self._require_signal(share, spec)
+        self._latest[spec.n_wires] = layout[: spec.n_wires]
         return found
 
     def _layout_for(
         self,
-        template: Template,
+        spec: CircuitSpec,
         circuit: QuantumCircuit,
         chain: list[int],
         within: list[int] | None = None,
     ) -> list[int]:
-        if self._options.layout != "best" or all(b - a == 1 for a, b in template.couplings):
+        if self._options.layout != "best" or all(b - a == 1 for a, b in spec.couplings):
             return chain
-        name = hashlib.sha256(repr(template.couplings).encode()).hexdigest()[:12]
-        key = f"layout/{template.n_wires}/{name}" + "/packed" * bool(within)
-        return self._executor.remember(key, partial(self._better_layout, circuit, chain, within))
+        name = hashlib.sha256(repr(spec.couplings).encode()).hexdigest()[:12]
+        key = f"layout/{spec.n_wires}/{name}" + "/packed" * bool(within)
+        return self._pub_runner.remember(key, partial(self._better_layout, circuit, chain, within))
 
     def _chain(self, n_wires: int) -> list[int]:
         def choose() -> list[int]:
@@ -130,10 +130,10 @@ class Transpiler:
                 return best_chain(chip, n_wires)
             return checked_layout(chip, range(n_wires) if wanted == "trivial" else wanted, n_wires)
 
-        return self._executor.remember(f"layout/{n_wires}", choose)
+        return self._pub_runner.remember(f"layout/{n_wires}", choose)
 
     def _any_qubits(self, n_wires: int) -> list[int]:
-        backend, wanted = self._executor.backend, self._options.layout
+        backend, wanted = self._pub_runner.backend, self._options.layout
         qubits = listed_qubits(wanted if isinstance(wanted, list) else range(n_wires), n_wires)
         if max(qubits) >= (backend.num_qubits or np.inf):
             raise TooLargeError(
@@ -144,7 +144,7 @@ class Transpiler:
 
     def _for_any_qubits(self, circuit: QuantumCircuit, layout: list[int]) -> QuantumCircuit:
         """A simulator with no couplers gets the gates as they were written."""
-        basis = _basis_of(self._executor.backend)
+        basis = _basis_of(self._pub_runner.backend)
         passes = generate_preset_pass_manager(0, basis_gates=basis, seed_transpiler=1)
         return self._widened(passes.run(circuit), layout, max(layout) + 1)
 
@@ -165,7 +165,7 @@ class Transpiler:
     ) -> QuantumCircuit:
         region = region or self.chip.region_around(layout)
         routed = self._passes(region, [region.index(qubit) for qubit in layout]).run(circuit)
-        return self._widened(routed, region, self._executor.backend.num_qubits)
+        return self._widened(routed, region, self._pub_runner.backend.num_qubits)
 
     def _passes(self, region: list[int], layout: list[int] | None = None) -> Any:
         return generate_preset_pass_manager(
@@ -183,21 +183,21 @@ class Transpiler:
         return wide
 
     def _losses(self, circuit: QuantumCircuit) -> Iterator[tuple[tuple[int, ...], float]]:
-        for step, qubits in steps_of(circuit):
+        for step, qubits in instructions_of(circuit):
             yield qubits, loss(self.chip.errors.get((step.name, qubits), 0.0))
 
-    def _refuse_early(self, template: Template, needs_all_bits: bool) -> None:
+    def _refuse_early(self, spec: CircuitSpec, needs_all_bits: bool) -> None:
         """Spare the transpiler a circuit that would fail even on the chip's best coupler."""
         best = min((error for *_, error in self.chip.working.edges(data="error")), default=0.0)
         each = loss(best) / _ROOM_FOR_SAVINGS
-        losses = [(gate.wires, each) for gate in template.gates if len(gate.wires) > 1]
-        self._require_signal(signal(losses, template.measured, needs_all_bits), template)
+        losses = [(gate.wires, each) for gate in spec.gates if len(gate.wires) > 1]
+        self._require_signal(signal(losses, spec.measured, needs_all_bits), spec)
 
-    def _require_signal(self, share: float, template: Template) -> None:
+    def _require_signal(self, share: float, spec: CircuitSpec) -> None:
         if share < self._min_signal:
-            count = sum(len(gate.wires) > 1 for gate in template.gates)
+            count = sum(len(gate.wires) > 1 for gate in spec.gates)
             raise NoSignalError(
-                f"By the calibration of {self.chip.name}, a circuit of {template.n_wires} qubits "
+                f"By the calibration of {self.chip.name}, a circuit of {spec.n_wires} qubits "
                 f"with {count:,} entangling gates keeps at most {share:.1%} of its signal, and "
                 f"min_signal is {self._min_signal:g}, so it was not run. A state vector of n "
                 "qubits takes about 2^(n+1) such gates to prepare: give the states as shallow "
@@ -215,7 +215,7 @@ def _basis_of(backend: Any) -> list[str]:
     return sorted(name for name in wanted if name in backend.target)
 
 
-def _described(circuit: QuantumCircuit, layout: list[int], template: Template) -> Transpiled:
+def _described(circuit: QuantumCircuit, layout: list[int], spec: CircuitSpec) -> Transpiled:
     places = np.array([parameter.index for parameter in circuit.parameters], dtype=int)
-    copies, param_indices = np.divmod(places, max(1, template.n_params))
+    copies, param_indices = np.divmod(places, max(1, spec.n_params))
     return Transpiled(circuit, copies, param_indices, layout, bits_read(circuit))

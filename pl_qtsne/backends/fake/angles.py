@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from pl_qtsne.backends.compile.steps import Step
+from pl_qtsne.backends.compile.steps import IndexedInstruction
 
 
 class Angles(NamedTuple):
@@ -18,7 +18,7 @@ class Angles(NamedTuple):
         return self.rates @ values.T + self.offsets[:, None]
 
 
-def linear_angles(steps: Sequence[Step], columns: dict[Any, int]) -> Angles | None:
+def linear_angles(steps: Sequence[IndexedInstruction], columns: dict[Any, int]) -> Angles | None:
     """An angle for each gate with parameters, in turn, or None if one of them is not linear."""
     rates, places, starts, offsets = [], [], [0], []
     for expression in (step.params[0] for step, _ in steps if step.is_parameterized()):

@@ -12,7 +12,7 @@ from numba import njit
 
 from pl_qtsne._kernels.simd import compiled
 from pl_qtsne._kernels.threads import run_in_threads
-from pl_qtsne.backends.compile.steps import Step
+from pl_qtsne.backends.compile.steps import IndexedInstruction
 from pl_qtsne.backends.fake.noise import Noise
 from pl_qtsne.backends.readings import on_each_bit
 
@@ -24,7 +24,9 @@ _fast: Any = partial(compiled, fastmath=True)
 class IdealProgram:
     """The gates of some qubits, of which the first `n_read` are read, with readout error."""
 
-    def __init__(self, steps: Sequence[Step], qubits: list[int], n_read: int, noise: Noise) -> None:
+    def __init__(
+        self, steps: Sequence[IndexedInstruction], qubits: list[int], n_read: int, noise: Noise
+    ) -> None:
         code: list[tuple[int, int, int, int]] = []
         singles: list[list[np.ndarray]] = []
         pairs: list[np.ndarray] = []

@@ -6,7 +6,7 @@ import networkx as nx
 import numpy as np
 from qiskit import QuantumCircuit
 
-from pl_qtsne.backends.compile.steps import bits_read, steps_of
+from pl_qtsne.backends.compile.steps import bits_read, instructions_of
 from pl_qtsne.backends.fake.angles import Angles, linear_angles
 from pl_qtsne.backends.fake.ideal import IdealProgram
 from pl_qtsne.backends.fake.noise import Noise
@@ -31,7 +31,7 @@ class Island(NamedTuple):
 
 def islands_of(circuit: QuantumCircuit, noise: Noise) -> list[Island] | None:
     """The islands that are read, or None if one is too large or has gates that only Aer knows."""
-    steps = [(step, qubits) for step, qubits in steps_of(circuit) if step.name != "measure"]
+    steps = [(step, qubits) for step, qubits in instructions_of(circuit) if step.name != "measure"]
     read, graph = bits_read(circuit), nx.Graph()
     if not all(_is_simple(step, qubits) for step, qubits in steps):
         return None

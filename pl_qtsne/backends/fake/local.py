@@ -1,7 +1,7 @@
 """Running Pubs on a simulator: on this machine, or spread over a pool of workers."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor as Pool
+from concurrent.futures import Executor
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -39,24 +39,27 @@ class _Task(NamedTuple):
         return Counts.joined([counts.of(self.selection)], [self.first_row * self.selection.n_parts])
 
 
-class LocalExecutor:
+class LocalPubRunner:
     """Simulates only the qubits that a Pub reads or depends on. All randomness comes from `rng`.
 
     Args:
-        pool: Workers for the simulation. The counts are the same with and without them.
+        executor: Workers for the simulation. The counts are the same with and without them.
     """
 
     def __init__(
-        self, backend: BackendV2, rng: np.random.Generator, pool: Pool | None = None
+        self, backend: BackendV2, rng: np.random.Generator, executor: Executor | None = None
     ) -> None:
         if not is_local_backend(backend):
             raise InputError(f"backend must be a local simulator, but it is {backend.name!r}.")
-        self.backend, self.rng, self._pool = backend, rng, pool
+        self.backend, self.rng, self._executor = backend, rng, executor
         self._memory: dict[str, Any] = {}
         self._known: dict[Any, tuple[QuantumCircuit, list[tuple[Piece, Sampler]]]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_known": {}, "_pool": None}  # the keys of the first are addresses
+        return self.__dict__ | {
+            "_known": {},
+            "_executor": None,
+        }  # the keys of the first are addresses
 
     def remember(self, key: str, compute: Callable[[], Any]) -> Any:
         if key not in self._memory:
@@ -71,12 +74,12 @@ class LocalExecutor:
             for piece, sampler, rows in own
         )
         work = [s.work * (rows.stop - rows.start) for own in shares for _, s, rows in own]
-        pool = self._pool if len(work) > 1 and np.mean(work) >= _LEAST_TO_SPREAD else None
-        results = seeded_map(_Task.counts, tasks, self.rng, pool)
+        executor = self._executor if len(work) > 1 and np.mean(work) >= _LEAST_TO_SPREAD else None
+        results = seeded_map(_Task.counts, tasks, self.rng, executor)
         return [Counts.joined(list(islice(results, len(own)))) for own in shares]
 
     def _shares(self, pub: Pub) -> list[tuple[Piece, Sampler, slice]]:
-        """How a Pub is cut into tasks, which must not depend on the pool."""
+        """How a Pub is cut into tasks, which must not depend on the executor."""
         n_rows = len(pub.values)
         return [
             (piece, sampler, slice(first, min(first + sampler.rows_per_task, n_rows)))

@@ -17,7 +17,7 @@ from pl_qtsne._kernels import simd
 from pl_qtsne._kernels.simd import WIDTH, inlined, kernel, load, store
 from pl_qtsne._kernels.threads import run_in_threads
 from pl_qtsne._kernels.vector_math import cos_sin
-from pl_qtsne.backends.compile.steps import Step
+from pl_qtsne.backends.compile.steps import IndexedInstruction
 from pl_qtsne.backends.fake.noise import Noise
 
 AXES = ("rx", "ry", "rz")
@@ -32,7 +32,9 @@ class NoisyProgram:
     and (PAIR, qubit, first row of its sparse matrix, second qubit).
     """
 
-    def __init__(self, steps: Sequence[Step], qubits: list[int], n_read: int, noise: Noise) -> None:
+    def __init__(
+        self, steps: Sequence[IndexedInstruction], qubits: list[int], n_read: int, noise: Noise
+    ) -> None:
         code: list[tuple[int, int, int, int]] = []
         maps, pairs, n_angles = [np.eye(4)], [np.eye(16)], 0  # so that neither is empty
         fixed: dict[int, np.ndarray] = {}  # what a qubit has had since its last line of code

@@ -7,7 +7,7 @@ import networkx as nx
 import numpy as np
 from qiskit import ClassicalRegister, QuantumCircuit
 
-from pl_qtsne.backends.compile.steps import Step, bits_read, steps_of
+from pl_qtsne.backends.compile.steps import IndexedInstruction, bits_read, instructions_of
 from pl_qtsne.backends.pubs import REGISTER, Selection
 
 
@@ -29,14 +29,14 @@ def pieces_of(
     """
     if not parts:
         return [Piece(circuit, slice(None), None)]
-    steps = [pair for pair in steps_of(circuit) if pair[0].name != "measure"]
+    steps = [pair for pair in instructions_of(circuit) if pair[0].name != "measure"]
     read, graph = bits_read(circuit), nx.Graph()
     qubits_of = [[read[bit] for bit in part] for part in parts]
     for qubits in (*qubits_of, *dict.fromkeys(qubits for _, qubits in steps)):
         nx.add_path(graph, qubits)
     columns = {parameter: k for k, parameter in enumerate(circuit.parameters)}
 
-    def piece(numbers: list[int], own: list[Step]) -> Piece:
+    def piece(numbers: list[int], own: list[IndexedInstruction]) -> Piece:
         bits = sorted({bit for number in numbers for bit in parts[number]})
         cut = QuantumCircuit(*circuit.qregs, ClassicalRegister(len(bits), REGISTER))
         for step, _ in own:
@@ -57,7 +57,9 @@ def pieces_of(
     return pieces
 
 
-def _cone(steps: list[Step], read: Iterable[int]) -> tuple[int, list[Step]]:
+def _cone(
+    steps: list[IndexedInstruction], read: Iterable[int]
+) -> tuple[int, list[IndexedInstruction]]:
     """How many qubits and which gates can reach a readout. With noise, no gate commutes."""
     reached, inside = set(read), []
     for pair in reversed(steps):

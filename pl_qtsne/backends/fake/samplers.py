@@ -13,7 +13,7 @@ from qiskit.providers import BackendV2
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel
 
-from pl_qtsne.backends.compile.steps import bits_read, steps_of
+from pl_qtsne.backends.compile.steps import bits_read, instructions_of
 from pl_qtsne.backends.fake.islands import Island, islands_of
 from pl_qtsne.backends.fake.noise import Noise, StoredNoise, noise_of
 from pl_qtsne.backends.pubs import Counts
@@ -108,7 +108,7 @@ def _joint(each: list[np.ndarray], bits: list[int]) -> np.ndarray:
 
 def _on_active_qubits(circuit: QuantumCircuit, noise: Noise) -> BackendSampler:
     """The circuit without its idle qubits, and a simulator with the noise of the rest."""
-    steps = list(steps_of(circuit))
+    steps = list(instructions_of(circuit))
     active = sorted({qubit for _, qubits in steps for qubit in qubits})
     is_dense = len(active) <= _MAX_DENSITY_QUBITS
     n_bytes = 16 << min(len(active) * (1 + is_dense), 64)

@@ -1,4 +1,4 @@
-"""Reaching IBM's service: the account, an instance that may be billed, and patience with faults."""
+"""Reaching IBM's service: the account, an instance that may be billed, and retries."""
 
 import math
 import time
@@ -17,7 +17,7 @@ from pl_qtsne.errors import InputError, ServiceError
 T = TypeVar("T")
 
 FAULTS = (QiskitError, OSError)  # the client's errors, and those of `requests`
-CARRIES_ON = "Finished and queued jobs are kept, and the same call carries on."
+RESUME_HINT = "Finished and queued jobs are kept, and the same call carries on."
 _PAUSES = (1, 2, 4, 8, 15, 30, *[60] * 14)  # a quarter of an hour
 
 
@@ -47,20 +47,20 @@ def connect(config: Config, given: Any = None) -> IBMBackend:
 
 def seconds_on_account(service: QiskitRuntimeService) -> float:
     """What the instance has left. Past it the client only warns, and a job waits for ever."""
-    usage = patiently(service.usage)
+    usage = retry(service.usage)
     if usage.get("usage_limit_reached"):
         return 0.0
     return usage.get("usage_remaining_seconds", math.inf)
 
 
-def patiently(ask: Callable[[], T]) -> T:
+def retry(ask: Callable[[], T]) -> T:
     """Repeat a request that costs nothing for as long as the fault may pass."""
     for _ in tries():
         try:
             return ask()
         except FAULTS as error:
             last = error
-            if not may_pass(error):
+            if not is_transient(error):
                 break
     raise stopped_by(last)
 
@@ -73,7 +73,7 @@ def tries() -> Iterator[None]:
         yield
 
 
-def may_pass(error: BaseException | None) -> bool:
+def is_transient(error: BaseException | None) -> bool:
     """Whether the cause is a lost connection, a 429 or a 5xx. The client hides it in a chain."""
     while error is not None:
         if isinstance(error, RequestsApiError):
@@ -87,7 +87,7 @@ def may_pass(error: BaseException | None) -> bool:
 
 
 def stopped_by(error: BaseException) -> ServiceError:
-    return ServiceError(f"IBM's service answered: {error}. {CARRIES_ON}")
+    return ServiceError(f"IBM's service answered: {error}. {RESUME_HINT}")
 
 
 def _by_name(config: Config) -> IBMBackend:

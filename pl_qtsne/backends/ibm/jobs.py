@@ -10,8 +10,8 @@ from qiskit_ibm_runtime import IBMBackend, RuntimeJobV2, SamplerV2
 
 from pl_qtsne.backends.config import Config
 from pl_qtsne.backends.ibm import client
-from pl_qtsne.backends.ibm.client import CARRIES_ON, FAULTS, patiently
-from pl_qtsne.backends.ibm.sessions import Mode
+from pl_qtsne.backends.ibm.client import FAULTS, RESUME_HINT, retry
+from pl_qtsne.backends.ibm.sessions import ExecutionMode
 from pl_qtsne.backends.pubs import REGISTER, Counts, Pub, most_copies
 from pl_qtsne.errors import BudgetError, ServiceError
 from pl_qtsne.runs.journal import Record
@@ -40,13 +40,13 @@ class Failure(NamedTuple):
     reason: str
 
 
-class Courier:
+class JobManager:
     """Takes the jobs of one run to the service and back. It never sends one that is there."""
 
     def __init__(self, backend: IBMBackend, config: Config, run: PaidRun) -> None:
         self._backend, self._service = backend, backend.service
         self._config, self._run = config, run
-        self.mode = Mode(backend, config.mode, run)
+        self.mode = ExecutionMode(backend, config.mode, run)
 
     def record(self, key: str) -> Record | None:
         """The journal's entry for the latest attempt at a job."""
@@ -70,7 +70,7 @@ class Courier:
             # The reply may have been lost, or the line of the journal.
             if self._adopt(job, attempt):
                 return
-            if fault is not None and not client.may_pass(fault) and not self.mode.has_expired():
+            if fault is not None and not client.is_transient(fault) and not self.mode.has_expired():
                 self._put(job, attempt, state="unsent", billed=0)
                 break
             try:
@@ -90,12 +90,12 @@ class Courier:
         """Wait for a job that was sent, for as long as it takes, and book it."""
         record = self.record(job.key)
         assert record is not None
-        remote = patiently(lambda: self._service.job(record["job_id"]))
+        remote = retry(lambda: self._service.job(record["job_id"]))
         status = self._final_status(job, remote)
         self._adopt(job, record["attempt"])
-        billed = patiently(remote.usage)  # None or 0 until the service has worked it out
+        billed = retry(remote.usage)  # None or 0 until the service has worked it out
         if status == "DONE":
-            counts = [Counts.of_bits(part.data[REGISTER]) for part in patiently(remote.result)]
+            counts = [Counts.of_bits(part.data[REGISTER]) for part in retry(remote.result)]
             self._run.store(job.key, _as_arrays(counts), most_copies(job.pubs))
             self._put(
                 job, record["attempt"], state="done", billed=billed or None, ended=time.time()
@@ -126,7 +126,7 @@ class Courier:
         journal, is_missing = self._run.journal, False
         for id, job in list(journal.table("job").items()):
             if job["state"] == "done" and job["billed"] is None:
-                billed = patiently(partial(self._bill, job["job_id"]))
+                billed = retry(partial(self._bill, job["job_id"]))
                 if billed or time.time() > job["ended"] + _LONGEST_BILLING:
                     journal.put("job", id, billed=billed or job["usage"]["qpu_seconds"])
                 else:
@@ -160,7 +160,7 @@ class Courier:
     def _adopt(self, job: Job, attempt: int) -> bool:
         """Look for the job by its tags. The client repeats a POST, so there may be copies."""
         tags = self._tags(job, attempt)
-        found = patiently(lambda: self._service.jobs(limit=None, job_tags=tags, descending=False))
+        found = retry(lambda: self._service.jobs(limit=None, job_tags=tags, descending=False))
         found = [remote for remote in found if set(tags) <= set(remote.tags or ())]
         if not found:
             return False
@@ -175,24 +175,24 @@ class Courier:
         return True
 
     def _withdraw(self, job: Job, copy: RuntimeJobV2) -> None:
-        has_run = patiently(copy.status) in ("RUNNING", "DONE")
+        has_run = retry(copy.status) in ("RUNNING", "DONE")
         try:
             copy.cancel()
         except FAULTS:
-            has_run = not patiently(copy.errored) and not patiently(copy.cancelled)
-        billed = patiently(copy.usage) or has_run * job.usage.qpu_seconds
+            has_run = not retry(copy.errored) and not retry(copy.cancelled)
+        billed = retry(copy.usage) or has_run * job.usage.qpu_seconds
         self._put(job, copy.job_id(), state="copy", job_id=copy.job_id(), billed=billed)
 
     def _final_status(self, job: Job, remote: RuntimeJobV2) -> str:
         pause, told, told_at = 0.5, "", -math.inf
-        while (status := patiently(remote.status)) not in remote.JOB_FINAL_STATES:
+        while (status := retry(remote.status)) not in remote.JOB_FINAL_STATES:
             if status != told or time.time() > told_at + _REPORT_SECONDS:
                 if told == status == "QUEUED" and not client.seconds_on_account(self._service):
                     raise BudgetError(
                         f"The IBM instance has no time left, so job {remote.job_id()} will not "
-                        f"start until it has. {CARRIES_ON}"
+                        f"start until it has. {RESUME_HINT}"
                     )
-                waiting = patiently(self._backend.status).pending_jobs
+                waiting = retry(self._backend.status).pending_jobs
                 self._run.log(
                     f"Job {job.key} ({remote.job_id()}): {status.lower()} on "
                     f"{self._backend.name}, where {waiting:,} jobs wait. {self._run.spending()}."
@@ -208,7 +208,7 @@ class Courier:
         if status == "CANCELLED":
             with_session = record["session"] == self.mode.id and self.mode.has_expired()
             return Failure("retry" if with_session else "stop", "cancelled")
-        reason = " ".join((patiently(remote.error_message) or "failed").split()).rstrip(".")
+        reason = " ".join((retry(remote.error_message) or "failed").split()).rstrip(".")
         if _RAN_TOO_LONG.search(reason):
             return Failure("split", "stopped at its time limit")
         is_theirs = _SESSION_ENDED.search(reason) or (_SYSTEM_ERROR.search(reason) and not billed)
@@ -233,7 +233,7 @@ class Courier:
         if needed > (on_account := client.seconds_on_account(self._service)):
             raise BudgetError(
                 f"The next job needs {needed:,.1f} QPU seconds, but the IBM instance has "
-                f"{on_account:,.1f} left, so it was not sent. {CARRIES_ON}"
+                f"{on_account:,.1f} left, so it was not sent. {RESUME_HINT}"
             )
         return min(self._wanted_limit(job), max(math.floor(left), math.ceil(needed)))
 

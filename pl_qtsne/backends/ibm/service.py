@@ -11,10 +11,10 @@ from qiskit.providers import BackendV2
 from qiskit_ibm_runtime import IBMBackend
 
 from pl_qtsne.backends.config import Config
-from pl_qtsne.backends.cost import Tariff, Workload
+from pl_qtsne.backends.cost import JobSplitter, QPUCostModel
 from pl_qtsne.backends.fake.backends import fake_backends, local_backend
 from pl_qtsne.backends.ibm import client
-from pl_qtsne.backends.ibm.jobs import Courier, Failure, Job
+from pl_qtsne.backends.ibm.jobs import Failure, Job, JobManager
 from pl_qtsne.backends.pubs import Counts, Pub, most_copies
 from pl_qtsne.errors import InputError, ServiceError, require_positive
 from pl_qtsne.runs.ledger import Ledger, RunDir, RunName, no_budget, require_affordable
@@ -25,14 +25,14 @@ _MAX_FAILURES = 4  # in one call, after which the cause is unlikely to pass
 Span = tuple[int, int]
 
 
-class ServiceExecutor:
+class ServicePubRunner:
     """Within `serving`, all calls belong to one run. Otherwise each call is a run of its own."""
 
     def __init__(self, config: Config, given_backend: Any, ledger: Ledger, budget: float) -> None:
         self._config, self._given = config, given_backend
         self.ledger, self.budget = ledger, budget
         self._memory: dict[str, Any] = {}
-        self._serving: tuple[PaidRun, Courier] | None = None
+        self._serving: tuple[PaidRun, JobManager] | None = None
 
     @cached_property
     def backend(self) -> IBMBackend:
@@ -53,15 +53,15 @@ class ServiceExecutor:
 
     @contextmanager
     def serving(self, run: PaidRun) -> Iterator[None]:
-        courier = Courier(self.backend, self._config, run)
-        courier.mode.settle()
-        self._serving, self._memory = (run, courier), run.memory
+        manager = JobManager(self.backend, self._config, run)
+        manager.mode.settle()
+        self._serving, self._memory = (run, manager), run.memory
         try:
             yield
-            courier.book_late_bills()
+            manager.book_late_bills()
         finally:
             self._serving, self._memory = None, dict(run.memory)
-            courier.mode.close()
+            manager.mode.close()
 
     def remember(self, key: str, compute: Callable[[], Any]) -> Any:
         if self._serving is not None:
@@ -71,9 +71,9 @@ class ServiceExecutor:
         return self._memory[key]
 
     def run(self, pubs: Sequence[Pub]) -> list[Counts]:
-        work = Workload(pubs, self._tariff)
+        work = JobSplitter(pubs, self._cost_model)
         if self._serving is not None:
-            return _carried(work, *self._serving)
+            return _run_jobs(work, *self._serving)
 
         def identity() -> Any:
             return [self.backend.name, [[_gates(p), p.values.round(9), p.shots] for p in pubs]]
@@ -90,17 +90,17 @@ class ServiceExecutor:
         return self
 
     @cached_property
-    def _tariff(self) -> Tariff:
-        return Tariff(self.backend.target, self._config)
+    def _cost_model(self) -> QPUCostModel:
+        return QPUCostModel(self.backend.target, self._config)
 
 
-def open_executor(
+def open_pub_runner(
     config: Config, backend: Any = None, budget: float | None = None, run_dir: RunDir = None
-) -> ServiceExecutor:
-    """The executor of a real backend, which needs a budget. Nothing is contacted yet."""
+) -> ServicePubRunner:
+    """The pub_runner of a real backend, which needs a budget. Nothing is contacted yet."""
     if budget is None:
         raise no_budget(f"{config.backend} is a real backend", may_be_free=False)
-    return ServiceExecutor(config, backend, Ledger(run_dir), require_positive("budget", budget))
+    return ServicePubRunner(config, backend, Ledger(run_dir), require_positive("budget", budget))
 
 
 def _gates(pub: Pub) -> list[Any]:
@@ -115,7 +115,7 @@ def _gates(pub: Pub) -> list[Any]:
     ]
 
 
-def _carried(work: Workload, run: PaidRun, courier: Courier) -> list[Counts]:
+def _run_jobs(work: JobSplitter, run: PaidRun, manager: JobManager) -> list[Counts]:
     """Send as many jobs ahead as the budget has room for, then collect them in turn."""
     call, cuts = run.next_call(work.signature(), work.cuts(), most_copies(work.pubs))
     waiting: deque[Span] = deque(pairwise(cuts))
@@ -127,29 +127,29 @@ def _carried(work: Workload, run: PaidRun, courier: Courier) -> list[Counts]:
         return Job(f"{call}_{span[0]}-{span[1]}", work.job(*span), work.usage(*span))
 
     while waiting or sent:
-        if waiting and (not sent or courier.has_room_for(job_of(waiting[0]))):
+        if waiting and (not sent or manager.has_room_for(job_of(waiting[0]))):
             span = waiting.popleft()
             job = job_of(span)
-            if (courier.record(job.key) or {}).get("state") == "split":
+            if (manager.record(job.key) or {}).get("state") == "split":
                 middle = work.middle(*span)
                 if middle == span[0]:
                     raise ServiceError(f"Job {job.key} ran past its time limit with a single shot.")
                 waiting.extend([(span[0], middle), (middle, span[1])])
-            elif (counts := courier.stored(job)) is not None:
+            elif (counts := manager.stored(job)) is not None:
                 results[span] = counts
             else:
-                courier.send(job)
+                manager.send(job)
                 sent.append(span)
             continue
         span = sent.popleft()
-        outcome = courier.collect(job_of(span))
+        outcome = manager.collect(job_of(span))
         if not isinstance(outcome, Failure):
             results[span], n_failures = outcome, 0
             continue
         n_failures += 1
         if outcome.remedy == "stop" or n_failures >= _MAX_FAILURES:
             raise ServiceError(
-                f"Job {job_of(span).key} gave no result: {outcome.reason}. {client.CARRIES_ON}"
+                f"Job {job_of(span).key} gave no result: {outcome.reason}. {client.RESUME_HINT}"
             )
         waiting.append(span)
     return work.joined(results)

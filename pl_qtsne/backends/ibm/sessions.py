@@ -6,13 +6,13 @@ from typing import Any
 
 from qiskit_ibm_runtime import Batch, IBMBackend, Session
 
-from pl_qtsne.backends.ibm.client import FAULTS, may_pass, patiently
+from pl_qtsne.backends.ibm.client import FAULTS, is_transient, retry
 from pl_qtsne.runs.run import PaidRun
 
 _LONGEST_SESSION = 8 * 3600
 
 
-class Mode:
+class ExecutionMode:
     """Opens a batch or a session when a job needs one, and another when that has expired."""
 
     def __init__(self, backend: IBMBackend, name: str, run: PaidRun) -> None:
@@ -32,7 +32,7 @@ class Mode:
         if not (self.is_session and self._open):
             return self._run.left(True)
         session = self._run.journal.table("session")[str(self.id)]
-        return session["limit"] - (patiently(self._open.usage) or 0)
+        return session["limit"] - (retry(self._open.usage) or 0)
 
     def target(self) -> Any:
         """The `mode` of SamplerV2. A session's time limit is set aside from the budget."""
@@ -40,16 +40,16 @@ class Mode:
             return self._backend
         if self._open is None and self.is_session:
             limit = max(1, min(math.floor(self._run.left(True)), _LONGEST_SESSION))
-            self._open = patiently(lambda: Session(self._backend, max_time=limit))
+            self._open = retry(lambda: Session(self._backend, max_time=limit))
             fields = {"run": self._run.id, "session": self.id, "limit": limit, "billed": None}
             self._run.journal.put("session", str(self.id), **fields)
         elif self._open is None:
-            self._open = patiently(lambda: Batch(self._backend))
+            self._open = retry(lambda: Batch(self._backend))
         return self._open
 
     def has_expired(self) -> bool:
         """Whether the batch or the session takes no more jobs. If so, it is given up."""
-        if self._open is None or (patiently(self._open.details) or {}).get("accepting_jobs"):
+        if self._open is None or (retry(self._open.details) or {}).get("accepting_jobs"):
             return False
         self.close()
         return True
@@ -78,5 +78,5 @@ class Mode:
                 if not is_busy or session.status() == "Closed":
                     journal.put("session", id, billed=session.usage() or 0)
             except FAULTS as error:  # its whole limit stays set aside, unless it never started
-                if not may_pass(error) and "backend of this session is unknown" in str(error):
+                if not is_transient(error) and "backend of this session is unknown" in str(error):
                     journal.put("session", id, billed=0)

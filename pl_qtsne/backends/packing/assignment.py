@@ -11,7 +11,7 @@ _LEAST_PIECE = 128  # shots. Smaller pieces mean more bindings to send, for litt
 _LEAST_DIVISOR = 16  # shots. A smaller one that the rows' shots have in common is taken for chance
 
 
-class Seating(NamedTuple):
+class Assignment(NamedTuple):
     """The row of the batch that each copy runs in each row of a Pub, or EMPTY."""
 
     rows: np.ndarray  # (rows of the Pub, copies)
@@ -29,7 +29,9 @@ class Seating(NamedTuple):
         return np.column_stack(totals) / np.bincount(rows, minlength=n_rows)[:, None]
 
 
-def seat(table: np.ndarray, shots: np.ndarray, bundles: np.ndarray, usable: np.ndarray) -> Seating:
+def assign_rows(
+    table: np.ndarray, shots: np.ndarray, bundles: np.ndarray, usable: np.ndarray
+) -> Assignment:
     """Repeat each row until it has its shots, with a bundle's rows always on the same copy.
 
     The cost follows from the shots, the sizes of the bundles and the number of copies. Where some
@@ -40,13 +42,13 @@ def seat(table: np.ndarray, shots: np.ndarray, bundles: np.ndarray, usable: np.n
     n_bytes = 24 * int(repeats.sum()) * (table.shape[1] + 1)
     require_memory(n_bytes, "Packing these rows", "Give them less unequal numbers of shots.")
     turns = _turns(table, repeats, bundles)
-    planned = Seating(_filled(turns, len(usable)), base)
+    planned = Assignment(_filled(turns, len(usable)), base)
     if usable.all():
         return planned
     crowded = _filled(turns, int(usable.sum()))
     rows = np.full((len(crowded), len(usable)), EMPTY)
     rows[:, usable] = crowded
-    return Seating(rows, max(1, planned.executions // len(rows)))
+    return Assignment(rows, max(1, planned.executions // len(rows)))
 
 
 def base_shots(shots: np.ndarray, n_copies: int) -> int:

@@ -18,7 +18,7 @@ _SEARCH = {"mip_rel_gap": 0.08, "node_limit": 1}  # no limit by the clock, so th
 
 
 @lru_cache(maxsize=32)
-def tiling(chip: Chip, first: tuple[int, ...], most: int) -> tuple[tuple[int, ...], ...]:
+def place_copies(chip: Chip, first: tuple[int, ...], most: int) -> tuple[tuple[int, ...], ...]:
     """`first`, and the other chains of its length that give most signal for a shot, best first.
 
     Shot noise falls with Σ signal² over the chains, so that is what an integer programme maximises.

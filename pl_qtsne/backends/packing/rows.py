@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from pl_qtsne.backends import mitigation
-from pl_qtsne.backends.packing.assignment import seat
+from pl_qtsne.backends.packing.assignment import assign_rows
 from pl_qtsne.backends.packing.cross_calibration import Response, fit_response
 from pl_qtsne.backends.pipeline import Pipeline
-from pl_qtsne.backends.pubs import Counts, Executor
+from pl_qtsne.backends.pubs import Counts, PubRunner
 from pl_qtsne.backends.words import Basis, Rows, WordReader
 from pl_qtsne.runs.fingerprint import fingerprint
 
@@ -28,21 +28,21 @@ class PackedRows:
         shots: np.ndarray,
         bundles: np.ndarray,
     ) -> None:
-        self._executor, self._options = pipeline.executor, pipeline.config.packing
+        self._pub_runner, self._options = pipeline.pub_runner, pipeline.config.packing
         self._bases, self._table = bases, table
-        layouts = pipeline.transpiler.copies(bases[0].template.n_wires)
+        layouts = pipeline.transpiler.copies(bases[0].spec.n_wires)
         self._qubits = np.array(layouts)
         self._reader = WordReader(pipeline, bases, layouts if len(layouts) > 1 else ())
         self._inverses, self._response = self._calibration()
-        self._seating = seat(table, shots, bundles, self._response.usable)
+        self._assignment = assign_rows(table, shots, bundles, self._response.usable)
         # An empty seat runs the last row.
-        self._work = [Rows(table[self._seating.rows], self._seating.shots)]
+        self._work = [Rows(table[self._assignment.rows], self._assignment.shots)]
         self.pubs = self._reader.pubs(self._work)
 
     def words(self, results: Iterator[Counts]) -> np.ndarray:
         """The (rows, words) of the batch. It takes the results of `pubs`."""
         (values,) = self._reader.values(self._work, results, self._inverses)
-        return self._seating.means(self._response.undone(values), len(self._table))
+        return self._assignment.means(self._response.undone(values), len(self._table))
 
     def _calibration(self) -> tuple[mitigation.Inverses, Response]:
         n_copies, qubits = len(self._qubits), self._qubits.ravel().tolist()
@@ -53,13 +53,13 @@ class PackedRows:
         if not self._options.calibration_shots:
             return dict.fromkeys(qubits, np.eye(2)), alike
         name = fingerprint([self._qubits, [(basis.words, basis.values) for basis in self._bases]])
-        kept = self._executor.remember(f"agreement/{name}", self._calibrate)
+        kept = self._pub_runner.remember(f"agreement/{name}", self._calibrate)
         response = Response(*(np.array(kept[field]) for field in Response._fields))
         return mitigation.inverses_of(qubits, np.array(kept["flips"])), response
 
     def _calibrate(self) -> dict[str, Any]:
         """One job: all qubits' readout, and a few rows of the batch on every copy."""
-        reader, backend = self._reader, self._executor.backend
+        reader, backend = self._reader, self._pub_runner.backend
         qubits, n_circuits = self._qubits.ravel().tolist(), len(reader.circuits)
         n_probes = max(1, _PROBE_ROWS // n_circuits)
         n_rows = 2 * _READOUT_ROWS + n_probes * n_circuits
@@ -67,7 +67,7 @@ class PackedRows:
         chosen = self._table[np.linspace(0, len(self._table) - 1, n_probes).astype(int)]
         work = [Rows(np.repeat(chosen[:, None], reader.n_copies, axis=1), shots)]
         readouts = mitigation.readout_pubs(backend, qubits, shots) * _READOUT_ROWS
-        results = self._executor.run([*readouts, *reader.pubs(work)])
+        results = self._pub_runner.run([*readouts, *reader.pubs(work)])
 
         flips = mitigation.flip_rates(results[: len(readouts)], len(qubits))
         by_copy = flips.reshape(2, *self._qubits.shape)
@@ -81,7 +81,7 @@ class PackedRows:
         return {name: v.tolist() for name, v in (response._asdict() | {"flips": flips}).items()}
 
 
-def read_together(executor: Executor, batches: Sequence[PackedRows]) -> list[np.ndarray]:
+def read_together(pub_runner: PubRunner, batches: Sequence[PackedRows]) -> list[np.ndarray]:
     """The words of each batch, from one call."""
-    results = iter(executor.run([pub for batch in batches for pub in batch.pubs]))
+    results = iter(pub_runner.run([pub for batch in batches for pub in batch.pubs]))
     return [batch.words(results) for batch in batches]
