@@ -2,18 +2,20 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.exceptions import QiskitError
+from qiskit.providers import BackendV2
 from qiskit.transpiler import Target
 
 from pl_qtsne.backends.config import Config
-from pl_qtsne.backends.pubs import Counts, Pub
+from pl_qtsne.backends.pubs import Counts, Pub, PubRunner
 from pl_qtsne.errors import CircuitError, TooLargeError
+from pl_qtsne.runs.run import Run
 from pl_qtsne.runs.usage import USUAL_CIRCUIT_SECONDS, Usage
 
 # The control system's instructions for a gate, at least. Any other gate is taken to need 5.
@@ -163,3 +165,20 @@ class JobSplitter:
                 parts[piece.pub].append((part, piece.rows.start))
         whole = (Counts.joined(*zip(*of_pub, strict=True)) for of_pub in parts)
         return list(map(Counts.as_asked, whole, self.pubs))
+
+
+class CountingPubRunner:
+    """Charges each call to the current run. Without an `inner` pub_runner, it is a dry run."""
+
+    def __init__(
+        self, backend: BackendV2, config: Config, run: Callable[[], Run], inner: PubRunner | None
+    ) -> None:
+        self.backend, self._current_run, self._inner = backend, run, inner
+        self._cost_model = QPUCostModel(backend.target, config)
+
+    def run(self, pubs: Sequence[Pub]) -> list[Counts]:
+        self._current_run().charge(JobSplitter(pubs, self._cost_model).total())
+        return list(map(Counts.blank, pubs)) if self._inner is None else self._inner.run(pubs)
+
+    def remember(self, key: str, compute: Callable[[], Any]) -> Any:
+        return self._current_run().remember(key, compute)

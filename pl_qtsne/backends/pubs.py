@@ -1,6 +1,6 @@
 """What is sent to a backend, what comes back, and who carries it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -29,11 +29,6 @@ class Pub(NamedTuple):
 
 def most_copies(pubs: Sequence[Pub]) -> int:
     return max((pub.copies for pub in pubs), default=1)
-
-
-def as_sent(pub: Pub) -> list[Pub]:
-    """IBM's newer clients drop the rows of a circuit with no parameters, so each gets a Pub."""
-    return [pub] if pub.values.size else [pub._replace(values=pub.values[:1])] * len(pub.values)
 
 
 class Selection(NamedTuple):
@@ -95,6 +90,16 @@ class Counts(NamedTuple):
         starts = first_rows or [0] * len(parts)
         moved = [p._replace(rows=p.rows + k) for p, k in zip(parts, starts, strict=True)]
         return cls(*map(np.concatenate, zip(*moved, strict=True)))
+
+    def split(self, new_rows: Sequence[np.ndarray]) -> Iterator["Counts"]:
+        """For each of `new_rows`, the counts of the next rows, which get those row numbers."""
+        if len(new_rows) == 1:
+            yield self._replace(rows=new_rows[0][self.rows])
+            return
+        order, starts = np.argsort(self.rows, kind="stable"), np.cumsum([0, *map(len, new_rows)])
+        pieces = np.split(order, np.searchsorted(self.rows[order], starts[1:-1]))
+        for rows, start, own in zip(new_rows, starts, pieces, strict=False):
+            yield Counts(rows[self.rows[own] - start], self.outcomes[own], self.tallies[own])
 
     def bits(self, n_bits: int) -> np.ndarray:
         """The (entries, n_bits) outcomes, with classical bit k in column k."""

@@ -1,50 +1,46 @@
 """The signal of a Pauli word: the share of its expectation value that a chip's errors leave.
 
 Each gate's reported error is taken to be depolarising. It then damps a word only if the word,
-carried back to that gate, acts on the gate's qubits. The word is carried back along random Pauli
+propagated back to that gate, acts on the gate's qubits. It is propagated along random Pauli
 paths, each drawn by its squared amplitude, so the cost is linear in the gates at any width.
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 from qiskit import QuantumCircuit
-from qiskit.circuit.library import get_standard_gate_name_mapping
-from qiskit.quantum_info import PTM, Operator
 
 from pl_qtsne.backends.compile.chip import Chip
-from pl_qtsne.backends.compile.steps import instructions_of
-from pl_qtsne.backends.pipeline import Pipeline
-from pl_qtsne.backends.words import Basis, WordReader
+from pl_qtsne.backends.compile.translation import instructions_of, transfer_matrix
+from pl_qtsne.backends.pipeline import Pipeline, Request
 
 _PATHS = 128  # for each word
 _X, _Y, _Z = 1, 2, 3  # Qiskit's numbers of the Paulis, with 0 for the identity
 
 
-def word_signals(
-    pipeline: Pipeline, bases: Sequence[Basis], angles: np.ndarray, packed: bool
-) -> np.ndarray:
-    """The (words,) signals at one row of `angles`, after the config's mitigation. Nothing is run.
+def word_signals(pipeline: Pipeline, requests: Sequence[Request], packed: bool) -> np.ndarray:
+    """The (words,) signals of requests with one row, after mitigation. Nothing is run.
 
     Args:
         packed: Whether the rows run on many copies of the circuit side by side.
     """
     config, transpiler = pipeline.config, pipeline.transpiler
-    layouts = transpiler.copies(bases[0].spec.n_wires) if packed else ()
+    layouts = transpiler.copies(requests[0].spec.n_wires) if packed else ()
     if len(layouts) < 2:
         layouts, undoes_readout = (), config.mitigation.readout
     elif undoes_readout := config.packing.calibration_shots > 0:
         layouts = layouts[:1]  # cross-calibration scales each copy to the first
-    reader = WordReader(pipeline, bases, layouts)
-    table = np.tile(angles, (1, reader.n_copies, 1))
-    signals = np.zeros(reader.n_words)
-    for transpiled, weight, parts, _, columns in reader.circuits:
-        bound = transpiled.circuit.assign_parameters(transpiled.pub(table, 1).values[0])
-        words = [[transpiled.read[bit] for bit in part] for part in parts]
-        found = circuit_signals(bound, words, transpiler.chip, undoes_readout)
-        signals[columns] += weight * found.reshape(reader.n_copies, -1).mean(axis=0)
-    return signals
+    signals = [np.zeros(len(request.words)) for request in requests]
+    for total, request in zip(
+        signals, (r._replace(layouts=layouts) for r in requests), strict=True
+    ):
+        table = np.tile(request.table, (1, request.n_copies, 1))
+        for weight, transpiled in pipeline.at_each_scale(request):
+            bound = transpiled.circuit.assign_parameters(transpiled.pub(table, 1).values[0])
+            words = [[transpiled.read[bit] for bit in part] for part in request.parts]
+            found = circuit_signals(bound, words, transpiler.chip, undoes_readout)
+            total += weight * found.reshape(request.n_copies, -1).mean(axis=0)
+    return np.concatenate(signals)
 
 
 def circuit_signals(
@@ -73,16 +69,10 @@ def _propagate_back(
 ) -> np.ndarray:
     """For each Pauli P, one term of G† P G."""
     if not angles:  # a chip's fixed gates are Clifford gates, which give only one
-        return _chances(gate, ()).argmax(axis=1)[paulis]
+        return np.abs(transfer_matrix(gate, ())).argmax(axis=1)[paulis]
     draws = rng.random(paulis.shape)
     if gate == "rz":  # most of a circuit, and Qiskit is slow to give a transfer matrix
         turns = (draws < np.sin(angles[0]) ** 2) & ((paulis == _X) | (paulis == _Y))
         return np.where(turns, _X + _Y - paulis, paulis)
-    return (draws[..., None] > _chances(gate, angles).cumsum(axis=1)[paulis, :-1]).sum(axis=-1)
-
-
-@lru_cache(maxsize=64)
-def _chances(gate: str, angles: tuple[float, ...]) -> np.ndarray:
-    """The squared Pauli transfer matrix, whose rows sum to 1."""
-    operation = get_standard_gate_name_mapping()[gate].base_class(*angles)
-    return PTM(Operator(operation)).data.real ** 2
+    chances = transfer_matrix(gate, angles) ** 2  # each row sums to 1
+    return (draws[..., None] > chances.cumsum(axis=1)[paulis, :-1]).sum(axis=-1)

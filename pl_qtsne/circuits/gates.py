@@ -18,8 +18,16 @@ from pl_qtsne.circuits.decomposition import (
 )
 from pl_qtsne.errors import CircuitError
 
-NAMED_GATES = ROTATIONS | {"PauliX", "PauliY", "PauliZ", "Hadamard", "S", "T", "SX"}
-NAMED_GATES |= {"CNOT", "CY", "CZ", "SWAP", "Toffoli", "CSWAP"}
+# PennyLane's name and Qiskit's, for each gate that both have.
+QISKIT_NAMES = {
+    **{name: name.lower() for name in ("RX", "RY", "RZ", "CRX", "CRY", "CRZ")},
+    **{name: name.lower() for name in ("S", "T", "SX", "CY", "CZ", "SWAP", "CSWAP")},
+    **{"PauliX": "x", "PauliY": "y", "PauliZ": "z", "Hadamard": "h", "CNOT": "cx"},
+    **{"Toffoli": "ccx", "PhaseShift": "p", "ControlledPhaseShift": "cp"},
+    **{"IsingXX": "rxx", "IsingYY": "ryy", "IsingZZ": "rzz"},
+}
+PENNYLANE_NAMES = {theirs: ours for ours, theirs in QISKIT_NAMES.items()}
+NAMED_GATES = ROTATIONS | set(QISKIT_NAMES)
 MATRIX_GATE = "QubitUnitary"
 _MAX_MATRIX_WIRES = 5  # above this, a gate is cheaper decomposed
 _LARGE_ANGLE = 1e5  # adding another angle to a larger one loses digits

@@ -1,8 +1,7 @@
 """Three circuits whose mean outcome is the overlap Tr(ρσ) of two states."""
 
-import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pennylane as qp
@@ -10,6 +9,7 @@ from pennylane.operation import Operator
 
 from pl_qtsne.circuits.gates import Gate, as_gate
 from pl_qtsne.circuits.preparation import Preparation
+from pl_qtsne.circuits.readouts import Factor
 
 METHODS = ("swap", "bell", "inversion")
 
@@ -37,10 +37,9 @@ class OverlapObservable(NamedTuple):
     def wires(self) -> list[int]:
         return [wire for group in self.groups for wire in group]
 
-    def of(self, bits: Any) -> np.ndarray:
-        """The verdicts of outcomes, where `bits[wire]` is an array of that wire's bits."""
-        indices = (sum(bits[w] << k for k, w in enumerate(g[::-1])) for g in self.groups)
-        return np.asarray(math.prod(np.take(self.values, index) for index in indices))
+    @property
+    def factors(self) -> list[Factor]:
+        return [(group, self.values) for group in self.groups]
 
     def operator(self) -> Operator:
         return qp.prod(*(qp.Hermitian(np.diag(self.values), group) for group in self.groups))

@@ -1,10 +1,11 @@
 """Observables as sums of Pauli words, and the measurement settings that read those words."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import combinations, product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pennylane as qp
@@ -14,7 +15,9 @@ from pl_qtsne.circuits.gates import Gate, pauli_sentence
 from pl_qtsne.errors import CircuitError, require_count
 
 Word = tuple[tuple[int, str], ...]  # (wire, "X" | "Y" | "Z"), by rising wire
+Factor = tuple[Sequence[int], Any]  # wires, and a value for each of their 2**len(wires) outcomes
 
+PARITY = (1, -1)  # the eigenvalues of Z
 PAULIS = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 
 _TO_Z_BASIS = {"X": ("Hadamard",), "Y": ("SX",), "Z": ()}
@@ -107,6 +110,35 @@ def pauli_terms(observable: Operator) -> dict[Word, float]:
     return {word: factor.real for word, factor in terms.items() if factor.real}
 
 
+def outcome_indices(wires: Sequence[int], bits: Any) -> np.ndarray:
+    """The integers whose binary digits are the arrays `bits[wire]`, the first wire on top."""
+    indices = np.zeros((), dtype=np.int64)
+    for wire in wires:
+        indices = 2 * indices + bits[wire]
+    return indices
+
+
+def shot_values(factors: Iterable[Factor], bits: Any) -> np.ndarray:
+    """The value of a diagonal observable for each shot: the product of its factors' values.
+
+    `bits[wire]` is an array of that wire's bits, and the result has their broadcast shape.
+    """
+    each = (np.asarray(values, float)[outcome_indices(wires, bits)] for wires, values in factors)
+    return np.asarray(math.prod(each))
+
+
+def diagonal(factors: Iterable[Factor], wires: Sequence[int]) -> np.ndarray:
+    """The (2**len(wires),) `shot_values` of all outcomes, where the first wire is the top bit."""
+    values = np.empty((2,) * len(wires))
+    values[...] = shot_values(factors, dict(zip(wires, _all_bits(len(wires)), strict=True)))
+    return values.ravel()
+
+
+@lru_cache(maxsize=32)
+def _all_bits(n_wires: int) -> tuple[np.ndarray, ...]:
+    return np.indices((2,) * n_wires, sparse=True)
+
+
 class Setting(NamedTuple):
     """One basis for each measured wire, and the words that the same shots give."""
 
@@ -124,10 +156,8 @@ class Setting(NamedTuple):
 
     def averages(self, frequencies: np.ndarray, words: Sequence[Word]) -> np.ndarray:
         """The members' values from (rows, outcomes) frequencies; the first wire is the top bit."""
-        bits = {wire: 1 << k for k, wire in enumerate(reversed(self.wires))}
-        outcomes = np.arange(frequencies.shape[1])
-        masks = [sum(bits[wire] for wire, _ in words[member]) for member in self.members]
-        signs = (1.0 - 2.0 * (np.bitwise_count(outcomes & mask) & 1) for mask in masks)
+        wires = self.wires
+        signs = (diagonal([((w,), PARITY) for w, _ in words[k]], wires) for k in self.members)
         return np.column_stack([frequencies @ sign for sign in signs])
 
 

@@ -8,6 +8,7 @@ from pennylane.devices import Device
 
 from pl_qtsne.circuits.batch import Batch, row_chunks
 from pl_qtsne.circuits.overlap_tests import OverlapObservable
+from pl_qtsne.circuits.readouts import diagonal
 from pl_qtsne.execution.runner import Capabilities, PennyLaneRunner, Pullback
 from pl_qtsne.parallel import parallel_map
 from pl_qtsne.simulator.simulation import Simulation
@@ -69,6 +70,5 @@ class NativeRunner(PennyLaneRunner):
 
 
 def _exact_means(observable: OverlapObservable, batch: Batch) -> np.ndarray:
-    probabilities, shape = Simulation(batch).probabilities, (2,) * batch.structure.n_wires
-    by_outcome = np.broadcast_to(observable.of(np.indices(shape, sparse=True)), shape).ravel()
-    return np.einsum("ij,j", probabilities, by_outcome)
+    by_outcome = diagonal(observable.factors, range(batch.structure.n_wires))
+    return np.einsum("ij,j", Simulation(batch).probabilities, by_outcome)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from qiskit.providers import BackendV2
 
-from pl_qtsne.backends.counting import CountingPubRunner
+from pl_qtsne.backends.cost import CountingPubRunner
 from pl_qtsne.execution.provider import (
     CostModel,
     PaidProvider,

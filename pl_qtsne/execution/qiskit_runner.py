@@ -1,14 +1,14 @@
 """The runner for `qtsne.qiskit`, which binds arrays of angles with no tape in between."""
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from pl_qtsne.backends.compile.translation import CircuitSpec, couplings_of
 from pl_qtsne.backends.packing.rows import PackedRows, read_together
-from pl_qtsne.backends.pipeline import Request
+from pl_qtsne.backends.pipeline import Request, word_means
 from pl_qtsne.backends.signal import word_signals
-from pl_qtsne.backends.words import Basis, WordReader
 from pl_qtsne.circuits.batch import Batch, Structure
 from pl_qtsne.circuits.light_cone import circuits_to_sample
 from pl_qtsne.circuits.overlap_tests import OverlapObservable
@@ -55,34 +55,32 @@ class QiskitRunner(Runner):
         if not any(pipeline.transpiler.chip.errors.values()):
             return None
         if any(batch.structure.words):
-            structure, table, _ = _as_gates(batch.take(np.array([len(batch) // 2])))
-            bases, order = _bases(structure)
-            signals[order] = word_signals(pipeline, bases, table[0], self._packed)
+            requests, order = _word_requests(batch.take(np.array([len(batch) // 2])))
+            signals[order] = word_signals(pipeline, requests, self._packed)
         return signals
 
     def run(self, batch: Batch) -> np.ndarray:
         values = np.ones((len(batch), len(batch.structure.words)))  # the identity keeps its 1
         if len(batch) and any(batch.structure.words):
-            structure, table, shots = _as_gates(batch)
-            (bases, order), pipeline = _bases(structure), self.device.pipeline
+            (requests, order), pipeline = _word_requests(batch), self.device.pipeline
             if self._packed:
-                packed = PackedRows(pipeline, bases, table, shots, _bundles(batch))
+                packed = PackedRows(pipeline, requests, _bundles(batch))
                 (values[:, order],) = read_together(pipeline.pub_runner, [packed])
             else:
-                values[:, order] = WordReader(pipeline, bases).read(table, shots)
+                values[:, order] = word_means(requests, pipeline.read(requests))[:, 0]
         return values
 
     def run_tests(self, tests: OverlapTests) -> list[np.ndarray]:
-        pipeline, requests = self.device.pipeline, [_request(*test) for test in tests]
+        pipeline, requests = self.device.pipeline, [_test_request(*test) for test in tests]
         if not (self._packed and _worth_packing([batch for batch, _ in tests])):
-            return [
-                reading.mean([(group, np.array(observable.values)) for group in observable.groups])
-                for reading, (_, observable) in zip(pipeline.read(requests), tests, strict=True)
-            ]
-        packed = []
-        for (batch, observable), (spec, table, shots, *_) in zip(tests, requests, strict=True):
-            basis = Basis(spec, (spec.measured,), observable.values, needs_all_bits=True)
-            packed.append(PackedRows(pipeline, [basis], table, shots, _bundles(batch)))
+            counts = zip(pipeline.read(requests), tests, strict=True)
+            return [own.mean(observable.factors) for own, (_, observable) in counts]
+        packed = [
+            PackedRows(
+                pipeline, [request._replace(words=(request.spec.measured,))], _bundles(batch)
+            )
+            for (batch, _), request in zip(tests, requests, strict=True)
+        ]
         return [words[:, 0] for words in read_together(pipeline.pub_runner, packed)]
 
 
@@ -109,11 +107,11 @@ def _worth_packing(batches: list[Batch]) -> bool:
     return sum(map(len, batches)) > _ROWS_PER_CIRCUIT * max(0, len(batches) - 1)
 
 
-def _request(batch: Batch, observable: OverlapObservable) -> Request:
+def _test_request(batch: Batch, observable: OverlapObservable) -> Request:
     (n_wires, gates, _), table, shots = _as_gates(batch)
     barrier = observable.barrier + len(gates) - len(batch.structure.gates)
     spec = CircuitSpec(n_wires, gates, tuple(observable.wires), couplings_of(gates), barrier)
-    return Request(spec, table, shots, needs_all_bits=True)
+    return Request(spec, table, shots, values=observable.values, needs_all_bits=True)
 
 
 def _as_gates(batch: Batch) -> tuple[Structure, np.ndarray, np.ndarray]:
@@ -128,13 +126,21 @@ def _as_gates(batch: Batch) -> tuple[Structure, np.ndarray, np.ndarray]:
     return structure._replace(gates=whole.gates), whole.angles, batch.shots
 
 
+def _word_requests(batch: Batch) -> tuple[list[Request], list[int]]:
+    """A request for each measurement setting, and the batch's column for each of their words."""
+    structure, table, shots = _as_gates(batch)
+    specs, order = _specs(structure)
+    return [Request(spec, table, shots, words) for spec, words in specs], order
+
+
 @lru_cache(maxsize=64)
-def _bases(structure: Structure) -> tuple[list[Basis], list[int]]:
-    """A circuit for each setting with only the gates that it needs, and the order of the words."""
-    couplings, bases = couplings_of(structure.gates), []
+def _specs(structure: Structure) -> tuple[list[tuple[CircuitSpec, Any]], list[int]]:
+    couplings, specs, order = couplings_of(structure.gates), [], []
     for setting, gates in circuits_to_sample(structure):
-        spec = CircuitSpec(structure.n_wires, gates, tuple(setting.wires), couplings)
-        words = (tuple(wire for wire, _ in structure.words[k]) for k in setting.members)
-        bases.append(Basis(spec, tuple(filter(None, words))))
-    members = (k for setting, _ in circuits_to_sample(structure) for k in setting.members)
-    return bases, [k for k in members if structure.words[k]]
+        members = [k for k in setting.members if structure.words[k]]
+        words = tuple(tuple(wire for wire, _ in structure.words[k]) for k in members)
+        specs.append(
+            (CircuitSpec(structure.n_wires, gates, tuple(setting.wires), couplings), words)
+        )
+        order += members
+    return specs, order

@@ -16,7 +16,7 @@ from pl_qtsne.circuits.batch import Batch, row_chunks
 from pl_qtsne.circuits.gates import operators
 from pl_qtsne.circuits.light_cone import without_idle_gates
 from pl_qtsne.circuits.overlap_tests import OverlapObservable
-from pl_qtsne.circuits.readouts import word_operator
+from pl_qtsne.circuits.readouts import shot_values, word_operator
 from pl_qtsne.execution.runner import Capabilities, PennyLaneRunner, Pullback
 
 _NUMBERS_PER_OPERATOR = 64  # many devices make a tape of Python objects for every row
@@ -65,7 +65,7 @@ class StockRunner(PennyLaneRunner):
         for rows, results in self._results(batch, measurement):
             if not is_exact:
                 bits = np.moveaxis(results.reshape(len(rows), -1, len(wires)).astype(int), 2, 0)
-                results = observable.of(dict(zip(wires, bits, strict=True)))
+                results = shot_values(observable.factors, dict(zip(wires, bits, strict=True)))
             means[rows] = results.mean(axis=1)
         return means
 

@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pl_qtsne.circuits.batch import Batch, Structure
-from pl_qtsne.circuits.light_cone import light_cones
-from pl_qtsne.gradients.parameter_shift import shift_rule
+from pl_qtsne.gradients.parameter_shift import shift_rule, shifted_rows, trainable_cones, word_mask
 
 _FLOOR = 0.15  # the share of the draws that is spread evenly, so that any row can be drawn
 _MAX_NUMBERS = 2**25  # in the batch; past this, fewer rows take more shots each
@@ -34,10 +33,8 @@ class Derivatives(NamedTuple):
 @lru_cache(maxsize=64)
 def shifts_of(structure: Structure, param_indices: tuple[int, ...]) -> list[Shift]:
     """Few shifts that cover those of the parameters that lie in a light cone."""
-    wanted, groups = set(param_indices), list[tuple[np.ndarray, dict[int, int]]]()
-    for gate, cone in zip(structure.gates, light_cones(structure).of_gates, strict=True):
-        if not cone or gate.param_index not in wanted:
-            continue
+    groups: list[tuple[np.ndarray, dict[Any, int]]] = []
+    for gate, cone in trainable_cones(structure, param_indices).items():
         rule = shift_rule(gate.kind)
         for its_rule, members in groups:
             if not cone & sum(members.values()) and np.array_equal(rule, its_rule):
@@ -45,11 +42,8 @@ def shifts_of(structure: Structure, param_indices: tuple[int, ...]) -> list[Shif
                 break
         else:
             groups.append((rule, {gate.param_index: cone}))
-    words = range(len(structure.words))
     return [
-        Shift(
-            rule, list(members), np.array([[c >> k & 1 for k in words] for c in members.values()])
-        )
+        Shift(rule, list(members), np.array([word_mask(c, structure) for c in members.values()]))
         for rule, members in groups
     ]
 
@@ -88,8 +82,8 @@ def run_with_derivatives(
         rows, expected = _drawn(sizes, n_draws, rng)
         draws.append((rows, expected))
         sources.append(np.repeat(rows, n_terms))
-        tables.append(table[sources[-1]])
-        tables[-1][:, shift.param_indices] += np.tile(shift.rule[:, 1], n_draws)[:, None]
+        amounts = np.tile(shift.rule[:, 1], n_draws)
+        tables.append(shifted_rows(table, sources[-1], shift.param_indices, amounts))
         bundles.append(bundles[-1][-1] + 1 + np.repeat(np.arange(n_draws), n_terms))
     every = np.concatenate(sources)
     together = replace(

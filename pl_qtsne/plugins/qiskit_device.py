@@ -17,11 +17,11 @@ from pennylane.tape import QuantumScript
 from qiskit.providers import BackendV2
 
 from pl_qtsne.backends.config import Config, load_config, shipped_configs
+from pl_qtsne.backends.estimation import MitigatedCounts
 from pl_qtsne.backends.fake.backends import is_local_backend, local_backend, noise_model_of
 from pl_qtsne.backends.fake.local import LocalPubRunner
 from pl_qtsne.backends.pipeline import Pipeline, Request
 from pl_qtsne.backends.pubs import PubRunner
-from pl_qtsne.backends.readings import MitigatedCounts
 from pl_qtsne.circuits.decomposition import is_differentiated
 from pl_qtsne.circuits.gates import operators
 from pl_qtsne.circuits.preparation import Preparation
@@ -135,11 +135,8 @@ class QiskitDevice(Device):
         backend = self.given_backend or local_backend(self.config.backend)
         return self._given_pub_runner or LocalPubRunner(backend, rng, executor)
 
-    def through(self, pub_runner: PubRunner | None, rng: np.random.Generator) -> Self:
-        """This device with another pub_runner, or if it simulates, with shots from `rng`."""
-        pub_runner = pub_runner or self._given_pub_runner
-        if pub_runner is None and not self.is_local:
-            return self  # so that all who use the device share its budget
+    def through(self, pub_runner: PubRunner, rng: np.random.Generator) -> Self:
+        """A copy of this device with another PUB runner and another generator."""
         twin = copy.copy(self)
         twin._given_pub_runner, twin._rng = pub_runner, rng
         for name in ("pub_runner", "pipeline"):

@@ -9,10 +9,11 @@ from pennylane.measurements import ExpectationMP, MeasurementProcess, Probabilit
 from pennylane.tape import QuantumScript
 
 from pl_qtsne.backends.compile.translation import CircuitSpec, couplings_of
+from pl_qtsne.backends.estimation import MitigatedCounts
 from pl_qtsne.backends.pipeline import Request
-from pl_qtsne.backends.readings import PARITY, MitigatedCounts
 from pl_qtsne.circuits.gates import MATRIX_GATE, ROTATIONS, Gate, as_gate, wrapped
-from pl_qtsne.gradients.parameter_shift import shift_rule
+from pl_qtsne.circuits.readouts import PARITY
+from pl_qtsne.gradients.parameter_shift import ShiftTerms, shifted_rows
 from pl_qtsne.plugins.tapes import TapeBatch, unwrapped
 from pl_qtsne.simulator.simulation import Gradient
 from pl_qtsne.states.arrays import nearest_weights
@@ -68,40 +69,32 @@ class SampledTape:
     def shifted_requests(self) -> list[Request]:
         """The rows of parameter-shift. Each row of a batch is shifted by itself."""
         table, terms = wrapped(self._source.batch.table()), self._shift_terms()
-        shifted = np.repeat(table[None], len(terms), axis=0)
-        for rows, (param_index, _, shift) in zip(shifted, terms, strict=True):
-            rows[:, param_index] += shift
-        shots = self._tape.shots.total_shots
-        return self._requests(np.concatenate(shifted), shots) if terms else []
+        k, rows = np.divmod(np.arange(len(terms.shifts) * len(table)), len(table))
+        shifted = shifted_rows(table, rows, terms.param_indices[k, None], terms.shifts[k])
+        return self._requests(shifted, self._tape.shots.total_shots) if len(shifted) else []
 
     def pull_back(self, readings: Sequence[MitigatedCounts], cotangents: Any) -> tuple[Any, ...]:
         """The derivative by each trainable parameter, from the readings of `shifted_requests`."""
         batch, terms = self._source.batch, self._shift_terms()
         cotangents = [cotangents] if len(self._turns) == 1 else cotangents
-        totals = np.zeros((len(terms), len(batch)))
-        for basis, reading in zip(self._bases if terms else [], readings, strict=True):
+        totals = np.zeros((len(terms.shifts), len(batch)))
+        for basis, reading in zip(self._bases if len(totals) else [], readings, strict=True):
             for position in basis.members:
                 values = self._estimate(position, reading).reshape(*totals.shape, -1)
                 totals += (values * np.reshape(cotangents[position], (len(batch), -1))).sum(axis=2)
         gradients = np.zeros_like(batch.table())
-        for total, (param_index, coefficient, _) in zip(totals, terms, strict=True):
-            gradients[:, param_index] += coefficient * total
+        np.add.at(gradients.T, terms.param_indices, terms.coefficients[:, None] * totals)
         shared, varying = np.hsplit(gradients, [len(batch.shared)])
         gradient = Gradient(shared.sum(axis=0), varying)
         trainable = self._tape.trainable_params
         return tuple(np.asarray(self._source.derivative(k, gradient)) for k in trainable)
 
-    def _shift_terms(self) -> list[tuple[int, float, float]]:
+    def _shift_terms(self) -> ShiftTerms:
         gates, info = self._source.batch.structure.gates, self._tape.par_info
         places = [info[k]["op_idx"] for k in self._tape.trainable_params]
         if any(place >= len(gates) or gates[place].param_index is None for place in places):
             raise qp.exceptions.DeviceError("Parameter-shift can differentiate only gates' angles.")
-        return [
-            (gate.param_index, coefficient, shift)
-            for gate in (gates[place] for place in places)
-            if gate.param_index is not None and gate.name != "GlobalPhase"
-            for coefficient, shift in shift_rule(gate.kind)
-        ]
+        return ShiftTerms.of(gates[k] for k in places if gates[k].name != "GlobalPhase")
 
     def _requests(self, table: np.ndarray, shots: int) -> list[Request]:
         gates, requests = self._source.batch.structure.gates, []

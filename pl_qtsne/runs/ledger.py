@@ -1,19 +1,22 @@
 """The runs that share one budget: all those in a run folder, or else those of one owner."""
 
+import hashlib
 import math
 import os
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from importlib import metadata
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from pl_qtsne.errors import BudgetError, FileFormatError, InputError
-from pl_qtsne.runs.fingerprint import fingerprint
 from pl_qtsne.runs.journal import Journal, Record
 from pl_qtsne.runs.run import ROUNDING, PaidRun, Run, paid_usage, release_of
 from pl_qtsne.runs.usage import Plan, Usage
@@ -219,3 +222,30 @@ def _resumed_or_new(journal: Journal, name: RunName, counts: bool) -> str:
     fields = {"kind": name.kind, "fingerprint": name.fingerprint, "seed": seed, "release": release}
     journal.put("run", id, **fields, counts=counts, finished=False, usage=asdict(Usage()))
     return id
+
+
+def fingerprint(value: Any) -> str:
+    """A digest of nested lists, dicts, arrays, numbers and text, the same in every process."""
+    digest = hashlib.sha256()
+    for part in _parts(value):
+        digest.update(part)
+    return digest.hexdigest()[:24]
+
+
+def _parts(value: Any) -> Iterator[Any]:
+    if isinstance(value, Mapping):
+        value = sorted(value.items(), key=lambda item: str(item[0]))
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
+        yield f"<{value.dtype.kind}{value.shape}>".encode()
+        yield np.ascontiguousarray(value).reshape(-1).view(np.uint8)
+    elif isinstance(value, list | tuple | range | np.ndarray):
+        yield b"["
+        for item in value:
+            yield from _parts(item)
+        yield b"]"
+    elif isinstance(value, Integral | np.bool_):
+        yield f"{int(value)},".encode()
+    elif isinstance(value, Real):  # 30 and 30.0 are one setting
+        yield f"{float(value)!r}".removesuffix(".0").encode() + b","
+    else:
+        yield f"{(str(value) if isinstance(value, str) else value)!r},".encode()

@@ -9,7 +9,7 @@ from qiskit.circuit.library import UnitaryGate
 from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import DensityMatrix, Operator, Statevector
 
-from pl_qtsne.circuits.gates import MATRIX_GATE, Gate
+from pl_qtsne.circuits.gates import MATRIX_GATE, PENNYLANE_NAMES, Gate
 from pl_qtsne.circuits.preparation import grouped
 from pl_qtsne.errors import CircuitError, InputError, TooLargeError, require_count, require_memory
 from pl_qtsne.states.base import States, refuse_first
@@ -17,13 +17,6 @@ from pl_qtsne.states.circuits import MAX_QUBITS, CircuitStates
 from pl_qtsne.states.qiskit_layout import without_layout
 
 MAX_GATES = 10**6  # in one circuit, since nested definitions can multiply without bound
-_NAMES = {
-    **{name: name.upper() for name in ("rx", "ry", "rz", "crx", "cry", "crz")},
-    **{name: name.upper() for name in ("s", "t", "sx", "cy", "cz", "swap")},
-    **{"x": "PauliX", "y": "PauliY", "z": "PauliZ", "h": "Hadamard", "cx": "CNOT"},
-    **{"ccx": "Toffoli", "p": "PhaseShift", "cp": "ControlledPhaseShift"},
-    **{"rxx": "IsingXX", "ryy": "IsingYY", "rzz": "IsingZZ"},
-}
 _NO_EFFECT = ("id", "global_phase")
 _KINDS = (QuantumCircuit, Statevector, DensityMatrix)
 _MAX_MATRIX_QUBITS = 10
@@ -120,8 +113,10 @@ def _gates_of(
         if is_standard and name == "u":
             theta, phi, lam = map(float, instruction.params)
             yield from ((Gate("RZ", on), lam), (Gate("RY", on), theta), (Gate("RZ", on), phi))
-        elif is_standard and name in _NAMES:
-            yield Gate(_NAMES[name], on), float(*instruction.params) if instruction.params else None
+        # CSWAP goes by its definition, on which the fingerprints of stored runs depend.
+        elif is_standard and name in PENNYLANE_NAMES and name != "cswap":
+            angle = float(*instruction.params) if instruction.params else None
+            yield Gate(PENNYLANE_NAMES[name], on), angle
         elif (definition := _definition(instruction.operation)) is not None:
             yield from _gates_of(definition, on, used)
             continue

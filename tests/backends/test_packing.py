@@ -9,11 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pl_qtsne.backends.compile.chip import Chip, calibration_of
-from pl_qtsne.backends.compile.layout import best_chain
+from pl_qtsne.backends.compile.layout import best_chain, place_copies
 from pl_qtsne.backends.fake.backends import local_backend
 from pl_qtsne.backends.packing.assignment import EMPTY, assign_rows, base_shots
-from pl_qtsne.backends.packing.cross_calibration import fit_response
-from pl_qtsne.backends.packing.placement import place_copies
+from pl_qtsne.backends.packing.rows import fit_response
 from pl_qtsne.errors import InputError, TooLargeError
 
 BUNDLES = st.lists(st.tuples(st.sampled_from([1, 2, 4]), st.integers(1, 6)), min_size=1)

@@ -10,8 +10,12 @@ from qiskit.quantum_info import Operator
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 from qiskit_ibm_runtime.utils.utils import is_isa_circuit
 
-from pl_qtsne.backends.compile.steps import instructions_of
-from pl_qtsne.backends.compile.translation import CircuitSpec, couplings_of, to_qiskit
+from pl_qtsne.backends.compile.translation import (
+    CircuitSpec,
+    couplings_of,
+    instructions_of,
+    to_qiskit,
+)
 from pl_qtsne.backends.compile.transpiling import Transpiler
 from pl_qtsne.backends.config import Config
 from pl_qtsne.backends.fake.backends import local_backend

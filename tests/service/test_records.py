@@ -18,8 +18,8 @@ from pl_qtsne.backends.cost import JobSplitter, QPUCostModel
 from pl_qtsne.backends.fake.backends import local_backend
 from pl_qtsne.backends.pubs import Pub
 from pl_qtsne.errors import FileFormatError, TooLargeError
-from pl_qtsne.runs.fingerprint import fingerprint
 from pl_qtsne.runs.journal import Journal
+from pl_qtsne.runs.ledger import fingerprint
 
 SAMPLE = Path(__file__).with_name("run_v1")
 

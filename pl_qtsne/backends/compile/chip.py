@@ -6,14 +6,14 @@ from functools import cached_property
 from typing import Any
 
 import networkx as nx
-from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.providers import BackendV2
 from qiskit.transpiler import InstructionProperties, Target
+
+from pl_qtsne.backends.compile.translation import STANDARD_GATES
 
 # Fractional gates are left out: RZZ takes only some angles, and neither it nor RX can be twirled.
 _NATIVE = ("measure", "rz", "sx", "x", "u1", "u2", "u3", "cz", "ecr", "cx")
 _PULSES = ("sx", "u2")
-_STANDARD = get_standard_gate_name_mapping()
 
 
 def calibration_of(backend: BackendV2) -> dict[str, list[list[Any]]]:
@@ -30,7 +30,7 @@ def calibration_of(backend: BackendV2) -> dict[str, list[list[Any]]]:
         places = target[name]
         if None in places:
             singles = [(qubit,) for qubit in range(target.num_qubits)]
-            places = dict.fromkeys(singles if _STANDARD[name].num_qubits == 1 else couplers)
+            places = dict.fromkeys(singles if STANDARD_GATES[name].num_qubits == 1 else couplers)
         errors = {qubits: getattr(found, "error", None) for qubits, found in places.items()}
         # Where the others have a figure, a gate without one has failed its calibration.
         unknown = float(any(errors.values()))
@@ -98,7 +98,7 @@ class Chip:
                 places[tuple(number[q] for q in qubits)] = InstructionProperties(error=error)
         target = Target(num_qubits=len(region))
         for gate, places in gates.items():
-            target.add_instruction(_STANDARD[gate], places)
+            target.add_instruction(STANDARD_GATES[gate], places)
         return target
 
 

@@ -1,43 +1,21 @@
 """From a structure to a Qiskit circuit with a parameter for each angle."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pennylane as qp
 from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister
 from qiskit.circuit import ParameterVector, library
+from qiskit.quantum_info import PTM, Operator
 
 from pl_qtsne.backends.pubs import REGISTER
-from pl_qtsne.circuits.gates import Gate, as_gate, fixed_matrix
+from pl_qtsne.circuits.gates import QISKIT_NAMES, Gate, as_gate, fixed_matrix
 
-_QISKIT_GATES = {
-    "RX": library.RXGate,
-    "RY": library.RYGate,
-    "RZ": library.RZGate,
-    "PhaseShift": library.RZGate,  # up to a global phase
-    "CRX": library.CRXGate,
-    "CRY": library.CRYGate,
-    "CRZ": library.CRZGate,
-    "ControlledPhaseShift": library.CPhaseGate,
-    "IsingXX": library.RXXGate,
-    "IsingYY": library.RYYGate,
-    "IsingZZ": library.RZZGate,
-    "PauliX": library.XGate,
-    "PauliY": library.YGate,
-    "PauliZ": library.ZGate,
-    "Hadamard": library.HGate,
-    "S": library.SGate,
-    "T": library.TGate,
-    "SX": library.SXGate,
-    "CNOT": library.CXGate,
-    "CY": library.CYGate,
-    "CZ": library.CZGate,
-    "SWAP": library.SwapGate,
-    "Toffoli": library.CCXGate,
-    "CSWAP": library.CSwapGate,
-}
+STANDARD_GATES = library.get_standard_gate_name_mapping()
+T = TypeVar("T")
+IndexedInstruction = tuple[Any, tuple[int, ...]]  # with the indices of its qubits
 
 
 class CircuitSpec(NamedTuple):
@@ -87,7 +65,7 @@ def couplings_of(gates: tuple[Gate, ...]) -> tuple[tuple[int, int], ...]:
 
 def to_qiskit(spec: CircuitSpec) -> QuantumCircuit:
     """Wire k is qubit k, `measured[k]` is read into bit k, and angle k is element k of a vector."""
-    angles = ParameterVector("angle", spec.n_params)  # plain parameters would sort as a1, a10, a2
+    angles = ParameterVector("angle", spec.n_params)  # plain ones would sort as a1, a10, a2
     bits = ClassicalRegister(len(spec.measured), REGISTER)
     circuit = QuantumCircuit(QuantumRegister(spec.n_wires, "q"), bits)
     for position, gate in enumerate(spec.gates):
@@ -101,8 +79,10 @@ def to_qiskit(spec: CircuitSpec) -> QuantumCircuit:
 
 
 def _operations(gate: Gate, angle: Any) -> Iterator[tuple[Any, tuple[int, ...]]]:
-    if gate.name in _QISKIT_GATES:
-        yield _QISKIT_GATES[gate.name](*(() if angle is None else (angle,))), gate.wires
+    if gate.name in QISKIT_NAMES:
+        # PhaseShift is RZ up to a global phase, and every backend has RZ.
+        name = "rz" if gate.name == "PhaseShift" else QISKIT_NAMES[gate.name]
+        yield STANDARD_GATES[name].base_class(*(() if angle is None else (angle,))), gate.wires
     elif angle is None:
         # Qiskit's first qubit is the lowest bit of a matrix's index, and PennyLane's the highest.
         yield library.UnitaryGate(_nearest_unitary(gate.kind)), gate.wires[::-1]
@@ -124,3 +104,36 @@ def _parts(kind: Gate) -> tuple[tuple[Gate, float], ...]:
     """PennyLane's decomposition of a rotation, whose angles are all multiples of its own."""
     parts = kind.operator(1.0).decomposition()
     return tuple((as_gate(part, 0), float(part.data[0]) if part.data else 0.0) for part in parts)
+
+
+def instructions_of(circuit: QuantumCircuit) -> Iterator[IndexedInstruction]:
+    """Each instruction but the barriers."""
+    number: Callable[[Any], int] = {q: k for k, q in enumerate(circuit.qubits)}.__getitem__
+    for step in circuit.data:
+        if step.name != "barrier":
+            yield step, tuple(map(number, step.qubits))
+
+
+def bits_read(circuit: QuantumCircuit) -> list[int]:
+    """The qubit that is measured into each classical bit."""
+    steps = (pair for pair in instructions_of(circuit) if pair[0].name == "measure")
+    read = {circuit.find_bit(step.clbits[0]).index: qubits[0] for step, qubits in steps}
+    return [read[bit] for bit in range(circuit.num_clbits)]
+
+
+def backward_cone(
+    gates: Sequence[tuple[T, tuple[int, ...]]], read: Iterable[int]
+) -> tuple[set[int], list[tuple[T, tuple[int, ...]]]]:
+    """The qubits and the (gate, qubits) pairs that can affect `read`, if no gates commute."""
+    reached, inside = set(read), []
+    for pair in reversed(gates):
+        if not reached.isdisjoint(pair[1]):
+            reached.update(pair[1])
+            inside.append(pair)
+    return reached, inside[::-1]
+
+
+@lru_cache(maxsize=4096)
+def transfer_matrix(name: str, angles: tuple[float, ...]) -> np.ndarray:
+    """The (4^n, 4^n) Pauli transfer matrix of one of Qiskit's standard gates."""
+    return PTM(Operator(STANDARD_GATES[name].base_class(*angles))).data.real

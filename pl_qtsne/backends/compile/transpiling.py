@@ -1,13 +1,13 @@
 """From a spec to a circuit of a backend's own gates, on the run's layout."""
 
 import hashlib
+import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from qiskit import QuantumCircuit, QuantumRegister
-from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.transpiler import generate_preset_pass_manager
 
 from pl_qtsne.backends.compile.chip import Chip, calibration_of, loss
@@ -16,11 +16,17 @@ from pl_qtsne.backends.compile.layout import (
     checked_layout,
     largest_region,
     listed_qubits,
+    place_copies,
 )
-from pl_qtsne.backends.compile.steps import bits_read, instructions_of, signal
-from pl_qtsne.backends.compile.translation import CircuitSpec, to_qiskit
+from pl_qtsne.backends.compile.translation import (
+    STANDARD_GATES,
+    CircuitSpec,
+    backward_cone,
+    bits_read,
+    instructions_of,
+    to_qiskit,
+)
 from pl_qtsne.backends.config import Config
-from pl_qtsne.backends.packing.placement import place_copies
 from pl_qtsne.backends.pubs import Pub, PubRunner
 from pl_qtsne.errors import NoSignalError, TooLargeError
 
@@ -29,6 +35,7 @@ _GENERAL_GATES = ("u", "u1", "u2", "u3")
 _ROOM_FOR_SAVINGS = 3  # a transpiler is not expected to cut a circuit's errors by more than this
 
 Layouts = tuple[tuple[int, ...], ...]  # the qubits of each copy of a circuit
+_Loss = tuple[float, tuple[int, ...]]  # a gate's −ln(1 − error), and its qubits
 
 
 class Transpiled(NamedTuple):
@@ -42,11 +49,7 @@ class Transpiled(NamedTuple):
 
     def pub(self, table: np.ndarray, shots: int) -> Pub:
         """The circuit with bindings from (rows, angles) or (rows, copies, angles)."""
-        values = (
-            table[:, self.param_indices]
-            if table.ndim == 2
-            else table[:, self.copies, self.param_indices]
-        )
+        values = (table[:, None] if table.ndim == 2 else table)[:, self.copies, self.param_indices]
         return Pub(self.circuit, np.ascontiguousarray(values, dtype=float), shots)
 
 
@@ -103,7 +106,7 @@ class Transpiler:
             placed = self._placed(circuit, layout)
         found = _described(placed, layout, spec)
         first_bits = found.read[: len(spec.measured)]
-        share = signal(list(self._losses(placed)), first_bits, needs_all_bits)
+        share = _signal(list(self._losses(placed)), first_bits, needs_all_bits)
         self._require_signal(share, spec)
         self._latest[spec.n_wires] = layout[: spec.n_wires]
         return found
@@ -156,7 +159,7 @@ class Transpiler:
         chosen = self._passes(region).run(circuit).layout.initial_index_layout(filter_ancillas=True)
 
         def total_loss(layout: list[int]) -> float:
-            return sum(value for _, value in self._losses(self._placed(circuit, layout)))
+            return sum(value for value, _ in self._losses(self._placed(circuit, layout)))
 
         return min(chain, [region[k] for k in chosen], key=total_loss)
 
@@ -182,16 +185,16 @@ class Transpiler:
         wide.global_phase = 0  # it can hold parameters that no gate has
         return wide
 
-    def _losses(self, circuit: QuantumCircuit) -> Iterator[tuple[tuple[int, ...], float]]:
+    def _losses(self, circuit: QuantumCircuit) -> Iterator[_Loss]:
         for step, qubits in instructions_of(circuit):
-            yield qubits, loss(self.chip.errors.get((step.name, qubits), 0.0))
+            yield loss(self.chip.errors.get((step.name, qubits), 0.0)), qubits
 
     def _refuse_early(self, spec: CircuitSpec, needs_all_bits: bool) -> None:
         """Spare the transpiler a circuit that would fail even on the chip's best coupler."""
         best = min((error for *_, error in self.chip.working.edges(data="error")), default=0.0)
         each = loss(best) / _ROOM_FOR_SAVINGS
-        losses = [(gate.wires, each) for gate in spec.gates if len(gate.wires) > 1]
-        self._require_signal(signal(losses, spec.measured, needs_all_bits), spec)
+        losses = [(each, gate.wires) for gate in spec.gates if len(gate.wires) > 1]
+        self._require_signal(_signal(losses, spec.measured, needs_all_bits), spec)
 
     def _require_signal(self, share: float, spec: CircuitSpec) -> None:
         if share < self._min_signal:
@@ -205,10 +208,16 @@ class Transpiler:
             )
 
 
+def _signal(losses: Sequence[_Loss], read: Sequence[int], needs_all_bits: bool) -> float:
+    """Π(1 − error) over the light cone of all the `read` qubits, or else of the best one."""
+    groups = [read] if needs_all_bits else [[qubit] for qubit in read]
+    return math.exp(-min(sum(x for x, _ in backward_cone(losses, group)[1]) for group in groups))
+
+
 def _basis_of(backend: Any) -> list[str]:
     """Simple gates, and those that a noise model names: it acts on no others."""
     model = getattr(backend.options, "noise_model", None)
-    noisy = set(getattr(model, "noise_instructions", ())) & set(get_standard_gate_name_mapping())
+    noisy = set(getattr(model, "noise_instructions", ())) & set(STANDARD_GATES)
     wanted = {*_SIMPLE_GATES, *noisy}
     if "rz" not in backend.target or (noisy & set(_GENERAL_GATES) and "sx" not in noisy):
         wanted = {"u3", "cx", "cz", *noisy}

@@ -9,15 +9,13 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from qiskit.circuit.library import get_standard_gate_name_mapping
-from qiskit.quantum_info import PTM, Operator
 from scipy.linalg import hadamard
 
 from pl_qtsne._kernels import simd
 from pl_qtsne._kernels.simd import WIDTH, inlined, kernel, load, store
 from pl_qtsne._kernels.threads import run_in_threads
 from pl_qtsne._kernels.vector_math import cos_sin
-from pl_qtsne.backends.compile.steps import IndexedInstruction
+from pl_qtsne.backends.compile.translation import IndexedInstruction, transfer_matrix
 from pl_qtsne.backends.fake.noise import Noise
 
 AXES = ("rx", "ry", "rz")
@@ -62,7 +60,7 @@ class NoisyProgram:
                 code.append((_TURN, own[0], AXES.index(step.name), n_angles))
                 n_angles += 1
             else:
-                ideal = _transfer_matrix(step.name, tuple(step.params))
+                ideal = transfer_matrix(step.name, tuple(step.params))
                 matrix = ideal if matrix is None else matrix @ ideal
             if matrix is None or len(own) == 1:
                 gather(own[0], matrix)
@@ -101,12 +99,6 @@ class NoisyProgram:
 
         run_in_threads(sweep, len(tiles), self.work)
         return out @ _words_to_outcomes(n_outcomes)
-
-
-@lru_cache(maxsize=4096)
-def _transfer_matrix(name: str, parameters: tuple[float, ...]) -> np.ndarray:
-    gate = get_standard_gate_name_mapping()[name].base_class(*parameters)
-    return PTM(Operator(gate)).data.real
 
 
 @lru_cache(maxsize=16)

@@ -1,13 +1,18 @@
 """Cutting a circuit into pieces that can be simulated apart: its copies, or its light cones."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
 from qiskit import ClassicalRegister, QuantumCircuit
 
-from pl_qtsne.backends.compile.steps import IndexedInstruction, bits_read, instructions_of
+from pl_qtsne.backends.compile.translation import (
+    IndexedInstruction,
+    backward_cone,
+    bits_read,
+    instructions_of,
+)
 from pl_qtsne.backends.pubs import REGISTER, Selection
 
 
@@ -49,21 +54,9 @@ def pieces_of(
     for members in nx.connected_components(graph):
         numbers = [k for k, qubits in enumerate(qubits_of) if qubits[0] in members]
         own = [pair for pair in steps if pair[1][0] in members]
-        cones = [_cone(own, qubits_of[k]) for k in numbers] if len(members) > widest else []
-        if cones and sum(4**width for width, _ in cones) < 4 ** len(members):
+        cones = [backward_cone(own, qubits_of[k]) for k in numbers] if len(members) > widest else []
+        if cones and sum(4 ** len(reached) for reached, _ in cones) < 4 ** len(members):
             pieces += [piece([k], gates) for k, (_, gates) in zip(numbers, cones, strict=True)]
         elif numbers:
             pieces.append(piece(numbers, own))
     return pieces
-
-
-def _cone(
-    steps: list[IndexedInstruction], read: Iterable[int]
-) -> tuple[int, list[IndexedInstruction]]:
-    """How many qubits and which gates can reach a readout. With noise, no gate commutes."""
-    reached, inside = set(read), []
-    for pair in reversed(steps):
-        if not reached.isdisjoint(pair[1]):
-            reached.update(pair[1])
-            inside.append(pair)
-    return len(reached), inside[::-1]

@@ -13,7 +13,7 @@ from qiskit.providers import BackendV2
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel
 
-from pl_qtsne.backends.compile.steps import bits_read, instructions_of
+from pl_qtsne.backends.compile.translation import bits_read, instructions_of
 from pl_qtsne.backends.fake.islands import Island, islands_of
 from pl_qtsne.backends.fake.noise import Noise, StoredNoise, noise_of
 from pl_qtsne.backends.pubs import Counts
