@@ -25,7 +25,7 @@ from pl_qtsne._kernels import simd
 from pl_qtsne.circuits.batch import Batch
 from pl_qtsne.nn import QuantumEmbedding
 from pl_qtsne.simulator.cones import cones_of
-from pl_qtsne.simulator.program import DIAGONAL, PAIR, READING
+from pl_qtsne.simulator.program import DIAGONAL, EXPECTATION, PAIR
 from pl_qtsne.simulator.simulation import Simulation
 
 SIZES = {4: 150, 8: 1000, 12: 500, 16: 64}
@@ -50,7 +50,11 @@ FEWER_ROWS = {
     "lightning.qubit": {4: 12, 8: 10, 12: 6, 16: 3},
     "default.qubit": {8: 500, 12: 16, 16: 3},
 }
-FLOPS = {PAIR: 16 + 48, DIAGONAL: 6 + 16, READING: 4 + 8}  # in one turn of a loop, there and back
+FLOPS = {
+    PAIR: 16 + 48,
+    DIAGONAL: 6 + 16,
+    EXPECTATION: 4 + 8,
+}  # in one turn of a loop, there and back
 
 
 def step(options):
@@ -130,7 +134,7 @@ def peak(options):
     """The simulator alone, on one core, beside a loop of nothing but fused multiply-adds."""
     threads, numba.config.NUMBA_NUM_THREADS = numba.config.NUMBA_NUM_THREADS, 1
     numbers, count = simd.registers((2,), simd.REGISTER_WIDTH), 10**6
-    numbers["lanes"] = 0.5
+    numbers["simd"] = 0.5
     best = 24 * simd.REGISTER_WIDTH * count
     best /= median_seconds(lambda: multiply_and_add(numbers, count), 0.2)
     print_header(

@@ -1,4 +1,4 @@
-"""What the numerical kernels need from the machine: vector lanes, threads and memory."""
+"""Support for the numerical kernels: SIMD, vector math, threads and tensor conversion."""
 
 from pl_qtsne._kernels.threads import install_fork_handlers
 

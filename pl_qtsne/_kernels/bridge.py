@@ -1,4 +1,4 @@
-"""Conversions and checks of tensors, at the least cost: a small step is mostly such calls."""
+"""Low-overhead conversions between torch and NumPy, and checks for finite values."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +13,7 @@ USE_STATES = "For quantum states, pass States.from_vectors(x) or States.from_den
 
 
 def numbers(tensor: torch.Tensor) -> np.ndarray:
-    """`tensor.numpy(force=True)`, which takes four operations, for a real tensor."""
+    """A real tensor as a NumPy array. Faster than `tensor.numpy(force=True)` on the CPU."""
     if tensor.is_cpu and not tensor.is_neg():
         return (tensor.detach() if tensor.requires_grad else tensor).numpy()
     return tensor.numpy(force=True)
@@ -29,7 +29,7 @@ def all_finite(array: np.ndarray) -> bool:
 
 
 def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
-    """torch's decorator, which has nothing to do unless a graph of the gradient is being built."""
+    """torch's `once_differentiable`, skipped unless a graph of the gradient is being built."""
     guarded = function.once_differentiable(backward)
     return lambda *given: (guarded if torch.is_grad_enabled() else backward)(*given)
 
@@ -45,7 +45,7 @@ def as_matrix(name: str, values: Any) -> torch.Tensor:
 
 
 def require_finite(name: str, matrix: np.ndarray, columns: Any = None) -> None:
-    """Refuse NaN and infinity, naming the first place, by its name if `columns` are given."""
+    """Raise `InputError` at a matrix's first NaN or infinity. `columns` are the column names."""
     if not all_finite(matrix):
         row, column = np.argwhere(~np.isfinite(matrix))[0]
         where = column if columns is None else repr(columns[column])

@@ -1,4 +1,4 @@
-"""A matrix product for torch's graph that leaves the other cores to our kernels.
+"""Differentiable matrix products that do not start torch's or OpenBLAS's thread pools.
 
 After a product, or any operation on a long array, torch and OpenBLAS keep their threads spinning
 for milliseconds, which halves the speed of the kernel that runs next. So the layers do their work
@@ -35,7 +35,9 @@ def scaled(x: torch.Tensor, factor: float) -> Any:
 def _product(left: np.ndarray, right: np.ndarray, offsets: np.ndarray | None = None) -> Any:
     size = left.size * right.shape[1]
     product = (
-        _in_shares(left, right, size) if _NEVER_THREADED < size < _WORTH_THREADS else left @ right
+        _threaded_product(left, right, size)
+        if _NEVER_THREADED < size < _WORTH_THREADS
+        else left @ right
     )
     if offsets is not None and offsets.any():
         product += offsets
@@ -43,7 +45,7 @@ def _product(left: np.ndarray, right: np.ndarray, offsets: np.ndarray | None = N
 
 
 @one_blas_thread()
-def _in_shares(left: np.ndarray, right: np.ndarray, size: int) -> np.ndarray:
+def _threaded_product(left: np.ndarray, right: np.ndarray, size: int) -> np.ndarray:
     """The rows are split by size alone, so the result does not depend on the thread count."""
     product = np.empty((len(left), right.shape[1]), np.result_type(left, right))
     n_shares = shares_for(size // 2)
@@ -77,10 +79,10 @@ class _Product(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, upstream: torch.Tensor) -> Any:
-        x, matrix, slopes = (tensor.numpy() for tensor in (*ctx.saved_tensors, upstream))
+        x, matrix, gradients = (tensor.numpy() for tensor in (*ctx.saved_tensors, upstream))
         for_x, for_matrix, _ = ctx.needs_input_grad
         return (
-            _product(slopes, matrix.T) if for_x else None,
-            _product(x.T, slopes) if for_matrix else None,
+            _product(gradients, matrix.T) if for_x else None,
+            _product(x.T, gradients) if for_matrix else None,
             None,
         )

@@ -1,4 +1,4 @@
-"""Vector arithmetic for numba kernels: several doubles that act as one number.
+"""SIMD vectors of doubles for numba kernels.
 
 LLVM turns each operation into the widest instructions that the processor has. An array of shape
 (n, 8) holds n vectors of eight, and one from `registers` holds vectors of any width. An array of
@@ -43,7 +43,7 @@ kernel: Callable[..., Any] = partial(compiled, **_OPTIONS)
 class _Vector(types.Type):
     def __init__(self, width: int) -> None:
         self.width = width
-        super().__init__(name=f"Lanes{width}")
+        super().__init__(name=f"SimdVector{width}")
 
 
 @register_model(_Vector)
@@ -53,7 +53,7 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def empty(shape: tuple[int, ...], width: int = WIDTH) -> np.ndarray:
-    """An array of vectors that starts on a cache line."""
+    """An uninitialised (*shape, width) array of doubles, aligned to a cache line."""
     raw = np.empty(math.prod(shape) * width + WIDTH)
     return np.ndarray((*shape, width), float, raw, _bytes_to_a_line(raw))
 
@@ -70,11 +70,11 @@ def _bytes_to_a_line(array: np.ndarray) -> int:
 
 @cache
 def _register_type(width: int) -> np.dtype:
-    return np.dtype([("lanes", float, (width,))])
+    return np.dtype([("simd", float, (width,))])
 
 
 def to_tiles(rows: np.ndarray, width: int) -> np.ndarray:
-    """Deal (rows, n) into (tiles, n, width), with zeros in the lanes past the last row."""
+    """Rearrange (rows, n) as (tiles, n, width), padded with zeros past the last row."""
     whole, rest = divmod(len(rows), width)
     tiles = empty((whole + (rest > 0), rows.shape[1]), width)
     by_row = tiles.transpose(0, 2, 1)
@@ -102,7 +102,7 @@ def _convert(context: Any, builder: Any, value: Any, source: Any, target: Any) -
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), target.width)(None))
 
 
-def _lanes_of(builder: Any, vector: Any) -> list[Any]:
+def _elements(builder: Any, vector: Any) -> list[Any]:
     return [builder.extract_element(vector, ir.IntType(32)(k)) for k in range(vector.type.count)]
 
 
@@ -134,13 +134,13 @@ def _accessors(steps_per_item: int) -> tuple[Any, Any]:
     return get, put
 
 
-load, store = _accessors(1)  # by index; a plain number is stored in every lane
+load, store = _accessors(1)  # by index; a plain number is stored in every element
 load_at, store_at = _accessors(REGISTER_WIDTH)  # by an address, which needs no instruction to scale
 
 
 @intrinsic
 def spread(_: Any, value: Any, array: Any) -> Any:
-    """A plain number as an item of the kind that `array` holds."""
+    """Broadcast a scalar to the item type of `array`: a SIMD vector, or a double."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
         return _convert(context, builder, args[0], value, _item_type(array))
@@ -150,7 +150,7 @@ def spread(_: Any, value: Any, array: Any) -> Any:
 
 @intrinsic
 def total(_: Any, value: Any) -> Any:
-    """The sum of the lanes."""
+    """The sum of a vector's elements."""
 
     def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
         if not isinstance(value, _Vector):
@@ -160,14 +160,14 @@ def total(_: Any, value: Any) -> Any:
             picks = ir.VectorType(ir.IntType(32), half)
             low, high = (picks(list(range(start, start + half))) for start in (0, half))
             vector = builder.fadd(*(builder.shuffle_vector(vector, vector, p) for p in (low, high)))
-        return _lanes_of(builder, vector)[0]
+        return _elements(builder, vector)[0]
 
     return types.float64(value), build
 
 
 @intrinsic
 def any_below(_: Any, value: Any, limit: Any) -> Any:
-    """Whether any lane is less than a plain number."""
+    """Whether any element of a vector is less than a scalar."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
         below = builder.fcmp_ordered(
@@ -181,19 +181,19 @@ def any_below(_: Any, value: Any, limit: Any) -> Any:
 
 @intrinsic
 def width_of(_: Any, array: Any) -> Any:
-    """The lanes in each item of an array."""
+    """The SIMD width of an array's items."""
     width = _item_type(array).width
     return types.intp(array), lambda context, *_: context.get_constant(types.intp, width)
 
 
 def _cells(context: Any, builder: Any, signature: Any, args: Any, width: int) -> list[Any]:
-    """For each lane, whether the matrix has its row, and a place in it that exists anyway."""
+    """For each element of a vector, whether its row exists, and a pointer that is safe to read."""
     matrix = context.make_array(signature.args[0])(context, builder, args[0])
     first, column = args[1:3]
     n_rows, n_columns = cgutils.unpack_tuple(builder, matrix.shape)
     cells = []
-    for lane in range(width):
-        row = builder.add(first, first.type(lane))
+    for element in range(width):
+        row = builder.add(first, first.type(element))
         exists = builder.icmp_signed("<", row, n_rows)
         start = builder.mul(builder.select(exists, row, first), n_columns)
         cells.append((exists, builder.gep(matrix.data, [builder.add(start, column)])))
@@ -208,11 +208,11 @@ def load_rows(_: Any, matrix: Any, first: Any, column: Any, like: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = zeros = context.get_value_type(kind)(None)
         mask = ir.VectorType(ir.IntType(1), kind.width)(None)
-        for lane, (exists, cell) in enumerate(
+        for element, (exists, cell) in enumerate(
             _cells(context, builder, signature, args, kind.width)
         ):
-            vector = builder.insert_element(vector, builder.load(cell), ir.IntType(32)(lane))
-            mask = builder.insert_element(mask, exists, ir.IntType(32)(lane))
+            vector = builder.insert_element(vector, builder.load(cell), ir.IntType(32)(element))
+            mask = builder.insert_element(mask, exists, ir.IntType(32)(element))
         return builder.select(mask, vector, zeros)
 
     return kind(matrix, types.intp, types.intp, like), build
@@ -224,15 +224,15 @@ def store_rows(_: Any, matrix: Any, first: Any, column: Any, value: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
         cells = _cells(context, builder, signature, args, value.width)
-        # Backwards, since lanes without a row write to the first lane's place.
-        for (_, cell), number in reversed([*zip(cells, _lanes_of(builder, args[3]), strict=True)]):
+        # Backwards, since elements without a row write to the first element's place.
+        for (_, cell), number in reversed([*zip(cells, _elements(builder, args[3]), strict=True)]):
             builder.store(number, cell)
 
     return types.void(matrix, types.intp, types.intp, value), build
 
 
 def _define_operator(operation: Any, instruction: str) -> None:
-    """Typed and lowered directly: a compiled overload for each pair of types takes far longer."""
+    """Register an arithmetic operator for vectors. Lowering compiles faster than overloads."""
 
     @type_callable(operation)
     def _(_: Any) -> Any:

@@ -30,12 +30,12 @@ def thread_limit() -> int:
 
 
 def shares_for(work: int) -> int:
-    """Into how many parts to split a sum: one for each thread that would pay, on any machine."""
+    """The number of parts to split a sum into. It does not depend on the thread count."""
     return min(_MAX_SHARES, 1 << (work // (2 * _WORK_PER_THREAD)).bit_length())
 
 
 def share_of(n_items: int, k: int, n_shares: int) -> slice:
-    """The k-th of equal runs of items."""
+    """The k-th of `n_shares` equal slices of `range(n_items)`."""
     return slice(n_items * k // n_shares, n_items * (k + 1) // n_shares)
 
 
@@ -46,7 +46,7 @@ def _pool(process_id: int) -> ThreadPoolExecutor:
 
 
 def run_in_threads(task: Callable[[int, int], object], n_items: int, work_per_item: int) -> None:
-    """Call `task(start, stop)` on ranges that cover `range(n_items)`, side by side if that pays."""
+    """Call `task(start, stop)` on ranges covering `range(n_items)`, in parallel for large work."""
     n_threads = min(thread_limit(), n_items, n_items * work_per_item // _WORK_PER_THREAD)
     if n_threads <= 1:
         task(0, n_items)
@@ -59,7 +59,7 @@ def run_in_threads(task: Callable[[int, int], object], n_items: int, work_per_it
 
 
 def hold_during_fork(lock: LockType) -> None:
-    """Take `lock` for each fork, so that no child inherits it from a thread that it lacks."""
+    """Hold `lock` during each fork, so that a child never inherits it locked by another thread."""
     _register(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
 
@@ -74,7 +74,7 @@ def _register(**handlers: Callable[[], object]) -> None:
 
 
 def _stop_openmp_threads() -> None:
-    """Parent and child then start new ones. The count is kept, and so is the order of sums."""
+    """Stop OpenMP's threads before a fork. Parent and child restart the same number of them."""
     for runtime in _gnu_openmp(can_pause=True):
         runtime.dynlib.omp_pause_resource_all(_OMP_PAUSE_SOFT)
 
@@ -123,7 +123,7 @@ _LIMIT = _SharedLimit()
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """Within the block, NumPy's and SciPy's products stay on the calling thread.
+    """Limit NumPy's and SciPy's BLAS to one thread within the block.
 
     Blocks may overlap on several threads. scikit-learn's own limit may not, so calls that set it
     (k-means, neighbour searches) belong inside this one.

@@ -1,4 +1,4 @@
-"""The cosine, sine and logarithm of every lane of a vector, without a call to a library."""
+"""Elementwise square root, cosine, sine and logarithm of SIMD vectors, without library calls."""
 
 import math
 from collections.abc import Callable
@@ -13,14 +13,23 @@ from numpy.polynomial import Chebyshev, Polynomial
 from pl_qtsne._kernels.simd import inlined
 
 
-@intrinsic
-def _nearest_integer(_: Any, value: Any) -> Any:
-    def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        name = "llvm.rint.f64" if value == types.float64 else f"llvm.rint.v{value.width}f64"
-        signature = ir.FunctionType(args[0].type, [args[0].type])
-        return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
+def _llvm_function(name: str) -> Any:
+    """LLVM's intrinsic of that name, for a double or a SIMD vector of doubles."""
 
-    return value(value), build
+    @intrinsic
+    def function(_: Any, value: Any) -> Any:
+        def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
+            kind = "f64" if value == types.float64 else f"v{value.width}f64"
+            signature = ir.FunctionType(args[0].type, [args[0].type])
+            found = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{kind}")
+            return builder.call(found, args)
+
+        return value(value), build
+
+    return function
+
+
+sqrt, _nearest_integer = _llvm_function("sqrt"), _llvm_function("rint")
 
 
 @intrinsic
@@ -42,7 +51,7 @@ def _mantissa_and_exponent(_: Any, value: Any) -> Any:
 
 
 def _economised(taylor: Callable[[int], float], reach: float, count: int) -> tuple[float, ...]:
-    """`count` coefficients, highest power first, that are as good as the series on [0, reach]."""
+    """Chebyshev economisation of a Taylor series on [0, reach]: `count` terms, highest first."""
     series = Polynomial([taylor(k) for k in range(16)])
     tail = Polynomial([0.0] * count + list(series.coef[count:]))
     folded = tail.convert([0, reach], Chebyshev).truncate(count).convert(kind=Polynomial)
@@ -57,7 +66,7 @@ _PI_REMAINDER = math.sin(math.pi)  # π less its nearest double
 
 @inlined
 def _polynomial(coefficients: Any, x: Any) -> Any:
-    """Of an odd number of coefficients. Two chains of operations wait half as long as one."""
+    """Evaluate a polynomial with an odd number of coefficients, by second-order Horner."""
     square = x * x
     even, odd = (
         square * coefficients[0] + coefficients[2],
@@ -70,7 +79,7 @@ def _polynomial(coefficients: Any, x: Any) -> Any:
 
 @inlined
 def cos_sin(angle: Any) -> tuple[Any, Any]:
-    """The cosine and sine of every lane."""
+    """The elementwise cosine and sine."""
     half_turns = _nearest_integer(angle * (1 / math.pi))
     rest = angle - half_turns * math.pi - half_turns * _PI_REMAINDER
     odd = half_turns - 2.0 * _nearest_integer(half_turns * 0.5)
@@ -87,12 +96,12 @@ def reduced_for_log(value: Any) -> tuple[Any, Any]:
 
 @inlined
 def twice_artanh(ratio: Any) -> Any:
-    """For the r of `reduced_for_log`."""
+    """2 artanh r, for the r of `reduced_for_log`."""
     return ratio * _polynomial(_LOGARITHM, ratio * ratio)
 
 
 @inlined
 def log(value: Any) -> Any:
-    """The natural logarithm of every lane."""
+    """The elementwise natural logarithm."""
     whole, ratio = reduced_for_log(value)
     return whole + twice_artanh(ratio)

@@ -1,4 +1,4 @@
-"""A Born machine on a matrix product state: the model on which the order of the sites is tested."""
+"""A Born machine on a matrix product state, used to compare orders of the sites."""
 
 from pl_qtsne.born.machine import BornMachine
 from pl_qtsne.born.state import MatrixProductState, random_mps

@@ -1,4 +1,4 @@
-"""Complex linear algebra on eight independent problems, one in each vector lane.
+"""Complex linear algebra on eight independent problems, one in each element of a SIMD vector.
 
 A complex number is a pair of vectors, and an array of them holds real and imaginary parts in
 turn. A matrix is a view into such an array: (array, start, row step, column step).
@@ -6,28 +6,14 @@ turn. A matrix is a view into such an array: (array, start, row step, column ste
 
 from typing import Any
 
-from llvmlite import ir
-from numba.core import cgutils
 from numba.extending import intrinsic
 
-from pl_qtsne._kernels.simd import WIDTH, inlined, kernel, load, spread, store
-
-
-@intrinsic
-def sqrt(_: Any, value: Any) -> Any:
-    """The square root of every lane."""
-
-    def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        signature = ir.FunctionType(args[0].type, [args[0].type])
-        root = cgutils.get_or_insert_function(builder.module, signature, f"llvm.sqrt.v{WIDTH}f64")
-        return builder.call(root, args)
-
-    return value(value), build
+from pl_qtsne._kernels.simd import inlined, kernel, load, spread, store
 
 
 @intrinsic
 def if_positive(_: Any, test: Any, chosen: Any, otherwise: Any) -> Any:
-    """`chosen` in the lanes where `test` is above zero, which NaN is not, else `otherwise`."""
+    """Elementwise `chosen if test > 0 else otherwise`. NaN selects `otherwise`."""
 
     def build(_: Any, builder: Any, __: Any, args: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", args[0], args[0].type(None)), *args[1:])

@@ -1,7 +1,7 @@
-"""Preconditioned L-BFGS on eight starts at once.
+"""Preconditioned L-BFGS on eight starts at once, by SIMD.
 
-The starts share every instruction, so none can search along its line while the others wait. Each
-tries one step an iteration. Where the step fails Armijo's test it stays put and shortens the next.
+The starts run in lockstep, so there is no inner line search. Each tries one step per iteration, and
+a step that fails Armijo's test is rejected and the next one shortened.
 """
 
 from typing import Any
@@ -25,33 +25,35 @@ _ROUNDING = 1e-13
 def minimize(
     loss: Likelihood, start: np.ndarray, max_iter: int, tol: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The points reached, and the loss of each start before and after each iteration.
+    """Returns the (parameters, 8) final points and the (iterations + 1, 8) losses.
 
-    Stops once no start, at its recent pace, would get `tol` below the best within `max_iter`.
+    Stops once no start, at its recent rate, would get `tol` below the best within `max_iter`.
     """
     point, gradient, trial, trial_gradient, work, direction = _zeros(6, len(start))
     steps, changes = _zeros(2, _MEMORY, len(start))
-    value, trial_value, gain, reach = _zeros(4, 1)
+    value, trial_value, gain, step_size = _zeros(4, 1)
     curvatures, shares = _zeros(2, _MEMORY)
-    point[:], gain[:], reach[:] = start, _FIRST_GAIN, 1.0
-    pairs = steps, changes, curvatures
+    point[:], gain[:], step_size[:] = start, _FIRST_GAIN, 1.0
+    memory = steps, changes, curvatures, shares
     loss.evaluate(point, value, gradient)
     history = [value[0].copy()]
     for iteration in range(max_iter):
         if iteration % _METRIC_LIFE == 0:
             loss.norm.measure_metric(point)
-        slot = iteration % _MEMORY  # holds the oldest pair
-        _project(gradient, *pairs, slot, shares, work)
+        index = iteration % _MEMORY  # holds the oldest pair
+        _first_loop(gradient, memory, index, work)
         loss.norm.precondition(work, direction)
-        _propose(point, direction, *pairs, slot, shares, gain, reach, trial)
+        _second_loop(point, direction, memory, index, gain, step_size, trial)
         loss.evaluate(trial, trial_value, trial_gradient)
-        _judge(point, value, gradient, trial, trial_value, trial_gradient, *pairs, slot, reach)
-        loss.norm.precondition(changes[slot], work)
-        _fit_gain(changes[slot], work, curvatures, slot, gain)
+        _accept(
+            (point, value, gradient), (trial, trial_value, trial_gradient), memory, index, step_size
+        )
+        loss.norm.precondition(changes[index], work)
+        _fit_gain(changes[index], work, curvatures, index, gain)
         history.append(value[0].copy())
         if (iteration + 1) % _PATIENCE == 0:
-            pace = (history[-1 - _PATIENCE] - history[-1]) / _PATIENCE
-            if (history[-1] - pace * (max_iter - iteration)).min() > history[-1].min() - tol:
+            rate = (history[-1 - _PATIENCE] - history[-1]) / _PATIENCE
+            if (history[-1] - rate * (max_iter - iteration)).min() > history[-1].min() - tol:
                 break
     return point, np.array(history)
 
@@ -75,10 +77,9 @@ def _combine(out: Any, a: Any, factor: Any, b: Any) -> None:
 
 
 @kernel
-def _project(
-    gradient: Any, steps: Any, changes: Any, curvatures: Any, oldest: int, shares: Any, out: Any
-) -> None:
+def _first_loop(gradient: Any, memory: Any, oldest: int, out: Any) -> None:
     """The first of L-BFGS's two loops. `curvatures` holds 1 / s·y, or 0 for a pair to skip."""
+    steps, changes, curvatures, shares = memory
     for age in range(_MEMORY):
         k, rest = (oldest - 1 - age) % _MEMORY, out if age else gradient
         store(shares, k, load(curvatures, k) * _inner(steps[k], rest))
@@ -86,43 +87,25 @@ def _project(
 
 
 @kernel
-def _propose(
-    point: Any,
-    direction: Any,
-    steps: Any,
-    changes: Any,
-    curvatures: Any,
-    oldest: int,
-    shares: Any,
-    gain: Any,
-    reach: Any,
-    trial: Any,
+def _second_loop(
+    point: Any, direction: Any, memory: Any, oldest: int, gain: Any, step_size: Any, trial: Any
 ) -> None:
-    """The second loop, and a step of the fraction `reach` along its result."""
+    """The second loop, and a step of the fraction `step_size` along its result."""
+    steps, changes, curvatures, shares = memory
     _combine(direction, direction, load(gain, 0) - 1.0, direction)
     for rank in range(_MEMORY):
         k = (oldest + rank) % _MEMORY
         share = load(shares, k) - load(curvatures, k) * _inner(changes[k], direction)
         _combine(direction, direction, share, steps[k])
-    _combine(trial, point, 0.0 - load(reach, 0), direction)
+    _combine(trial, point, 0.0 - load(step_size, 0), direction)
 
 
 @kernel
-def _judge(
-    point: Any,
-    value: Any,
-    gradient: Any,
-    trial: Any,
-    trial_value: Any,
-    trial_gradient: Any,
-    steps: Any,
-    changes: Any,
-    curvatures: Any,
-    slot: int,
-    reach: Any,
-) -> None:
-    """Move the starts whose trial is lower by enough, and record their pair in `slot`."""
-    step, change, zero = steps[slot], changes[slot], spread(0.0, point)
+def _accept(current: Any, proposed: Any, memory: Any, index: int, step_size: Any) -> None:
+    """Move the starts whose trial is lower by enough, and record their pair in `index`."""
+    (point, value, gradient), (trial, trial_value, trial_gradient) = current, proposed
+    steps, changes, curvatures, _ = memory
+    step, change, zero = steps[index], changes[index], spread(0.0, point)
     _combine(step, trial, -1.0, point)
     _combine(change, trial_gradient, -1.0, gradient)
     curvature = _inner(step, change)
@@ -135,14 +118,14 @@ def _judge(
         store(change, k, if_positive(margin, load(change, k), zero))
     store(value, 0, if_positive(margin, load(trial_value, 0), load(value, 0)))
     usable = if_positive(margin, curvature - _ROUNDING, zero)
-    store(curvatures, slot, if_positive(usable, 1.0 / curvature, zero))
-    longer = 4.0 * load(reach, 0)
+    store(curvatures, index, if_positive(usable, 1.0 / curvature, zero))
+    longer = 4.0 * load(step_size, 0)
     longer = if_positive(longer - 1.0, zero + 1.0, longer)
-    store(reach, 0, if_positive(margin, longer, 0.3 * load(reach, 0)))
+    store(step_size, 0, if_positive(margin, longer, 0.3 * load(step_size, 0)))
 
 
 @kernel
-def _fit_gain(change: Any, preconditioned: Any, curvatures: Any, slot: int, gain: Any) -> None:
+def _fit_gain(change: Any, preconditioned: Any, curvatures: Any, index: int, gain: Any) -> None:
     """Scale the preconditioner H by s·y / y·Hy, the inverse curvature along the last step."""
-    inverse = load(curvatures, slot) * _inner(change, preconditioned)
+    inverse = load(curvatures, index) * _inner(change, preconditioned)
     store(gain, 0, if_positive(inverse, 1.0 / inverse, load(gain, 0)))

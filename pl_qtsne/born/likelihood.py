@@ -6,29 +6,19 @@ a prefix or a suffix share its vector, so short chains cost little more than one
 
 import math
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from pl_qtsne._kernels import simd
 from pl_qtsne._kernels.simd import compiled, inlined, kernel, load, spread, store
-from pl_qtsne._kernels.vector_math import log
-from pl_qtsne.born.algebra import add_conjugate, dot, get, overlap, put, scale, sqrt
+from pl_qtsne._kernels.vector_math import log, sqrt
+from pl_qtsne.born.algebra import add_conjugate, dot, get, overlap, put, scale
 from pl_qtsne.born.norm import Norm
 
 _MAX_NODES = 2**12  # in a block of rows, whose vectors then stay in the cache
 _MIN_ROWS = 16  # in a block, since each block reads every core
 _TINY = 1e-300
-
-
-class _Trie(NamedTuple):
-    """The distinct prefixes and suffixes of a block of rows, parents first. Node 0 is empty."""
-
-    parents: np.ndarray
-    letters: np.ndarray  # 2·site + bit
-    node_weights: np.ndarray  # of the rows that pass through
-    halves: np.ndarray  # the two nodes of each row
-    row_weights: np.ndarray
 
 
 class Likelihood:
@@ -42,22 +32,23 @@ class Likelihood:
         self._starts = np.concatenate([[0], np.cumsum(2 * bonds[:-1] * bonds[1:])])
         self.norm = Norm(bonds, self._starts)
         self._tries = _blocks(rows, frequencies)
-        n_nodes = max(len(trie.parents) for trie in self._tries)
+        n_nodes = max(len(parents) for parents, *_ in self._tries)
         size = 2 * n_nodes * int(bonds.max())
         self._work = simd.empty((size,)), simd.empty((size,)), simd.empty((n_nodes,))
 
     def evaluate(self, cores: np.ndarray, value: np.ndarray, gradient: np.ndarray) -> None:
         self.norm.evaluate(cores, value, gradient)
         for trie in self._tries:
-            _add_rows(cores, self._bonds, self._starts, *trie, *self._work, value, gradient)
+            _add_rows(cores, (self._bonds, self._starts), trie, self._work, value, gradient)
 
     def pack(self, states: list[list[np.ndarray]]) -> np.ndarray:
-        """The cores of eight states, one state in each lane."""
+        """The cores of eight states as one (parameters, 8) array of doubles."""
         flat = [np.concatenate([core.ravel() for core in cores], dtype=complex) for cores in states]
         return simd.to_tiles(np.array(flat).view(float), simd.WIDTH)[0]
 
-    def unpack(self, packed: np.ndarray, lane: int) -> list[np.ndarray]:
-        parts = np.split(packed[:, lane].copy().view(complex), self._starts[1:-1])
+    def unpack(self, packed: np.ndarray, element: int) -> list[np.ndarray]:
+        """The (left, 2, right) cores of one of the packed states."""
+        parts = np.split(packed[:, element].copy().view(complex), self._starts[1:-1])
         return [
             part.reshape(left, 2, right)
             for part, (left, right) in zip(parts, pairwise(self._bonds), strict=True)
@@ -72,16 +63,22 @@ def working_bytes(n_rows: int, bonds: np.ndarray) -> int:
     return 8 * simd.WIDTH * vectors + 32 * n_rows * (n_sites + 1)
 
 
-def _blocks(rows: np.ndarray, weights: np.ndarray) -> list[_Trie]:
+def _blocks(rows: np.ndarray, weights: np.ndarray) -> list[tuple[np.ndarray, ...]]:
+    """For each block of rows, the arrays of `_grow_trie` and the rows' weights."""
     n_rows, n_sites = rows.shape
     few_nodes_exist = math.ceil(n_sites / 2) + 2 <= math.log2(_MAX_NODES)
     step = n_rows if few_nodes_exist else max(_MIN_ROWS, _MAX_NODES // n_sites)
     blocks = (slice(start, start + step) for start in range(0, n_rows, step))
-    return [_Trie._make([*_grow_trie(rows[b], weights[b]), weights[b]]) for b in blocks]
+    return [(*_grow_trie(rows[b], weights[b]), weights[b]) for b in blocks]
 
 
 @compiled
 def _grow_trie(rows: Any, weights: Any) -> Any:
+    """The trie of the rows' prefixes and suffixes, parents first. Node 0 is the empty string.
+
+    Returns each node's parent, its letter 2·site + bit, the total weight of the rows that pass
+    through it, and the (rows, 2) nodes of each row's two halves.
+    """
     n_rows, n_sites = rows.shape
     parents, letters = np.zeros(rows.size + 1, np.int32), np.zeros(rows.size + 1, np.int32)
     node_weights, children = np.zeros(rows.size + 1), np.zeros((rows.size + 1, 2), np.int32)
@@ -101,7 +98,7 @@ def _grow_trie(rows: Any, weights: Any) -> Any:
 
 
 @inlined
-def _step(bonds: Any, starts: Any, letter: int) -> tuple[int, int, int, int, int]:
+def _transfer_matrix(bonds: Any, starts: Any, letter: int) -> tuple[int, int, int, int, int]:
     """The matrix from a parent to its child: its start, and the size and step of either index."""
     site = letter >> 1
     left, right = bonds[site], bonds[site + 1]
@@ -112,32 +109,20 @@ def _step(bonds: Any, starts: Any, letter: int) -> tuple[int, int, int, int, int
 
 
 @kernel
-def _add_rows(
-    cores: Any,
-    bonds: Any,
-    starts: Any,
-    parents: Any,
-    letters: Any,
-    node_weights: Any,
-    halves: Any,
-    row_weights: Any,
-    vectors: Any,
-    slopes: Any,
-    scales: Any,
-    value: Any,
-    gradient: Any,
-) -> None:
+def _add_rows(cores: Any, chain: Any, trie: Any, work: Any, value: Any, gradient: Any) -> None:
     """Add −Σ p(x) log |ψ(x)|² to `value`, and its gradient to `gradient`."""
+    parents, letters, node_weights, halves, row_weights = trie
+    (bonds, starts), (vectors, adjoints, scales) = chain, work
     width, loss = len(vectors) // (2 * len(scales)), spread(0.0, cores)
     put(vectors, 0, 1.0, 0.0)
-    put(slopes, 0, 0.0, 0.0)
+    put(adjoints, 0, 0.0, 0.0)
     for node in range(1, len(parents)):
-        start, n_in, in_step, n_out, out_step = _step(bonds, starts, letters[node])
+        start, n_in, in_step, n_out, out_step = _transfer_matrix(bonds, starts, letters[node])
         parent, child = parents[node] * width, node * width
         for k in range(n_out):
             entry = dot(vectors, parent, 1, cores, start + k * out_step, in_step, n_in, False)
             put(vectors, child + k, entry[0], entry[1])
-            put(slopes, child + k, 0.0, 0.0)
+            put(adjoints, child + k, 0.0, 0.0)
         # Each vector is kept at unit length, since ψ itself underflows on a long chain.
         squared = overlap(vectors, child, vectors, child, n_out) + _TINY
         loss = loss - node_weights[node] * log(squared)
@@ -151,18 +136,18 @@ def _add_rows(
         squared = real * real + imaginary * imaginary + _TINY
         loss = loss - row_weights[row] * log(squared)
         pull = -2.0 * row_weights[row] / squared
-        add_conjugate(slopes, left, 1, (pull * real, pull * imaginary), vectors, right, middle)
-        add_conjugate(slopes, right, 1, (pull * real, pull * imaginary), vectors, left, middle)
+        add_conjugate(adjoints, left, 1, (pull * real, pull * imaginary), vectors, right, middle)
+        add_conjugate(adjoints, right, 1, (pull * real, pull * imaginary), vectors, left, middle)
     store(value, 0, load(value, 0) + loss)
 
     for node in range(len(parents) - 1, 0, -1):
-        start, n_in, in_step, n_out, out_step = _step(bonds, starts, letters[node])
+        start, n_in, in_step, n_out, out_step = _transfer_matrix(bonds, starts, letters[node])
         parent, child = parents[node] * width, node * width
-        scale(slopes, child, n_out, load(scales, node))
+        scale(adjoints, child, n_out, load(scales, node))
         for k in range(n_out):
-            slope = get(slopes, child + k)
-            add_conjugate(gradient, start + k * out_step, in_step, slope, vectors, parent, n_in)
+            adjoint = get(adjoints, child + k)
+            add_conjugate(gradient, start + k * out_step, in_step, adjoint, vectors, parent, n_in)
         for k in range(n_in):
-            entry = dot(cores, start + k * in_step, out_step, slopes, child, 1, n_out, True)
-            real, imaginary = get(slopes, parent + k)
-            put(slopes, parent + k, real + entry[0], imaginary + entry[1])
+            entry = dot(cores, start + k * in_step, out_step, adjoints, child, 1, n_out, True)
+            real, imaginary = get(adjoints, parent + k)
+            put(adjoints, parent + k, real + entry[0], imaginary + entry[1])

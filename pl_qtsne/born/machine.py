@@ -36,6 +36,12 @@ class BornMachine(DensityMixin, BaseEstimator):
         kl_divergence_: KL(p ‖ P) in nats, for the frequencies p of the training samples.
         history_: That divergence for the kept start, before training and after each step.
         n_iter_: The steps taken.
+
+    Examples:
+        >>> from pl_qtsne.born import BornMachine
+        >>> machine = BornMachine(bond_dimension=2, random_state=0).fit([[0, 0], [1, 1]])
+        >>> machine.probabilities().round(2)
+        array([0.5, 0. , 0. , 0.5])
     """
 
     def __init__(
@@ -106,7 +112,7 @@ class BornMachine(DensityMixin, BaseEstimator):
 
 
 def _first_cores(bonds: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-    """Identities with noise, so that each bond starts out passing on what it is given."""
+    """Initial cores: identity matrices plus small complex Gaussian noise."""
     spread = _FIRST_NOISE / np.sqrt(bonds.max())
     return [
         np.eye(left, right)[:, None] + rng.normal(0, spread, (left, 2, 2 * right)).view(complex)

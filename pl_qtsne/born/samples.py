@@ -8,7 +8,7 @@ from pl_qtsne.errors import InputError
 
 
 def as_bits(samples: Any, n_sites: int | None = None) -> np.ndarray:
-    """`samples` as a matrix of bytes, if it holds only 0 and 1 in `n_sites` columns."""
+    """`samples` as a (rows, n_sites) uint8 array. Raises `InputError` unless all are 0 or 1."""
     rows = _as_numbers("samples", samples)
     if rows.ndim != 2 or not rows.size:
         raise InputError(

@@ -23,6 +23,13 @@ class MatrixProductState:
     Args:
         cores: An array of shape (left bond, 2, right bond) for each site, in any gauge and of any
             norm. The attribute `cores` holds them normalised and right-canonical.
+
+    Examples:
+        >>> import numpy as np
+        >>> from pl_qtsne.born import MatrixProductState
+        >>> bell = MatrixProductState([np.eye(2).reshape(1, 2, 2), np.eye(2).reshape(2, 2, 1)])
+        >>> bell.probabilities()
+        array([0.5, 0. , 0. , 0.5])
     """
 
     def __init__(self, cores: Sequence[Any]) -> None:
@@ -63,7 +70,7 @@ class MatrixProductState:
         return max(0.0, float(-frequencies @ self.log_probabilities(rows)) - entropy(frequencies))
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
-        """Independent bitstrings, one a row. Each bit is drawn exactly, given those before it."""
+        """(n_samples, n_sites) independent bitstrings, by exact sequential sampling."""
         n_samples, rng = require_count("n_samples", n_samples), generator(random_state)
         require_memory(n_samples * len(self.cores), f"Drawing {n_samples:,} samples", "Draw fewer.")
         bits = np.empty((n_samples, len(self.cores)), dtype=np.uint8)
@@ -82,6 +89,11 @@ def random_mps(
     """A state whose cores are independent, uniformly random real isometries.
 
     Its correlations decay along the chain, so the sites' own order is the true one.
+
+    Examples:
+        >>> from pl_qtsne.born import random_mps
+        >>> [core.shape for core in random_mps(3, bond_dimension=2, random_state=0).cores]
+        [(1, 2, 2), (2, 2, 2), (2, 2, 1)]
     """
     bonds, rng = bond_sizes(n_sites, bond_dimension), generator(random_state)
     require_memory(64 * int(bonds @ bonds), f"A state of {n_sites:,} sites", "Take fewer sites.")
@@ -93,7 +105,7 @@ def random_mps(
 
 
 def bond_sizes(n_sites: int, bond_dimension: int) -> np.ndarray:
-    """The n + 1 bonds of a chain. Near an end a bond needs no more than 2^(sites beyond it)."""
+    """The (n_sites + 1,) bond dimensions, each at most 2^(sites on its shorter side)."""
     for name, value, limit in (
         ("n_sites", n_sites, MAX_SITES),
         ("bond_dimension", bond_dimension, MAX_BOND_DIMENSION),

@@ -19,7 +19,7 @@ _COST_OF_A_CONE = 2000  # the call of a kernel, as gates on one amplitude of a t
 
 
 class Products:
-    """Words as products of parts whose light cones are apart, and so do not correlate."""
+    """Expectation values of Pauli words as products of factors with disjoint light cones."""
 
     def __init__(self, factors: list[list[int]], n_parts: int) -> None:
         most = max(map(len, factors))
@@ -32,7 +32,7 @@ class Products:
         return np.ascontiguousarray(self._factors(parts).prod(axis=0).T)
 
     def pull_back(self, parts: np.ndarray, cotangents: np.ndarray) -> np.ndarray:
-        """From the derivatives by `values` to those by the parts."""
+        """The (rows, parts) gradient, given the (rows, words) gradient with respect to `values`."""
         factors = self._factors(parts)
         others = [np.delete(factors, k, axis=0).prod(axis=0) for k in range(len(factors))]
         return (self._sums @ (np.array(others) * cotangents.T).reshape(-1, len(parts))).T
@@ -74,7 +74,7 @@ def cones_of(structure: Structure, from_zero: bool) -> Cones:
 
 
 def _groups(structure: Structure) -> list[list[int]]:
-    """The words that are simulated together: each joins the group that it makes least dearer."""
+    """Partition the words into jointly simulated groups, greedily by estimated cost."""
 
     def cost(wires: int, gates: int) -> int:
         return _COST_OF_A_CONE + (gates.bit_count() + 2 << wires.bit_count())

@@ -1,4 +1,4 @@
-"""What each kind of pass does to one window of a tile of rows, and how it is undone.
+"""The inner loops: apply or undo one pass on one window of a tile of rows.
 
 A rotation is applied as 1 + tan φ · F, which takes one operation for each number where the true
 cos φ + sin φ · F takes two. The caller keeps the product of the cosines that were left out.
@@ -51,13 +51,13 @@ def add_to(table: np.ndarray, item: int, value: Any) -> None:
 
 
 @inlined
-def _turned(top: Any, bottom: Any, tangent: Any) -> Any:
+def _rotated(top: Any, bottom: Any, tangent: Any) -> Any:
     return top + tangent * bottom, bottom - tangent * top
 
 
 @inlined
 def _square(start: int, a: Any, b: Any) -> Any:
-    """The four addresses that two steps mix, and their signs: a's on two edges, and then b's."""
+    """The four addresses that two rotations mix, and the signs (a, a, b, b) between them."""
     p0, p1, p2, p3 = start, start ^ a.flips, start ^ b.flips, start ^ a.flips ^ b.flips
     return (p0, p1, p2, p3), (_sign(p0, a), _sign(p2, a), _sign(p0, b), _sign(p1, b))
 
@@ -92,16 +92,16 @@ def _tangents(table: np.ndarray, first: int, signs: Any) -> Any:
 
 
 @inlined
-def turn_pair(loop: Any, steps: Any, strides: Any, table: Any, start: int, state: Any) -> None:
+def apply_pair(loop: Any, steps: Any, strides: Any, table: Any, start: int, state: Any) -> None:
     """Apply two rotations, to four numbers at a time."""
     at, signs = _square(start, steps[loop.first], steps[loop.first + 1])
     a0, a1, b0, b1 = _tangents(table, ITEMS_PER_STEP * loop.first, signs)
-    count = loop.turns
+    count = loop.n_iter
     while count:
         count -= 1
         v0, v1, v2, v3 = _corners(state, at)
-        (v0, v1), (v2, v3) = _turned(v0, v1, a0), _turned(v2, v3, a1)
-        (v0, v2), (v1, v3) = _turned(v0, v2, b0), _turned(v1, v3, b1)
+        (v0, v1), (v2, v3) = _rotated(v0, v1, a0), _rotated(v2, v3, a1)
+        (v0, v2), (v1, v3) = _rotated(v0, v2, b0), _rotated(v1, v3, b1)
         _set_corners(state, at, (v0, v1, v2, v3))
         at = _moved(at, strides[trailing_zeros(count)])
 
@@ -122,16 +122,16 @@ def undo_pair(
     of_a, of_b = ITEMS_PER_STEP * loop.first, ITEMS_PER_STEP * (loop.first + 1)
     a0, a1, b0, b1 = _tangents(table, of_a, signs)
     by_a0 = by_a1 = by_b0 = by_b1 = spread(0.0, table)
-    count = loop.turns
+    count = loop.n_iter
     while count:
         count -= 1
         (v0, v1, v2, v3), (w0, w1, w2, w3) = _corners(state, at), _corners(adjoint, at)
         by_b0, by_b1 = by_b0 + w0 * v2 - w2 * v0, by_b1 + w1 * v3 - w3 * v1
-        (v2, v0), (v3, v1) = _turned(v2, v0, b0), _turned(v3, v1, b1)
-        (w2, w0), (w3, w1) = _turned(w2, w0, b0), _turned(w3, w1, b1)
+        (v2, v0), (v3, v1) = _rotated(v2, v0, b0), _rotated(v3, v1, b1)
+        (w2, w0), (w3, w1) = _rotated(w2, w0, b0), _rotated(w3, w1, b1)
         by_a0, by_a1 = by_a0 + w0 * v1 - w1 * v0, by_a1 + w2 * v3 - w3 * v2
-        (v1, v0), (v3, v2) = _turned(v1, v0, a0), _turned(v3, v2, a1)
-        (w1, w0), (w3, w2) = _turned(w1, w0, a0), _turned(w3, w2, a1)
+        (v1, v0), (v3, v2) = _rotated(v1, v0, a0), _rotated(v3, v2, a1)
+        (w1, w0), (w3, w2) = _rotated(w1, w0, a0), _rotated(w3, w2, a1)
         _set_corners(state, at, (v0, v1, v2, v3))
         _set_corners(adjoint, at, (w0, w1, w2, w3))
         at = _moved(at, strides[trailing_zeros(count)])
@@ -167,10 +167,10 @@ def _put(state: np.ndarray, address: int, real: Any, imaginary: Any) -> None:
 
 
 @inlined
-def turn_diagonal(loop: Any, steps: Any, strides: Any, table: Any, at: int, state: Any) -> None:
+def apply_diagonal(loop: Any, steps: Any, strides: Any, table: Any, at: int, state: Any) -> None:
     """Multiply each amplitude by its entry: the product of all the rotations' phases."""
     (cosines, sines, _), entry = entries_of(loop, table), _entry_at(at, loop, steps)
-    entry_strides, count = strides[loop.n_inner :], loop.turns
+    entry_strides, count = strides[loop.n_inner :], loop.n_iter
     while count:
         count -= 1
         cosine, sine, (v0, v1) = load_at(cosines, entry), load_at(sines, entry), _get(state, at)
@@ -185,7 +185,7 @@ def undo_diagonal(
 ) -> None:
     """Undo the phases on v and λ, and add up the derivative by each entry's angle."""
     (cosines, sines, sums), entry = entries_of(loop, table), _entry_at(at, loop, steps)
-    entry_strides, count = strides[loop.n_inner :], loop.turns
+    entry_strides, count = strides[loop.n_inner :], loop.n_iter
     while count:
         count -= 1
         cosine, sine = load_at(cosines, entry), load_at(sines, entry)
@@ -202,7 +202,7 @@ def read_word(loop: Any, word: Any, strides: Any, start: int, state: Any) -> Any
     """v · Fv."""
     at = start, start ^ word.flips, start + IMAGINARY_PART, start + IMAGINARY_PART ^ word.flips
     real = imaginary = spread(0.0, state)
-    count = loop.turns
+    count = loop.n_iter
     while count:
         count -= 1
         v0, v1, v2, v3 = _corners(state, at)
@@ -220,7 +220,7 @@ def add_word(
     at = start, start ^ word.flips, start + IMAGINARY_PART, start + IMAGINARY_PART ^ word.flips
     real = by_value * (2.0 * _sign(start, word))
     imaginary = by_value * (2.0 * _sign(start + IMAGINARY_PART, word))
-    count = loop.turns
+    count = loop.n_iter
     while count:
         count -= 1
         (v0, v1, v2, v3), (w0, w1, w2, w3) = _corners(state, at), _corners(adjoint, at)
@@ -232,7 +232,8 @@ def add_word(
 
 @inlined
 def rescale(window: Any, strides: np.ndarray, at: int, state: np.ndarray, factor: Any) -> None:
-    count = window.turns
+    """Multiply the window's amplitudes by `factor`."""
+    count = window.n_iter
     while count:
         count -= 1
         store_at(state, at, load_at(state, at) * factor)
@@ -256,7 +257,7 @@ def multiply(
     walk, size = steps[loop.first : loop.last], 1 << loop.last - loop.first
     spare, base = table[len(table) - 2 * size :], 0
     by_row, by_column = (size, 1) if conjugate > 0 else (1, size)
-    for count in range(loop.turns):
+    for count in range(loop.n_iter):
         at, sign = base, 1.0
         for column in range(size):
             v0, v1 = _get(state, at)

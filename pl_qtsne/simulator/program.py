@@ -17,10 +17,10 @@ from pl_qtsne.simulator.masks import (
     parity,
     split_by_parity,
 )
-from pl_qtsne.simulator.rotations import Matrix, Reading, Rotation, Rotations
+from pl_qtsne.simulator.rotations import Expectation, Matrix, Rotation, Rotations
 from pl_qtsne.simulator.schedule import WINDOW_BITS, Pass, Window, schedule
 
-PAIR, DIAGONAL, READING, MATRIX = range(4)  # the kinds of pass
+PAIR, DIAGONAL, EXPECTATION, MATRIX = range(4)  # the kinds of pass
 # In the table, a rotation has a cosine, a tangent or sine, a derivative, and its shared angle.
 ITEMS_PER_STEP = 4
 _ITEMS_PER_ENTRY = 3  # of a diagonal pass, which has no angles
@@ -32,12 +32,12 @@ def _record(names: str, **others: type) -> np.dtype:
     return np.dtype([*((name, np.int64) for name in names.split()), *others.items()])
 
 
-# A loop of `turns` visits a span by XORing its address with one of the span's masks at each turn,
+# A loop of `n_iter` visits a span by XORing its address with one of the span's masks at each turn,
 # as a Gray code does. From position `masks` come `n_inner` masks for that, and `n_outer` for a loop
 # round it. That is over a window's cosets, or over the two halves of a pass whose signs differ. A
 # diagonal pass has the masks that move through its entries there.
-_WINDOW = _record("first last masks turns n_inner n_outer")
-_PASS = _record("first last masks turns n_inner n_outer kind place last_param")
+_WINDOW = _record("first last masks n_iter n_inner n_outer")
+_PASS = _record("first last masks n_iter n_inner n_outer kind place last_param")
 _STEP = _record("flips signs negative column")
 _ANGLE = _record("param_index item kind", offset=np.float64)  # with the last parameter of its terms
 _TERM = _record("param_index item", rate=np.float64)
@@ -132,8 +132,8 @@ class _Packer:
             self.n_spare = max(self.n_spare, 2 * len(lead.entries))
             for z in lead.zs:
                 inner, _ = split_by_parity(inner, self.moved(z).signs)
-        elif isinstance(lead, Reading):
-            kind = READING
+        elif isinstance(lead, Expectation):
+            kind = EXPECTATION
             self.steps.append(self.step(lead.flip, column=self.columns[lead.column]))
             word = self.moved(lead.flip)
             others = Span([IMAGINARY_PART, word.flips]).extend(inside)
@@ -180,7 +180,7 @@ class _Packer:
         )
 
     def moved(self, flip: Flip) -> Flip:
-        """The same flip as it acts on addresses."""
+        """The flip in terms of memory addresses."""
         signs = 0
         for mask, (bit, address) in zip(self.touched.basis, self.addresses.items(), strict=True):
             signs |= REGISTER_WIDTH * bit * (parity(mask & flip.signs) ^ parity(address & signs))

@@ -39,8 +39,8 @@ class Rotation(NamedTuple):
         return self.flip.flips == IMAGINARY
 
 
-class Reading(NamedTuple):
-    """The word at `column` of the structure's."""
+class Expectation(NamedTuple):
+    """The measurement of a Pauli word, which is number `column` of the structure's words."""
 
     flip: Flip
     column: int
@@ -54,7 +54,7 @@ class Matrix(NamedTuple):
     zs: list[Flip]
 
 
-Step = Rotation | Reading | Matrix
+Instruction = Rotation | Expectation | Matrix
 
 
 class Rotations:
@@ -67,15 +67,17 @@ class Rotations:
         wires = range(structure.n_wires)
         self._xs = [Flip(1 << (len(wires) - wire), 0) for wire in wires]
         self._zs = [Flip(0, x.flips) for x in self._xs]
-        self.steps: list[Step] = []
+        self.steps: list[Instruction] = []
         self.phase, self.phase_rates = 0.0, defaultdict[int, float](float)
         self.entry = self._walk(wires)
         for gate in structure.gates:
             self._add(gate)
         self.exit = self._walk(wires)
         if structure.words:
-            self.steps += (Reading(self._pauli(word), k) for k, word in enumerate(structure.words))
-            self.steps = _without_unseen(self.steps, len(wires) + 1)
+            self.steps += (
+                Expectation(self._pauli(word), k) for k, word in enumerate(structure.words)
+            )
+            self.steps = _without_commuting_tail(self.steps, len(wires) + 1)
 
     def _add(self, gate: Gate) -> None:
         xs, zs, wires = self._xs, self._zs, gate.wires
@@ -141,7 +143,7 @@ def _euler_angles(kind: Gate) -> tuple[float, float, float, float] | None:
     return phase, (plus - minus) / 2, np.arctan2(abs(bottom), abs(top)), (plus + minus) / 2
 
 
-def _without_unseen(steps: list[Step], n_bits: int) -> list[Step]:
+def _without_commuting_tail(steps: list[Instruction], n_bits: int) -> list[Instruction]:
     """Drop the rotations that commute with every step that is kept after them."""
     later, kept = Span(), []
     for step in reversed(steps):

@@ -14,13 +14,13 @@ from typing import Any, NamedTuple
 
 from pl_qtsne._kernels.simd import REGISTER_WIDTH
 from pl_qtsne.simulator.masks import IMAGINARY, Flip, Span, bits_of
-from pl_qtsne.simulator.rotations import Matrix, Reading, Rotation, Step
+from pl_qtsne.simulator.rotations import Expectation, Instruction, Matrix, Rotation
 
 WINDOW_BITS = (2**14 // (8 * REGISTER_WIDTH)).bit_length() - 1  # 16 KiB, and as much for λ
 _DIAGONALS_AT_ONCE = 6  # their table has 2^6 entries
 _STEPS_AT_ONCE = 1024  # ordering takes the square of this
 
-# One or two rotations that are not diagonal, several that are, one reading, or one matrix.
+# One or two rotations that are not diagonal, several that are, one expectation, or one matrix.
 Pass = list[Any]
 
 
@@ -32,10 +32,10 @@ class Window(NamedTuple):
     passes: list[Pass]
 
 
-def schedule(steps: list[Step], touched: Span) -> list[Window]:
+def schedule(steps: list[Instruction], touched: Span) -> list[Window]:
     """The windows that do the steps. `touched` grows to the span in which the state ends."""
     windows: list[Window] = []
-    run: list[Rotation | Reading] = []
+    run: list[Rotation | Expectation] = []
     for step in steps:
         if isinstance(step, Matrix) or len(run) == _STEPS_AT_ONCE:
             windows += _Graph(run).windows(touched)
@@ -49,10 +49,10 @@ def schedule(steps: list[Step], touched: Span) -> list[Window]:
 
 
 class _Graph:
-    """Steps, and for each the set of earlier ones that it does not commute with, as a mask."""
+    """The dependency graph: for each instruction, a mask of the earlier ones that anticommute."""
 
-    def __init__(self, steps: list[Rotation | Reading]) -> None:
-        self.steps: list[Rotation | Reading] = []
+    def __init__(self, steps: list[Rotation | Expectation]) -> None:
+        self.steps: list[Rotation | Expectation] = []
         self.needs: list[int] = []
         self.done = 0
         flipping, signed = defaultdict[int, int](int), defaultdict[int, int](int)
@@ -126,14 +126,16 @@ class _Graph:
         return Window(span.basis[:WINDOW_BITS], span.basis[WINDOW_BITS:], passes)
 
     def _next_pass(self, wanted: list[int], diagonals: list[int], n_wires: int) -> list[int]:
-        """A reading or a pair if one is ready, and else the diagonals that others wait for."""
+        """An expectation or a pair of rotations if one is ready, else the diagonals that block
+        them.
+        """
 
         def ready(among: list[int], done: int) -> Iterator[int]:
             return (k for k in among if not self.needs[k] & ~done)
 
         firsts = list(islice((k for k in ready(wanted, self.done) if not self.is_diagonal[k]), 1))
         for first in firsts:
-            if isinstance(self.steps[first], Reading):
+            if isinstance(self.steps[first], Expectation):
                 return firsts
             for second in ready(wanted, self.done | 1 << first):
                 step = self.steps[second]

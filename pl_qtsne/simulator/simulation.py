@@ -1,4 +1,4 @@
-"""Simulating a batch exactly: its words or its states, and their derivatives."""
+"""Exact simulation of a batch: expectation values or state vectors, and their gradients."""
 
 from typing import NamedTuple
 
@@ -15,12 +15,12 @@ from pl_qtsne.simulator.program import Program
 
 _KEPT_BYTES = 2**27  # final states up to this size wait for the adjoint sweep; more are redone
 _REDONE_BYTES = 2**18  # so many at a time, which stay in the second cache
-_WIRES_ALWAYS_IN_LANES = 16  # up to here, empty lanes cost less than compiling a second kernel
-_MAX_WIRES_IN_LANES = 22  # a tile of eight states is then 512 MiB
+_ALWAYS_SIMD_WIRES = 16  # up to here, padding rows cost less than compiling a second kernel
+_MAX_SIMD_WIRES = 22  # a tile of eight states is then 512 MiB
 
 
 class Gradient(NamedTuple):
-    """The derivatives of a real number by the parts of a batch."""
+    """The gradient of a scalar with respect to a `Batch`'s arrays, each in that array's shape."""
 
     shared: np.ndarray
     varying: np.ndarray
@@ -28,7 +28,7 @@ class Gradient(NamedTuple):
 
 
 def require_room_for(n_wires: int, n_states: int) -> None:
-    """Refuse a simulation whose state vectors would not fit in memory."""
+    """Raise `TooLargeError` unless `n_states` state vectors of `n_wires` qubits fit in memory."""
     require_memory(
         16 * n_states << min(n_wires, 64),
         f"Simulating {n_wires} qubits",
@@ -43,7 +43,7 @@ def require_room_to_train(structure: Structure) -> None:
 
 
 class Simulation:
-    """One run of a batch. If its structure has words, these are read; if not, the states are."""
+    """One exact run of a batch: `values` if the structure has Pauli words, and else `states`."""
 
     def __init__(self, batch: Batch, differentiable: bool = False) -> None:
         self._batch, n_rows = batch, len(batch)
@@ -51,8 +51,8 @@ class Simulation:
             batch.structure, batch.amplitudes is None
         )
         n_wires = max(program.n_wires for program in self._programs)
-        in_lanes = n_wires <= (_MAX_WIRES_IN_LANES if n_rows > 2 else _WIRES_ALWAYS_IN_LANES)
-        self._width = simd.REGISTER_WIDTH if in_lanes else 1
+        use_simd = n_wires <= (_MAX_SIMD_WIRES if n_rows > 2 else _ALWAYS_SIMD_WIRES)
+        self._width = simd.REGISTER_WIDTH if use_simd else 1
         self._n_tiles = -(-n_rows // self._width)
         self._work = sum(program.work for program in self._programs)
         at_work = (1 + differentiable) * min(self._n_tiles, thread_limit()) * self._width
@@ -62,10 +62,10 @@ class Simulation:
             _doubles(wrapped(batch.shared)),
             _doubles(wrapped(batch.varying)),
         )
-        self._nothing = np.empty((n_rows, 0))
-        self._starts = self._nothing if batch.amplitudes is None else _pairs(batch.amplitudes)
+        self._empty = np.empty((n_rows, 0))
+        self._starts = self._empty if batch.amplitudes is None else _pairs(batch.amplitudes)
         self._values = np.empty((n_rows, n_values))
-        self._ends = self._nothing if n_values else np.empty((n_rows, 2 << n_wires))
+        self._ends = self._empty if n_values else np.empty((n_rows, 2 << n_wires))
         self._kept: list[np.ndarray] | None = None
         n_amplitudes = sum(1 << program.n_wires for program in self._programs)
         if differentiable and 16 * n_amplitudes * self._n_tiles * self._width <= _KEPT_BYTES:
@@ -74,22 +74,26 @@ class Simulation:
 
     @property
     def values(self) -> np.ndarray:
-        """<word> for each row and word."""
+        """The (rows, words) expectation values."""
         return self._products.values(self._values) if self._products else self._values
 
     @property
     def states(self) -> np.ndarray:
-        """The final state of each row, for a structure without words."""
+        """The (rows, 2**n_wires) final amplitudes, for a structure without words."""
         return self._ends.view(complex) * self._phases()
 
     @property
     def probabilities(self) -> np.ndarray:
-        """|states|², without the cost of their global phases."""
+        """The (rows, 2**n_wires) probabilities |states|²."""
         return np.square(self._ends[:, ::2]) + np.square(self._ends[:, 1::2])
 
     def gradient(self, cotangents: np.ndarray, by_amplitudes: bool = False) -> Gradient:
-        """Pull back a number's derivatives by `values`, or by `states` as ∂/∂Re + i·∂/∂Im."""
-        by_values = by_ends = by_starts = self._nothing
+        """The vector-Jacobian product, by the adjoint method.
+
+        `cotangents` has the shape of `values`, or of `states` as ∂/∂Re + i·∂/∂Im. `by_amplitudes`
+        also asks for the gradient with respect to the initial amplitudes.
+        """
+        by_values = by_ends = by_starts = self._empty
         if not self._values.shape[1]:
             by_ends = _pairs(cotangents * self._phases().conj())
         elif self._products:
@@ -114,8 +118,8 @@ class Simulation:
                     if not kept:
                         self._forward(program, rows, states, table)
                     given = code, self._shared, self._varying[rows], states, adjoint[0], table
-                    slopes = by_shared[first:last], by_varying[rows], by_starts[rows]
-                    sweeps.backward(*given, by_values[rows], by_ends[rows], *slopes)
+                    gradients = by_shared[first:last], by_varying[rows], by_starts[rows]
+                    sweeps.backward(*given, by_values[rows], by_ends[rows], *gradients)
 
         if self._n_tiles:
             run_in_threads(sweep, self._n_tiles, 3 * self._work)

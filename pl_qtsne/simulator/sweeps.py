@@ -1,6 +1,6 @@
 """The forward and the adjoint sweep of a program, tile by tile.
 
-A tile is as many rows as a vector has lanes. Its table holds the cosine, sine and derivative of
+A tile is one SIMD vector of rows. Its table holds the cosine, sine and derivative of
 each rotation, and then the entries of each diagonal pass. Complex amplitudes come as pairs of
 doubles, and an array with no columns is not used.
 """
@@ -28,10 +28,10 @@ from pl_qtsne.simulator import passes
 from pl_qtsne.simulator.passes import COSINE, SHARED, SINE, SUM, add_to, trailing_zeros
 from pl_qtsne.simulator.program import (
     DIAGONAL,
+    EXPECTATION,
     IMAGINARY_PART,
     ITEMS_PER_STEP,
     PAIR,
-    READING,
     Code,
 )
 
@@ -51,7 +51,9 @@ def _n_below(records: np.ndarray, param_index: int) -> int:
 
 @inlined
 def _begin(code: Code, shared: np.ndarray, table: np.ndarray) -> Any:
-    """Enter the shared part of every angle, and count the angles and terms that do not vary."""
+    """Write the shared part of each angle to the table. Returns the counts of shared angles and
+    terms.
+    """
     n_terms = _n_below(code.terms, len(shared))
     for angle in code.angles:
         store(table, angle.item + SHARED, angle.offset)
@@ -92,7 +94,7 @@ def _tabulate(
 
 @inlined
 def _multiply_out(loop: Any, table: np.ndarray) -> None:
-    """The entries of a diagonal pass: each rotation doubles them, with its angle and minus that."""
+    """Tabulate a diagonal pass's phase for each of the 2^k sign patterns of its k rotations."""
     cosines, sines, sums = passes.entries_of(loop, table)
     store(cosines, 0, 1.0)
     store(sines, 0, 0.0)
@@ -111,21 +113,23 @@ def _multiply_out(loop: Any, table: np.ndarray) -> None:
 
 @inlined
 def _fold(loop: Any, table: np.ndarray, weight: Any) -> None:
-    """From the derivatives by the entries to those by the rotations. The former are cleared."""
+    """Reduce the gradients of a diagonal pass's entries to its rotations', and clear them."""
     sums = passes.entries_of(loop, table)[2]
     for k in range(loop.last - loop.first - 1, -1, -1):
-        slope = spread(0.0, table)
+        gradient = spread(0.0, table)
         for low in range(1 << k):
             plus, minus = load(sums, low), load(sums, low + (1 << k))
-            slope = slope + (plus - minus)
+            gradient = gradient + (plus - minus)
             store(sums, low, plus + minus)
             store(sums, low + (1 << k), 0.0)
-        store(table, ITEMS_PER_STEP * (loop.first + k) + SUM, slope * weight)
+        store(table, ITEMS_PER_STEP * (loop.first + k) + SUM, gradient * weight)
     store(sums, 0, 0.0)
 
 
 @inlined
-def _fill(walk: np.ndarray, rows: np.ndarray, row: int, state: np.ndarray, scale: Any) -> None:
+def _load_amplitudes(
+    walk: np.ndarray, rows: np.ndarray, row: int, state: np.ndarray, scale: Any
+) -> None:
     """Set a tile's amplitudes to those of the rows, or else to zero."""
     at, sign, factor = 0, 1.0, 1.0 / scale
     for count in range(rows.shape[1] >> 1):
@@ -138,7 +142,10 @@ def _fill(walk: np.ndarray, rows: np.ndarray, row: int, state: np.ndarray, scale
 
 
 @inlined
-def _drain(walk: np.ndarray, rows: np.ndarray, row: int, state: np.ndarray, scale: Any) -> None:
+def _store_amplitudes(
+    walk: np.ndarray, rows: np.ndarray, row: int, state: np.ndarray, scale: Any
+) -> None:
+    """Copy a tile's amplitudes into `rows`, in PennyLane's order."""
     at, sign = 0, 1.0
     for count in range(rows.shape[1] >> 1):
         for part in range(2):
@@ -174,7 +181,7 @@ def forward(
         state = states[row // width_of(table) % len(states)]
         _tabulate(code, n_fixed, len(shared), varying, row, table)
         scale = spread(1.0, table)
-        _fill(code.entry, starts, row, state, scale)
+        _load_amplitudes(code.entry, starts, row, state, scale)
         if not starts.shape[1]:
             store(state, 0, 1.0)
         for w in range(len(windows)):
@@ -188,14 +195,14 @@ def forward(
                     if loop.kind == PAIR:
                         for half in range(1 + loop.n_outer):
                             start = coset ^ half * strides[loop.n_inner]
-                            passes.turn_pair(loop, steps, strides, table, start, state)
+                            passes.apply_pair(loop, steps, strides, table, start, state)
                         scale = scale * _cosines(loop, table)
                         if any_below(scale * scale, _SMALLEST_SQUARE):
                             passes.rescale(window, masks[window.masks :], coset, state, scale)
                             scale = spread(1.0, table)
                     elif loop.kind == DIAGONAL:
-                        passes.turn_diagonal(loop, steps, strides, table, coset, state)
-                    elif loop.kind == READING:
+                        passes.apply_diagonal(loop, steps, strides, table, coset, state)
+                    elif loop.kind == EXPECTATION:
                         word, item = steps[loop.first], ITEMS_PER_STEP * loop.first + SUM
                         for half in range(1 + loop.n_outer):
                             start = coset ^ half * strides[loop.n_inner]
@@ -207,7 +214,7 @@ def forward(
                         passes.multiply(loop, steps, strides, code.entries, table, state, 1.0)
                 coset ^= cosets[trailing_zeros(count + 1)]
         store(state, len(state) - 1, scale)
-        _drain(code.exit, ends, row, state, scale)
+        _store_amplitudes(code.exit, ends, row, state, scale)
 
 
 @kernel
@@ -235,7 +242,7 @@ def backward(
         state = states[tile]
         _tabulate(code, n_fixed, len(shared), varying, row, table)
         scale = load(state, len(state) - 1)
-        _fill(code.exit, by_ends, row, adjoint, scale)
+        _load_amplitudes(code.exit, by_ends, row, adjoint, scale)
         for w in range(len(windows) - 1, -1, -1):
             window, coset, after = windows[w], 0, scale
             cosets = masks[window.masks + window.n_inner :]
@@ -259,7 +266,7 @@ def backward(
                         passes.undo_diagonal(loop, steps, strides, table, coset, state, adjoint)
                         if count + 1 >> window.n_outer:
                             _fold(loop, table, scale * scale)
-                    elif loop.kind == READING:
+                    elif loop.kind == EXPECTATION:
                         word = steps[loop.first]
                         weight = load_rows(by_values, row, word.column, table)
                         for half in range(1 + loop.n_outer):
@@ -269,17 +276,20 @@ def backward(
                         for vector in (state, adjoint):
                             passes.multiply(loop, steps, strides, code.entries, table, vector, -1.0)
                 coset ^= cosets[trailing_zeros(count + 1)]
-        _drain(code.entry, by_starts, row, adjoint, scale)
-        _credit(code.terms, n_fixed[1], table, row, by_shared[tile], by_varying)
+        _store_amplitudes(code.entry, by_starts, row, adjoint, scale)
+        _add_gradients(code.terms, n_fixed[1], table, row, by_shared[tile], by_varying)
 
 
 @inlined
-def _credit(
+def _add_gradients(
     terms: Any, n_fixed: int, table: Any, row: int, by_shared: np.ndarray, by_varying: np.ndarray
 ) -> None:
-    """From the derivatives by the rotations to those by the angles."""
+    """Add the rotations' gradients to those of the angles, by the chain rule."""
     for term in terms[:n_fixed]:
         by_shared[np.uint64(term.param_index)] += total(load(table, term.item + SUM)) * term.rate
     for term in terms[n_fixed:]:
-        column, slope = term.param_index - len(by_shared), load(table, term.item + SUM) * term.rate
-        store_rows(by_varying, row, column, load_rows(by_varying, row, column, table) + slope)
+        column, gradient = (
+            term.param_index - len(by_shared),
+            load(table, term.item + SUM) * term.rate,
+        )
+        store_rows(by_varying, row, column, load_rows(by_varying, row, column, table) + gradient)

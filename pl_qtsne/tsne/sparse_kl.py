@@ -27,7 +27,7 @@ def attraction(
     (n_points, n_dimensions), work = y.shape, 16 * len(heads)
     n_shares = shares_for(work)
     vectors = simd.registers((1 + n_shares, n_points), 2 if n_dimensions <= 2 else 4)
-    numbers, logs = vectors["lanes"], np.empty(n_shares)
+    numbers, logs = vectors["simd"], np.empty(n_shares)
     numbers[...] = 0
     numbers[0, :, :n_dimensions] = y
 

@@ -18,7 +18,7 @@ from pl_qtsne.simulator.simulation import Simulation
 LIMITS = {
     "kept": [],
     "redone": [(simulation, "_KEPT_BYTES", 0), (simulation, "_REDONE_BYTES", 0)],
-    "scalar": [(simulation, "_MAX_WIRES_IN_LANES", -1)],
+    "scalar": [(simulation, "_MAX_SIMD_WIRES", -1)],
     "windows": [(schedule, "WINDOW_BITS", 3), (schedule, "_STEPS_AT_ONCE", 12)],
 }
 
