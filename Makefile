@@ -6,7 +6,8 @@ PYTEST := pytest -q -n auto --maxprocesses 4 --dist worksteal
 NEWEST ?= .venv/newest
 # Everything that reaches Qiskit, Aer or IBM's client.
 QISKIT_TESTS := tests/backends tests/service tests/plugins/test_qiskit_*.py \
-	tests/execution/test_packed_runs.py tests/report/test_chip_plot.py tests/states
+	tests/execution/test_qiskit_*.py tests/execution/test_packed_runs.py \
+	tests/report/test_chip_plot.py tests/states
 
 # uv makes the further environments from one set of downloads. It reads none of pip's settings.
 ifdef PIP_FIND_LINKS

@@ -1,4 +1,4 @@
-"""The errors and warnings that name a user's mistake, and the checks that many arguments share."""
+"""Exceptions, warnings, and the checks of arguments and of free memory."""
 
 import math
 from collections.abc import Sequence

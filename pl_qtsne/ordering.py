@@ -44,6 +44,13 @@ def seriate(
         budget: The QPU seconds that may be spent. A paid device gets nothing without one.
         run_dir: The folder for a paid device's jobs. The budget covers all that is done under it.
         random_state: A seed for the redraws and for shot noise.
+
+    Examples:
+        >>> from pl_qtsne import seriate
+        >>> chain = [[0, 0, 1], [0, 0, 1], [1, 1, 0]]  # site 2 is linked to both others
+        >>> result = seriate(similarity=chain)
+        >>> result.order, result.initial_cost, result.cost
+        (array([0, 2, 1]), 5.0, 2.0)
     """
     if (data is None) == (similarity is None):
         raise InputError("seriate takes either data or similarity=, and exactly one of them.")

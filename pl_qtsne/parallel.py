@@ -1,4 +1,4 @@
-"""Tasks spread over any `concurrent.futures.Executor`, with the results of a serial run."""
+"""An ordered `map` over any `concurrent.futures.Executor`."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -51,16 +51,13 @@ def seeded_map(
     tasks: Iterable[Task],
     rng: np.random.Generator,
     executor: Executor | None,
-    in_flight: int = IN_FLIGHT,
 ) -> Iterator[Result]:
     """`parallel_map` of `function(task, generator)`, with a generator for each task position.
 
     It draws from `rng` once, at the call, however many tasks there are.
     """
     root = rng.integers(2**63, size=2).tolist()
-    return parallel_map(
-        partial(_with_generator, function, root), enumerate(tasks), executor, in_flight
-    )
+    return parallel_map(partial(_with_generator, function, root), enumerate(tasks), executor)
 
 
 def require_executor(executor: object) -> Executor | None:

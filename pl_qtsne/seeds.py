@@ -1,4 +1,4 @@
-"""Generators from a user's `random_state`, and samples that depend on none."""
+"""Random generators from a `random_state`, and deterministic subsamples."""
 
 from typing import Any
 
@@ -19,20 +19,20 @@ def generator(random_state: Any) -> np.random.Generator:
 
 
 def own_generator(random_state: Any) -> np.random.Generator:
-    """A generator that can be kept and spawned from, without sharing state with the user's."""
+    """A new generator seeded from `random_state`, which shares no state with the user's."""
     return np.random.default_rng(generator(random_state).integers(2**63, size=2))
 
 
 def seed_identity(random_state: Any) -> Any:
-    """What tells one `random_state` from another, without drawing from it."""
+    """The generator's state, which identifies a `random_state` without advancing it."""
     return None if random_state is None else generator(random_state).bit_generator.state
 
 
 def even_sample(n_items: int, most: int) -> np.ndarray:
-    """The positions of all items, or of `most` that are evenly spaced."""
+    """Up to `most` evenly spaced indices in `range(n_items)`."""
     return np.linspace(0, n_items - 1, min(n_items, most)).round().astype(int)
 
 
 def random_sample(n_items: int, most: int) -> np.ndarray:
-    """A fixed draw, for where evenly spaced items could fall in step with the table's order."""
+    """Up to `most` indices from a fixed permutation, which cannot alias with a periodic table."""
     return np.random.default_rng(0).permutation(n_items)[:most]

@@ -1,4 +1,4 @@
-"""Files that are written whole or not at all, and archives that carry a format version."""
+"""Atomic writes, versioned archives, and the size limits of files."""
 
 import glob
 import json
@@ -18,6 +18,11 @@ from pl_qtsne.errors import FileFormatError, TooLargeError, require_memory
 
 MAX_ARCHIVE_BYTES = 2**30
 _HEADER = "header"
+MAX_TABLE_BYTES = 2**30  # of a text file, or of a workbook once unpacked
+MAX_ARRAY_BYTES = 4 * 2**30
+MAX_ROWS = 10_000_000
+MAX_CELLS = 60_000_000
+MAX_BITS = 2**30
 
 
 class DamagedFileError(FileFormatError):
@@ -26,7 +31,7 @@ class DamagedFileError(FileFormatError):
 
 @contextmanager
 def naming_failed_write(path: str | os.PathLike[str]) -> Iterator[None]:
-    """Name `path` in an error of the system, which for a full disk names no file."""
+    """Add `path` to an `OSError` raised in the block. A full disk's error names no file."""
     try:
         yield
     except OSError as error:
@@ -36,7 +41,7 @@ def naming_failed_write(path: str | os.PathLike[str]) -> Iterator[None]:
 
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    """Yield a file that takes the place of `path` only once all of it is on the disk."""
+    """Yield a temporary binary file, which replaces `path` once it is flushed to disk."""
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: the folder {target.parent} does not exist.")
@@ -98,7 +103,7 @@ def read_archive(
 def read_if_intact(
     path: Path, kind: str, newest_version: int
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]] | None:
-    """The header and arrays of an archive that can be made again, or None if it is damaged."""
+    """The header and arrays of an archive, or None if it is damaged."""
     try:
         return read_archive(path, kind, newest_version)[1:]
     except (DamagedFileError, TooLargeError):  # a flipped bit can claim any size
@@ -125,7 +130,7 @@ _DAMAGED_ARCHIVE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError)
 
 @contextmanager
 def reporting_damage(path: str | os.PathLike[str], kind: str) -> Iterator[None]:
-    """Turn whatever goes wrong in making sense of a file into one error that names it."""
+    """Convert parsing errors raised in the block into a `DamagedFileError` that names `path`."""
     try:
         yield
     except (FileFormatError, TooLargeError):
@@ -136,3 +141,24 @@ def reporting_damage(path: str | os.PathLike[str], kind: str) -> Iterator[None]:
             f"{path} is damaged, or is not a {kind} ({reason}). Restore it from a copy, or make "
             "it again."
         ) from error
+
+
+def require_table_size(path: Path, n_rows: int, n_cells: int, cell_bytes: int = 120) -> None:
+    """Refuse a table past the limits or the free memory. A text cell is a string and a number."""
+    _require_at_most(path, n_rows, MAX_ROWS, "rows")
+    _require_at_most(path, n_cells, MAX_CELLS, "cells")
+    require_memory(cell_bytes * n_cells, f"Reading {path}", "Split it.")
+
+
+def require_sample_size(path: Path, n_shots: int, n_bits: int) -> None:
+    """The same for counts, each of whose shots becomes a row."""
+    _require_at_most(path, n_shots, MAX_ROWS, "shots")
+    _require_at_most(path, n_shots * n_bits, MAX_BITS, "bits in all")
+
+
+def _require_at_most(path: Path, count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise TooLargeError(
+            f"{path} has about {count:,} {what}, and the limit for a file is {limit:,}. Split it, "
+            "or pass an array to pl_qtsne in Python."
+        )

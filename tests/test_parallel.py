@@ -33,11 +33,11 @@ def test_a_task_that_fails_raises_its_own_error(pool):
 def test_seeded_results_equal_the_serial_ones_and_differ_by_task(pool):
     def draws(executor):
         rng = np.random.default_rng(3)
-        values = list(seeded_map(lambda _, own: own.random(), range(20), rng, executor, 3))
+        values = list(seeded_map(lambda _, own: own.random(), range(100), rng, executor))
         return [*values, rng.random()]
 
     assert draws(pool) == draws(None)
-    assert len(set(draws(None))) == 21
+    assert len(set(draws(None))) == 101
 
 
 def test_what_is_no_executor_is_refused():

@@ -1,6 +1,6 @@
-"""A circuit is a fixed structure plus a table of angles. Only batches of angles move."""
+"""`Structure`, the gates and Pauli words of a circuit, and `Batch`, its table of angles."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from pl_qtsne.errors import CircuitError
 
 
 class Hashed(tuple[Any, ...]):
-    """A tuple that is hashed once. Every step looks its gates up in several caches."""
+    """A tuple that caches its hash, since each step looks its gates up in several caches."""
 
     @cached_property
     def _hash(self) -> int:
@@ -38,7 +38,7 @@ class Structure(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Rows of one structure. A gate's index counts through `shared`, then through `varying`.
+    """Many runs of one structure. A gate's parameter index counts through `shared`, then `varying`.
 
     A row starts in |0…0⟩ or in its row of `amplitudes`. A preparation that is a circuit is the
     first gates of the structure, so rows prepared by unlike circuits go in separate batches.
@@ -68,11 +68,11 @@ class Batch:
         return len(self.varying)
 
     def table(self) -> np.ndarray:
-        """Every angle of every row, by parameter."""
+        """The (rows, parameters) array of shared and varying angles."""
         return np.hstack([np.tile(self.shared, (len(self), 1)), self.varying])
 
     def take(self, rows: slice | np.ndarray) -> "Batch":
-        """Some of the rows, in the given order."""
+        """The batch of the given rows, in that order."""
         return replace(
             self,
             varying=self.varying[rows],
@@ -82,10 +82,23 @@ class Batch:
         )
 
 
+def offset_parameters(gates: Iterable[Gate], offset: int) -> tuple[Gate, ...]:
+    """The gates with `offset` added to each parameter index."""
+    return tuple(
+        g if g.param_index is None else g._replace(param_index=g.param_index + offset)
+        for g in gates
+    )
+
+
+def map_wires(gates: Iterable[Gate], targets: Any) -> tuple[Gate, ...]:
+    """The gates with wire k moved to `targets[k]`, for a sequence or a mapping."""
+    return tuple(gate._replace(wires=tuple(targets[w] for w in gate.wires)) for gate in gates)
+
+
 _NUMBERS_AT_ONCE = 2**22
 
 
 def row_chunks(n_rows: int, numbers_per_row: int) -> Iterator[slice]:
-    """Runs of rows that are short enough for their working arrays to stay small."""
+    """Slices that cover `range(n_rows)`, each with at most about 2**22 numbers in its rows."""
     step = max(1, _NUMBERS_AT_ONCE // max(1, numbers_per_row))
     return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))

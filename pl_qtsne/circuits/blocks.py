@@ -28,7 +28,7 @@ _PROBES_PER_SCALE = 8
 
 
 class Group(NamedTuple):
-    """The arguments for which a block has the same gates."""
+    """The compiled gates and angles of those arguments for which a block has the same gates."""
 
     members: list[int] | None  # None for all of them
     gates: tuple[Gate, ...]
@@ -51,14 +51,14 @@ class AffineBlock:
         return [Group(None, self.gates, self.angles(arguments), self.trainable)]
 
     def angles(self, arguments: torch.Tensor) -> torch.Tensor:
-        """The angles of arguments of any shape, in their order. Two-dimensional ones keep rows."""
+        """The angles of a tensor of arguments, in order. (count, size) gives (count, angles)."""
         if self._factor is not None:
             return scaled(arguments, self._factor)
         return linear(arguments.reshape(-1, len(self.matrix)), self.matrix, self.offsets.numpy())
 
     @cached_property
     def _factor(self) -> float | None:
-        """The number by which each argument becomes an angle, if the block does no more."""
+        """c if angles = c · argument, else None."""
         matrix = self.matrix.numpy()
         factor = float(matrix.flat[0]) if matrix.size and not self.offsets.any() else math.nan
         return factor if np.array_equal(matrix, factor * np.eye(len(matrix))) else None
@@ -160,6 +160,7 @@ class TracedBlock:
         self.function(*parts, wires=list(range(self.n_wires)))
 
     def refusal(self, reason: str) -> CircuitError:
+        """A `CircuitError` that names this function and gives the reason."""
         return CircuitError(f"The {self.role} {name_of(self.function)} {reason}.")
 
 
@@ -167,7 +168,7 @@ Block = AffineBlock | TracedBlock
 
 
 def name_of(function: QuantumFunction) -> str:
-    """What to call a function, a template or a partial of either in a message."""
+    """The name of a function, a template or a partial of either, for messages."""
     if isinstance(function, AffineBlock):
         return function.name
     function = getattr(function, "func", function)
@@ -175,7 +176,7 @@ def name_of(function: QuantumFunction) -> str:
 
 
 def template_shapes(function: QuantumFunction, n_wires: int) -> list[tuple[int, ...]]:
-    """The shape of each array that one layer of a PennyLane template takes, if it tells."""
+    """The weight shapes of one layer of a PennyLane template, or [] if it has no `shape`."""
     try:
         shape = getattr(function, "func", function).shape(1, n_wires)  # type: ignore[union-attr]
     except (AttributeError, TypeError):
@@ -189,7 +190,7 @@ def _group(members: list[int] | None, gates: tuple[Gate, ...], angles: torch.Ten
 
 @torch.enable_grad()
 def compile_block(traced: TracedBlock, differentiable: bool) -> Block:
-    """The affine form of a function if it has one, and otherwise the function to trace."""
+    """An `AffineBlock` if the angles are affine in the argument, else `traced` itself."""
     size = math.prod(traced.shape)
     if isinstance(traced.function, AffineBlock) and len(traced.function.matrix) == size:
         return traced.function
@@ -218,7 +219,7 @@ def compile_block(traced: TracedBlock, differentiable: bool) -> Block:
 def _require_gradient(
     traced: TracedBlock, argument: torch.Tensor, gates: tuple[Gate, ...], angles: torch.Tensor
 ) -> None:
-    """Refuse a function whose angles move with its argument in a way that torch cannot see."""
+    """Raise `CircuitError` if torch's gradient of the angles differs from finite differences."""
     step = 1e-6 * torch.linspace(1, 2, len(argument), dtype=torch.float64)
     (gates_up, up), (gates_down, down) = (traced.trace(argument + s * step) for s in (1, -1))
     if not gates == gates_up == gates_down:

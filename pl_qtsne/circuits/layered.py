@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from pl_qtsne.circuits.batch import Hashed, Structure
+from pl_qtsne.circuits.batch import Hashed, Structure, offset_parameters
 from pl_qtsne.circuits.blocks import (
     AffineBlock,
     Block,
@@ -107,7 +107,7 @@ class LayeredCircuit(AnsatzCircuit):
         self.encoding = compile_block(self.sources["encoding"], differentiate_inputs)
 
     def queue(self, inputs: torch.Tensor, weights: torch.Tensor) -> None:
-        """Apply the quantum functions themselves, to one row of inputs or to a batch."""
+        """Queue the PennyLane operators, for inputs of shape ([rows,] n_uploads, n_inputs)."""
         for layer in range(self.n_layers):
             if layer < self.n_uploads and inputs.ndim == 2:
                 self.sources["encoding"].queue(inputs[layer])
@@ -176,11 +176,11 @@ def _require_function(role: str, function: object) -> None:
 @lru_cache(maxsize=16)
 def _effective_gates(structure: Structure) -> _Gates:
     """The gates in a light cone, less those that only put a phase on wires still in |0⟩."""
-    stirred: set[int] = set()
+    touched: set[int] = set()
     gates = []
     for gate in without_idle_gates(structure).gates:
-        if stirred & set(gate.wires) or any("Z" not in p for p in commuting_paulis(gate.kind)):
-            stirred.update(gate.wires)
+        if touched & set(gate.wires) or any("Z" not in p for p in commuting_paulis(gate.kind)):
+            touched.update(gate.wires)
             gates.append(gate)
     return tuple(gates)
 
@@ -193,7 +193,10 @@ def _repeated(block: AffineBlock, length: int) -> tuple[tuple[_Gates, ...], np.n
 def _sequences(
     block: Block, arguments: torch.Tensor, batch_shape: tuple[int, ...], length: int
 ) -> list[tuple[np.ndarray | None, tuple[_Gates, ...], torch.Tensor, np.ndarray]]:
-    """Call a block `length` times for each row of a batch, and gather the rows that are alike."""
+    """Call a block `length` times for each row, and group the rows by their gates.
+
+    Each group is (rows or None for all, the gates of each call, angles, trainable mask).
+    """
     if isinstance(block, AffineBlock):
         blocks, trainable = _repeated(block, length)
         return [
@@ -229,16 +232,11 @@ def _assemble(
     n_params = 0
     blocks = []
     for block in layers + uploads:
-        blocks.append(
-            [
-                g if g.param_index is None else g._replace(param_index=g.param_index + n_params)
-                for g in block
-            ]
-        )
+        blocks.append(offset_parameters(block, n_params))
         n_params += sum(gate.param_index is not None for gate in block)
-    gates = []
+    gates: list[Gate] = []
     for k in range(len(layers)):
-        gates += (blocks[len(layers) + k] if k < len(uploads) else []) + blocks[k]
+        gates += (blocks[len(layers) + k] if k < len(uploads) else ()) + blocks[k]
     return Structure(n_qubits, Hashed(gates), words)
 
 

@@ -3,13 +3,13 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from pl_qtsne.circuits.batch import Structure
+from pl_qtsne.circuits.batch import Structure, map_wires
 from pl_qtsne.circuits.gates import Gate, commuting_paulis
 from pl_qtsne.circuits.readouts import Setting, Word, settings_for
 
 
 class LightCones(NamedTuple):
-    """Bit t of a gate's or a wire's number is set if word t may depend on it."""
+    """A bit mask for each gate and each wire. Bit t is set if Pauli word t may depend on it."""
 
     of_gates: tuple[int, ...]
     of_wires: tuple[int, ...]
@@ -17,7 +17,7 @@ class LightCones(NamedTuple):
 
 @lru_cache(maxsize=256)
 def light_cones(structure: Structure) -> LightCones:
-    """Carry all words back through the circuit at once, skipping the gates they commute with.
+    """Propagate all Pauli words backwards through the circuit, skipping gates that commute.
 
     For each wire and each Pauli we keep the words that may hold that Pauli there. A gate misses a
     word if, on each of the gate's wires, the word holds only Paulis that commute with the gate.
@@ -47,7 +47,7 @@ def light_cones(structure: Structure) -> LightCones:
 
 
 class WordCones(NamedTuple):
-    """Bit k of a word's number is set if it may depend on gate k, or on wire k."""
+    """Two bit masks for each Pauli word. Bit k is set if it may depend on gate k, or on wire k."""
 
     gates: list[int]
     wires: list[int]
@@ -69,7 +69,7 @@ def cones_by_word(structure: Structure) -> WordCones:
 
 
 def separate_parts(structure: Structure) -> list[list[Word]]:
-    """Each word, cut into the parts whose light cones share no wire."""
+    """For each Pauli word, its factors whose light cones share no wire."""
     letters = tuple(dict.fromkeys((letter,) for word in structure.words for letter in word))
     wires_of = dict(
         zip(letters, cones_by_word(structure._replace(words=letters)).wires, strict=True)
@@ -88,7 +88,7 @@ def separate_parts(structure: Structure) -> list[list[Word]]:
 
 @lru_cache(maxsize=256)
 def without_idle_gates(structure: Structure) -> Structure:
-    """The structure less the gates that no readout depends on. Slots keep their numbers."""
+    """The structure less the gates that no readout depends on. Parameter indices are kept."""
     cones = zip(structure.gates, light_cones(structure).of_gates, strict=True)
     return structure._replace(gates=tuple(gate for gate, words in cones if words))
 
@@ -98,17 +98,13 @@ def without_idle_wires(structure: Structure) -> Structure:
     """The structure on only the wires that readouts depend on, renumbered in their order."""
     kept = [wire for wire, words in enumerate(light_cones(structure).of_wires) if words]
     number = {wire: k for k, wire in enumerate(kept)}
-    gates = without_idle_gates(structure).gates
-    return Structure(
-        len(kept),
-        tuple(gate._replace(wires=tuple(number[w] for w in gate.wires)) for gate in gates),
-        tuple(tuple((number[w], pauli) for w, pauli in word) for word in structure.words),
-    )
+    words = tuple(tuple((number[w], pauli) for w, pauli in word) for word in structure.words)
+    return Structure(len(kept), map_wires(without_idle_gates(structure).gates, number), words)
 
 
 @lru_cache(maxsize=64)
 def circuits_to_sample(structure: Structure) -> tuple[tuple[Setting, tuple[Gate, ...]], ...]:
-    """Each measurement setting, with the gates that its words depend on and its turns to Z."""
+    """Each measurement setting, with the gates in its light cone and its basis rotations."""
     found = []
     for setting in settings_for(structure.words):
         read = structure._replace(words=tuple(structure.words[k] for k in setting.members))

@@ -1,4 +1,4 @@
-"""How a device gets its input states: as amplitudes, or as gates with a row of angles each."""
+"""State preparation: initial amplitudes, or gates with a row of angles for each state."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pennylane as qp
 
-from pl_qtsne.circuits.batch import Batch, Structure
+from pl_qtsne.circuits.batch import Batch, Structure, map_wires, offset_parameters
 from pl_qtsne.circuits.gates import MATRIX_GATE, Gate, fixed_matrix, operators
 from pl_qtsne.circuits.readouts import Word
 from pl_qtsne.errors import TooLargeError, require_memory
@@ -16,7 +16,7 @@ MAX_WIRES_AS_GATES = 14  # 65,000 gates
 
 
 class Preparation(NamedTuple):
-    """Those states of a set that the same gates prepare.
+    """The states of a set that share one sequence of gates.
 
     The gates act on `amplitudes`, or else on |0…0⟩. The states' qubits are the first wires, and
     any further wires purify a mixed state.
@@ -34,14 +34,14 @@ class Preparation(NamedTuple):
         return cls(np.arange(n_rows), size.bit_length() - 1, (), np.zeros((n_rows, 0)), amplitudes)
 
     def take(self, members: np.ndarray | slice) -> "Preparation":
-        """Some of these states, counted from 0."""
+        """The preparation of a subset. `members` index this preparation, not the whole set."""
         amplitudes = None if self.amplitudes is None else self.amplitudes[members]
         return Preparation(
             self.rows[members], self.n_wires, self.gates, self.angles[members], amplitudes
         )
 
     def batch(self, words: tuple[Word, ...] = (), shots: int | None = None) -> Batch:
-        """The batch that prepares the states and reads words."""
+        """The batch that prepares the states and measures the Pauli words."""
         structure = Structure(self.n_wires, self.gates, words)
         counts = None if shots is None else np.full(len(self.rows), shots)
         return Batch(structure, np.zeros(0), self.angles, self.amplitudes, counts)
@@ -54,26 +54,18 @@ class Preparation(NamedTuple):
         operators(self.gates, self.angles[rows].T)
 
     def only_on(self, wires: Sequence[int]) -> "Preparation":
-        """The gates on some wires that no gate joins to the rest, renumbered from 0."""
+        """The gates on `wires`, renumbered from 0. No gate may join them to other wires."""
         number = {wire: k for k, wire in enumerate(wires)}
-        kept = [gate for gate in self.gates if gate.wires[0] in number]
+        kept = map_wires((gate for gate in self.gates if gate.wires[0] in number), number)
         param_indices = [gate.param_index for gate in kept if gate.param_index is not None]
-        index_of: dict[int | None, int] = {
-            param_index: k for k, param_index in enumerate(param_indices)
-        }
-        gates = tuple(
-            g._replace(
-                wires=tuple(number[w] for w in g.wires), param_index=index_of.get(g.param_index)
-            )
-            for g in kept
-        )
+        index_of: dict[int | None, int] = {old: new for new, old in enumerate(param_indices)}
+        gates = tuple(gate._replace(param_index=index_of.get(gate.param_index)) for gate in kept)
         return Preparation(self.rows, len(wires), gates, self.angles[:, param_indices])
 
     def on_wires(self, targets: Sequence[int], n_wires: int) -> "Preparation":
         """The same states with wire k moved to `targets[k]`, and |0⟩ on the wires left over."""
         if self.amplitudes is None or list(targets) == list(range(n_wires)):
-            gates = tuple(g._replace(wires=tuple(targets[w] for w in g.wires)) for g in self.gates)
-            return self._replace(n_wires=n_wires, gates=gates)
+            return self._replace(n_wires=n_wires, gates=map_wires(self.gates, targets))
         require_memory(
             16 * len(self.rows) << n_wires, f"Holding states of {n_wires} qubits", "Use fewer."
         )
@@ -83,14 +75,8 @@ class Preparation(NamedTuple):
 
     def then(self, other: "Preparation") -> "Preparation":
         """These gates followed by the other's, row by row."""
-        first = self.angles.shape[1]
-        later = (
-            g if g.param_index is None else g._replace(param_index=g.param_index + first)
-            for g in other.gates
-        )
-        return self._replace(
-            gates=(*self.gates, *later), angles=np.hstack([self.angles, other.angles])
-        )
+        gates = self.gates + offset_parameters(other.gates, self.angles.shape[1])
+        return self._replace(gates=gates, angles=np.hstack([self.angles, other.angles]))
 
     def inverse(self) -> "Preparation":
         """The gates that take each state back to |0…0⟩."""
@@ -130,7 +116,7 @@ class Preparation(NamedTuple):
 
 
 def amplitude_positions(wires: Iterable[int], n_wires: int) -> np.ndarray:
-    """Where the amplitudes of a state on `wires` lie in the state of all wires."""
+    """The (2**len(wires),) indices of the basis states in which all other wires are 0."""
     positions = np.zeros(1, dtype=np.int64)
     for wire in wires:
         positions = np.add.outer(positions, [0, 1 << (n_wires - 1 - wire)]).ravel()

@@ -3,7 +3,8 @@
 import inspect
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from concurrent.futures import Executor
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -27,7 +28,6 @@ from pl_qtsne.cli.options import (
     with_reading_options,
 )
 from pl_qtsne.errors import InputError, ServiceError
-from pl_qtsne.io.names import numbered_names
 
 if TYPE_CHECKING:
     from pl_qtsne.io.dataset import Dataset
@@ -86,7 +86,7 @@ def embed(
     overwrite: Overwrite = False,
 ) -> None:
     """Train a map. Writes embedding.csv, map.png, model.npz and report.html."""
-    with _plain_messages(), _resumable(), _executor(scheduler) as executor:
+    with _running(scheduler) as executor:
         from pl_qtsne.cli import jobs
 
         files = [CSV, PICTURE, MODEL, REPORT] + [LANDSCAPE] * landscape
@@ -133,9 +133,34 @@ app.command()(
 @app.command()
 def devices() -> None:
     """List the hardware configs and the installed PennyLane devices."""
-    from pl_qtsne.cli.devices_job import list_devices
+    from importlib.metadata import entry_points
 
-    list_devices()
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    from pl_qtsne.backends.config import load_config, shipped_configs
+
+    def table(title: str, *headers: str) -> Table:
+        names = Column("Name", no_wrap=True)  # a name must be whole to be copied
+        return Table(names, *headers, title=title, title_justify="left", box=None, pad_edge=False)
+
+    paths, console = shipped_configs(), Console()
+    configs = table("Hardware configs", "Backend", "Shots", "Mode", "About")
+    for name in paths:
+        config = load_config(name)
+        cells = name, config.backend, f"{config.shots:,}", config.mode, config.description
+        configs.add_row(*map(Text, cells))
+    console.print(configs)
+    folder = next(iter(paths.values())).parent
+    console.print(
+        Text(f"To change one, copy it from {folder} and pass its path.\n"), soft_wrap=True
+    )
+    devices = table("PennyLane devices", "Package")
+    for point in sorted(entry_points(group="pennylane.plugins"), key=lambda point: point.name):
+        package = f"{point.dist.name} {point.dist.version}" if point.dist else ""
+        devices.add_row(Text(point.name), Text(package))
+    console.print(devices)
 
 
 @app.command()
@@ -154,8 +179,9 @@ def transform(
     overwrite: Overwrite = False,
 ) -> None:
     """Place new rows or states on a saved map. Writes embedding.csv and map.png."""
-    with _plain_messages(), _resumable(), _executor(scheduler) as executor:
+    with _running(scheduler) as executor:
         from pl_qtsne.cli import jobs
+        from pl_qtsne.io.strings import numbered_names
 
         folder = _folder(context, out, [CSV, PICTURE])
         settings = given(device=device, shots=shots, budget=budget, run_dir=out, executor=executor)
@@ -189,17 +215,17 @@ def seriate(
     overwrite: Overwrite = False,
 ) -> None:
     """Order columns or qubits so that related ones are neighbours, and draw the evidence."""
-    with _plain_messages(), _resumable():
+    with _running():
         from pl_qtsne import ordering
-        from pl_qtsne.cli import seriation_job
+        from pl_qtsne.cli import jobs
 
-        picture = seriation_job.picture_path(_title(sources), out, overwrite)
+        picture = jobs.picture_path(_title(sources), out, overwrite)
         data = _read(sources, reading, is_matrix=similarity).features
         options = given(method=method, n_redraws=redraws, device=device, shots=shots)
         options |= given(budget=budget, run_dir=out and picture.parent)
         matrix_or_data = {"similarity" if similarity else "data": data}
         result = ordering.seriate(**matrix_or_data, **options, random_state=seed)
-        seriation_job.report(result, picture)
+        jobs.report_seriation(result, picture)
 
 
 @app.command()
@@ -215,14 +241,14 @@ def reproduce(
     overwrite: Overwrite = False,
 ) -> None:
     """Draw the figures of the parametric t-SNE paper or of the seriation paper."""
-    with _plain_messages(), _executor(scheduler) as executor:
+    with _running(scheduler) as executor:
         if paper == "tsne" and trials is not None:
             raise InputError("--trials is for reproduce seriation.")
         experiments = import_module(f"pl_qtsne.reproduce.{paper}")
         folder = _folder(context, out or Path("out", paper), experiments.FILES)
         counts = {"trials": trials} if paper == "seriation" else {}
         with folder.writing():
-            experiments.run(folder.path, seed=seed, say=typer.echo, executor=executor, **counts)
+            experiments.run(folder.path, seed=seed, log=typer.echo, executor=executor, **counts)
         typer.echo(folder.written())
 
 
@@ -249,29 +275,24 @@ def _folder(context: typer.Context, out: Path, names: Sequence[str]) -> Folder:
     return Folder(out, context.params["overwrite"], names, command)
 
 
-def _resumable() -> AbstractContextManager[None]:
-    from pl_qtsne.runs.ledger import resumable_until_saved
-
-    return resumable_until_saved()
-
-
-def _executor(address: str | None) -> AbstractContextManager[Any]:
-    from pl_qtsne.parallel import cluster_executor
-
-    return cluster_executor(address)
-
-
 def _title(sources: list[str]) -> str:
     return Path(sources[0]).resolve().name if len(sources) == 1 else f"{len(sources)} circuits"
 
 
 @contextmanager
-def _plain_messages() -> Iterator[None]:
-    """Print a user's mistake, and any warning, as one sentence without a traceback."""
+def _running(scheduler: str | None = None) -> Iterator[Executor | None]:
+    """The context of a command: yields its executor, and keeps its run resumable until it ends.
+
+    Input errors and warnings are printed as one sentence, without a traceback.
+    """
+    from pl_qtsne.parallel import cluster_executor
+    from pl_qtsne.runs.ledger import resumable_until_saved
+
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: typer.echo(f"Warning: {message}", err=True)
         try:
-            yield
+            with resumable_until_saved(), cluster_executor(scheduler) as executor:
+                yield executor
         except (InputError, ServiceError, OSError) as error:
             named = isinstance(error, OSError) and error.filename
             message = f"{error.filename}: {error.strerror}." if named else error  # type: ignore[union-attr]

@@ -1,4 +1,4 @@
-"""Where a command's results go."""
+"""The output folder of a command."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -58,7 +58,7 @@ class Folder:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """The files are written within the block. Until it ends, they count as unfinished."""
+        """The block in which the files are written. A marker file flags them as unfinished."""
         from pl_qtsne.storage import atomic_write, remove_drafts  # NumPy is slow to import
 
         self.path.mkdir(parents=True, exist_ok=True)

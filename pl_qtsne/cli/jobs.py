@@ -1,4 +1,4 @@
-"""What the commands do. The estimator is imported only once the input has proved readable."""
+"""The work of each command. The estimator is imported only after the input has been read."""
 
 import math
 from pathlib import Path
@@ -10,15 +10,16 @@ import typer
 
 import pl_qtsne
 from pl_qtsne.cli.folder import CSV, LANDSCAPE, LAYOUT, MODEL, PICTURE, REPORT, Folder
-from pl_qtsne.io.dataset import Dataset
+from pl_qtsne.io.dataset import Dataset, require_columns
 from pl_qtsne.io.embedding_csv import write_embedding
-from pl_qtsne.io.names import listed
-from pl_qtsne.io.selection import require_columns
+from pl_qtsne.io.strings import listed
 from pl_qtsne.report import plot_landscape, plot_map, write_report
 from pl_qtsne.report.chip_plot import layout_figure
-from pl_qtsne.report.figures import file_figure, plain_text, save_figure
+from pl_qtsne.report.figures import FORMATS, file_figure, plain_text, save_figure
 from pl_qtsne.report.map_plot import projection_for
+from pl_qtsne.report.seriation_plots import FIGURE_SIZE, plot_seriation
 from pl_qtsne.runs.usage import ChipPlan
+from pl_qtsne.seriation import Seriation
 from pl_qtsne.states import States
 
 if TYPE_CHECKING:
@@ -139,3 +140,21 @@ def _write_map(out: Folder, title: str, points: np.ndarray, data: Dataset, **beh
     ax = figure.add_subplot(projection=projection_for(points.shape[1]), title=title)
     plot_map(points, data.labels, ax=ax, **behind)
     save_figure(figure, out / PICTURE)
+
+
+def picture_path(title: str, out: Path | None, overwrite: bool) -> Path:
+    """Where the picture goes. Without `out` it is named after the input, and may be redrawn."""
+    if out is None:
+        out, overwrite = Path(f"{Path(title).stem}_seriation.png"), True
+    picture = out if out.suffix[1:].lower() in FORMATS else out / "seriation.png"
+    return Folder(picture.parent, overwrite, [picture.name]).files[0]
+
+
+def report_seriation(result: Seriation, picture: Path) -> None:
+    """Print the order, its cost and its stability, and save the picture."""
+    typer.echo(result.summary())
+    figure = file_figure(FIGURE_SIZE)
+    plot_seriation(result, figure=figure)
+    picture.parent.mkdir(parents=True, exist_ok=True)
+    save_figure(figure, picture)
+    typer.echo(f"Wrote {picture}.")

@@ -45,7 +45,7 @@ _READING = {
     ],
     "columns": Annotated[list[str] | None, option("Input", "The columns to use, as a,b,c.")],
     "exclude": Annotated[list[str] | None, option("Input", "Columns to leave out, as a,b,c.")],
-    "separator": Annotated[str | None, option("Input", "What parts the cells, if not detected.")],
+    "separator": Annotated[str | None, option("Input", "The cell separator, if not detected.")],
     "decimal": Annotated[str | None, option("Input", "The decimal mark, if not detected.")],
     "header": Annotated[bool | None, option("Input", "Whether there is one, if not detected.")],
     "skip_rows": Annotated[int | None, option("Input", "Lines to pass over at the top.", min=0)],

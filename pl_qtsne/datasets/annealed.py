@@ -38,6 +38,12 @@ def annealing(
     The J_ij of a state are uniform on [−1, 0] in the first half of the set, and on [0, 1] in the
     second. Each Trotter step is symmetric, with H taken at its midpoint. `steps` are the snapshots
     to keep, by default each quarter of the run.
+
+    Examples:
+        >>> from pl_qtsne import datasets
+        >>> snapshots, signs, couplings = datasets.annealing(5, 3, total_time=1.0, steps=[50, 100])
+        >>> snapshots[100], couplings.shape
+        (<States: 10 state vectors of 3 qubits>, (10, 3, 3))
     """
     n_states = 2 * require_count("n_per_sign", n_per_sign)
     require_count("n_qubits", n_qubits, lowest=2, highest=MAX_QUBITS)

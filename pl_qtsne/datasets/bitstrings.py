@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.sparse import diags_array
 
+from pl_qtsne.datasets.spin_chains import even_ground_state, transverse_field
 from pl_qtsne.errors import TooLargeError, require_count, require_memory
 from pl_qtsne.seeds import generator
 
@@ -16,6 +18,11 @@ def bars_and_stripes(n_rows: int = 4, n_columns: int = 3) -> np.ndarray:
     """The 2^rows + 2^columns − 2 images whose rows, or whose columns, are each of one colour.
 
     Returns one image a row, with its pixels in reading order.
+
+    Examples:
+        >>> from pl_qtsne import datasets
+        >>> datasets.bars_and_stripes(2, 2).tolist()
+        [[0, 0, 0, 0], [0, 0, 1, 1], [1, 1, 0, 0], [1, 1, 1, 1], [0, 1, 0, 1], [1, 0, 1, 0]]
     """
     n_rows = require_count("n_rows", n_rows, highest=MAX_SIDE)
     n_columns = require_count("n_columns", n_columns, highest=MAX_SIDE)
@@ -49,6 +56,12 @@ def random_ising_tree(n_spins: int = 12, random_state: Any = None) -> IsingTree:
 
     The transverse field equals the mean |J|. Without it a tree would have two ground states,
     in which every pair of spins is fully correlated whatever J is.
+
+    Examples:
+        >>> from pl_qtsne import datasets
+        >>> tree = datasets.random_ising_tree(5, random_state=0)
+        >>> tree.couplings.shape, tree.ground_state.shape, tree.sample(100, random_state=0).shape
+        ((5, 5), (32,), (100, 5))
     """
     import networkx  # slow to import, and not needed for a user's own file
 
@@ -63,27 +76,9 @@ def random_ising_tree(n_spins: int = 12, random_state: Any = None) -> IsingTree:
     couplings = np.zeros((n_spins, n_spins))
     couplings[i, j] = rng.uniform(0.5, 1.5, n_spins - 1) * rng.choice([-1, 1], n_spins - 1)
     couplings += couplings.T
-    return IsingTree(couplings, _ground_state(couplings))
-
-
-def _ground_state(couplings: np.ndarray) -> np.ndarray:
-    """By Lanczos, among the states that flipping every spin leaves unchanged.
-
-    The ground state is one of them. Leaving out the rest removes the level just above it.
-    """
-    from scipy.sparse import csr_array, diags_array
-    from scipy.sparse.linalg import eigsh
-
-    n_spins = len(couplings)
-    size = 2 ** (n_spins - 1)
-    states = np.arange(size, dtype=np.int32)  # those with s_0 = +1
-    spins = 1.0 - 2.0 * _bits(states, n_spins)
-    energies = -np.einsum("xi,xi->x", spins @ couplings, spins) / 2
-    # Flipping spin 0 is the same as flipping all the others.
-    flipped = states[:, None] ^ np.array([size - 1, *2 ** np.arange(n_spins - 1)], dtype=np.int32)
-    field = csr_array((np.ones(flipped.size), flipped.ravel(), n_spins * np.arange(size + 1)))
-    half = eigsh(diags_array(energies) - field, k=1, which="SA", v0=np.ones(size))[1][:, 0]
-    return np.abs(np.concatenate([half, half[::-1]])) / np.sqrt(2)
+    spins = 1.0 - 2.0 * _bits(np.arange(2 ** (n_spins - 1)), n_spins)  # the states with s_0 = +1
+    bonds = diags_array(-np.einsum("xi,xi->x", spins @ couplings, spins) / 2)
+    return IsingTree(couplings, even_ground_state(bonds - transverse_field(n_spins)))
 
 
 def _bits(numbers: np.ndarray, width: int) -> np.ndarray:

@@ -20,17 +20,21 @@ def ising_chain(n_qubits: int = 8, fields: Any = None) -> tuple[States, pd.Serie
 
     The chain is ordered for |h| < 1. By default, 100 fields run from 0.02 to 2. The state is the
     one that flipping every spin leaves unchanged, up to a sign, even where another is as low.
+
+    Examples:
+        >>> from pl_qtsne import datasets
+        >>> states, fields = datasets.ising_chain(2, fields=[0.0, 1.0])
+        >>> states.vectors[0].real.round(3)  # without a field, a GHZ state
+        array([0.707, 0.   , 0.   , 0.707])
     """
     values = _values("fields", fields, np.linspace(0.02, 2, 100))
-    vectors = _room_for(len(values), n_qubits)
+    vectors = _allocate(len(values), n_qubits)
     half = np.arange(2 ** (n_qubits - 1))  # the basis states with spin 0 up stand for both
     bonds = diags_array(-_alignments(half, n_qubits).sum(axis=0).astype(float))
-    flipped = half ^ np.array([half[-1], *2 ** np.arange(n_qubits - 1)])[:, None]
-    field = _hops(np.broadcast_to(half, flipped.shape).ravel(), flipped.ravel(), 1.0, len(half))
+    field = transverse_field(n_qubits)
     signs = (-1.0) ** np.bitwise_count(np.arange(2**n_qubits))
     for vector, h in zip(vectors, values, strict=True):
-        lowest = _lowest(bonds - abs(h) * field)
-        vector[:] = np.concatenate([lowest, lowest[::-1]]) / np.sqrt(2) * (signs if h < 0 else 1)
+        vector[:] = even_ground_state(bonds - abs(h) * field) * (signs if h < 0 else 1)
     return States.from_vectors(vectors), pd.Series(values, name="field")
 
 
@@ -39,9 +43,15 @@ def xxz_chain(n_qubits: int = 8, anisotropies: Any = None) -> tuple[States, pd.S
 
     The chain is a ferromagnet for Δ ≤ −1, where the state is |0…0⟩, critical up to Δ = 1, and an
     antiferromagnet beyond. By default, 100 values run from −1.5 to 2.5.
+
+    Examples:
+        >>> from pl_qtsne import datasets
+        >>> states, anisotropies = datasets.xxz_chain(2, anisotropies=[-2.0, 1.0])
+        >>> abs(states.vectors).round(3).tolist()  # a ferromagnet and a singlet
+        [[1.0, 0.0, 0.0, 0.0], [0.0, 0.707, 0.707, 0.0]]
     """
     values = _values("anisotropies", anisotropies, np.linspace(-1.5, 2.5, 100))
-    vectors = _room_for(len(values), n_qubits)
+    vectors = _allocate(len(values), n_qubits)
     sector = _Sector(n_qubits)
     for vector, anisotropy in zip(vectors, values, strict=True):
         if anisotropy <= -1:
@@ -54,8 +64,17 @@ def xxz_chain(n_qubits: int = 8, anisotropies: Any = None) -> tuple[States, pd.S
 def heisenberg_chains(
     n_qubits: int = 8, n_states: int = 100, random_state: Any = None
 ) -> tuple[States, pd.DataFrame]:
-    """Ground states of H = Σ J_i σ_i·σ_i+1 with each J_i uniform on [0, 2], and their couplings."""
-    vectors = _room_for(require_count("n_states", n_states), n_qubits)
+    """Ground states of H = Σ J_i σ_i·σ_i+1, and their (n_states, n_qubits − 1) couplings J.
+
+    Each J_i is uniform on [0, 2].
+
+    Examples:
+        >>> from pl_qtsne import datasets
+        >>> states, couplings = datasets.heisenberg_chains(4, n_states=10, random_state=0)
+        >>> states, couplings.shape
+        (<States: 10 state vectors of 4 qubits>, (10, 3))
+    """
+    vectors = _allocate(require_count("n_states", n_states), n_qubits)
     couplings = generator(random_state).uniform(0, 2, (n_states, n_qubits - 1))
     sector = _Sector(n_qubits)
     for vector, row in zip(vectors, couplings, strict=True):
@@ -63,8 +82,23 @@ def heisenberg_chains(
     return States.from_vectors(vectors), pd.DataFrame(couplings).add_prefix("J")
 
 
+def transverse_field(n_spins: int) -> csr_array:
+    """Σ X_i in the even sector of the global spin flip, on the basis states with spin 0 up."""
+    half = np.arange(2 ** (n_spins - 1), dtype=np.int32)
+    # Flipping spin 0 is the same as flipping all the others.
+    flipped = half[:, None] ^ np.array([half[-1], *2 ** np.arange(n_spins - 1)], dtype=np.int32)
+    flipped.sort()
+    return csr_array((np.ones(flipped.size), flipped.ravel(), n_spins * np.arange(len(half) + 1)))
+
+
+def even_ground_state(hamiltonian: csr_array) -> np.ndarray:
+    """The (2**n,) ground state of a Hamiltonian given in the basis of `transverse_field`."""
+    half = _lowest(hamiltonian)
+    return np.concatenate([half, half[::-1]]) / np.sqrt(2)
+
+
 class _Sector:
-    """The basis states with half of the spins down, rounded down, which hold the ground state."""
+    """The sector with n // 2 spins down, which holds the antiferromagnetic ground state."""
 
     def __init__(self, n_spins: int) -> None:
         every = np.arange(2**n_spins)
@@ -77,21 +111,17 @@ class _Sector:
 
     def ground_state(self, couplings: np.ndarray, anisotropy: float) -> np.ndarray:
         # Turning every other spin about Z makes all hops negative, and so the amplitudes positive.
-        hops = _hops(self._sources, self._targets, -2 * couplings[self._bonds], len(self.states))
+        entries = -2 * couplings[self._bonds], (self._targets, self._sources)
+        hops = csr_array(entries, shape=(len(self.states),) * 2)
         lowest = _lowest(hops + diags_array(anisotropy * couplings @ self._alignments))
         return self._signs * lowest
 
 
 def _alignments(states: np.ndarray, n_spins: int) -> np.ndarray:
-    """Z_i Z_i+1 for each bond and basis state."""
+    """The (bonds, states) values of Z_i Z_i+1."""
     return (1 - 2 * ((states ^ states >> 1) >> np.arange(n_spins - 2, -1, -1)[:, None] & 1)).astype(
         np.int8
     )
-
-
-def _hops(sources: np.ndarray, targets: np.ndarray, amplitudes: Any, size: int) -> csr_array:
-    entries = np.broadcast_to(amplitudes, sources.shape)
-    return csr_array((entries, (targets, sources)), shape=(size, size))
 
 
 def _lowest(hamiltonian: Any) -> np.ndarray:
@@ -110,7 +140,7 @@ def _values(name: str, given: Any, default: np.ndarray) -> np.ndarray:
     return values.astype(float)
 
 
-def _room_for(n_states: int, n_qubits: int) -> np.ndarray:
+def _allocate(n_states: int, n_qubits: int) -> np.ndarray:
     require_count("n_qubits", n_qubits, lowest=2, highest=MAX_SPINS)
     require_memory(24 * n_states << n_qubits, "Holding the ground states", "Take fewer of them.")
     return np.zeros((n_states, 2**n_qubits))

@@ -1,1 +1,1 @@
-"""Reading and writing what users keep: tables, states, samples and models."""
+"""Reading and writing files: tables, states, samples and models."""

@@ -2,27 +2,20 @@
 
 import zipfile
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.lib import format as npy
 from numpy.lib.npyio import NpzFile
 
+from pl_qtsne import storage
 from pl_qtsne.errors import InputError
-from pl_qtsne.io import limits
-from pl_qtsne.io.names import listed, numbered_names
+from pl_qtsne.io.strings import listed, numbered_names
 from pl_qtsne.states import States
-from pl_qtsne.storage import reporting_damage, require_size
 
 SUFFIXES = (".npy", ".npz")
 _USUAL_NAMES = ("states", "vectors", "psi", "rho", "density_matrices", "shadows", "samples", "x")
 _KIND = "NumPy file of plain arrays"
-
-
-class Content(NamedTuple):
-    data: States | pd.DataFrame
-    note: str
 
 
 class ArrayFile:
@@ -30,20 +23,21 @@ class ArrayFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        require_size(path, limits.MAX_ARRAY_BYTES, f"a {_KIND}")
-        with reporting_damage(path, _KIND):
+        storage.require_size(path, storage.MAX_ARRAY_BYTES, f"a {_KIND}")
+        with storage.reporting_damage(path, _KIND):
             loaded = np.load(path, mmap_mode="r", allow_pickle=False)
         self._arrays = loaded if isinstance(loaded, NpzFile) else {path.stem: loaded}
         self.names = list(self._arrays)
 
     def find(self, name: str) -> str | None:
+        """The file's own spelling of `name`, or None if it is absent or ambiguous."""
         alike = [own for own in self.names if own.casefold() == name.casefold()]
         return name if name in alike else alike[0] if len(alike) == 1 else None
 
     def __getitem__(self, name: str) -> np.ndarray:
         if (found := self.find(name)) is None:
             raise InputError(f"{self.path} has no array {name!r}. It has {listed(self.names)}.")
-        with reporting_damage(self.path, _KIND):
+        with storage.reporting_damage(self.path, _KIND):
             return np.asarray(self._arrays[found])
 
     def header(self, name: str) -> tuple[tuple[int, ...], np.dtype]:
@@ -51,7 +45,7 @@ class ArrayFile:
         if not isinstance(self._arrays, NpzFile) or (found := self.find(name)) is None:
             return self[name].shape, self[name].dtype
         with (
-            reporting_damage(self.path, _KIND),
+            storage.reporting_damage(self.path, _KIND),
             zipfile.Path(self.path, f"{found}.npy").open("rb") as file,
         ):
             is_first = npy.read_magic(file) == (1, 0)
@@ -59,16 +53,22 @@ class ArrayFile:
             shape, _, dtype = read(file)
         return shape, dtype
 
-    def content(self, name: str | None, holds: str | None, label: str | None) -> Content:
-        """The array `name`, or the one that is plainly meant, read as `holds` or by its shape."""
+    def content(
+        self, name: str | None, holds: str | None, label: str | None
+    ) -> tuple[States | pd.DataFrame, str]:
+        """The data, and a note on where it came from.
+
+        `name` defaults to the only array that can be the data, and `holds` to what its shape
+        implies.
+        """
         if name is None and holds in (None, "shadows") and self.find("bits"):
             states = States.from_shadows(self["bits"], self["recipes"])
-            return Content(states, "from the arrays bits and recipes")
+            return states, "from the arrays bits and recipes"
         name = name or self._only_data(label)
         shape, dtype = self.header(name)
         if len(shape) == 2 and dtype.kind != "c":
             is_table = holds == "table" or not _is_power_of_two(shape[1])
-            limits.require_table_size(self.path, shape[0], is_table * shape[0] * shape[1], 16)
+            storage.require_table_size(self.path, shape[0], is_table * shape[0] * shape[1], 16)
         array = self[name]
         source = f"from the array {name!r}"
         match holds or _kind_of(array):
@@ -76,18 +76,18 @@ class ArrayFile:
                 hint = (
                     "" if holds or np.iscomplexobj(array) else ". For a table, pass --holds table"
                 )
-                return Content(States.from_vectors(array), source + hint)
+                return States.from_vectors(array), source + hint
             case "matrices":
-                return Content(States.from_density_matrices(array), source)
+                return States.from_density_matrices(array), source
             case "shadows" if array.ndim == 4 and array.shape[1] == 2:
-                return Content(States.from_shadows(array[:, 0], array[:, 1]), source)
+                return States.from_shadows(array[:, 0], array[:, 1]), source
             case "shadows" if array.dtype.kind in "iuf" and array.max(initial=0) > 1:
                 states = States.from_shadows(array % 2, array // 2)
-                return Content(states, f"{source}, whose entries are taken as 2·basis + outcome")
+                return states, f"{source}, whose entries are taken as 2·basis + outcome"
             case "table" if array.ndim == 2 and array.dtype.kind in "biuf":
-                limits.require_table_size(self.path, len(array), array.size, cell_bytes=16)
+                storage.require_table_size(self.path, len(array), array.size, cell_bytes=16)
                 names = numbered_names(array.shape[1])
-                return Content(pd.DataFrame(array, columns=names), source)
+                return pd.DataFrame(array, columns=names), source
         raise InputError(
             f"The array {name!r} in {self.path} has shape {array.shape} and type {array.dtype}. "
             "Expected are a real table, vectors (N, 2**n), matrices (N, 2**n, 2**n), or shadows: "

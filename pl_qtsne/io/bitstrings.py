@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from pl_qtsne import storage
 from pl_qtsne.errors import InputError
-from pl_qtsne.io import limits
 from pl_qtsne.io.cells import read_text
 from pl_qtsne.io.dataset import Dataset
-from pl_qtsne.io.names import key_of
+from pl_qtsne.io.strings import key_of
 from pl_qtsne.io.tables import INDEX, Table
 
 _BITS = re.compile(r"[01]+(?: [01]+)*")  # with spaces between registers
@@ -63,7 +63,7 @@ def read_counts(path: Path) -> Dataset:
     strings = list(counts)
     if all(re.fullmatch("0x[0-9a-fA-F]+", key) for key in strings):  # as in Result.to_dict()
         width = max(int(key, 16) for key in strings).bit_length()
-        limits.require_sample_size(path, len(strings), width)
+        storage.require_sample_size(path, len(strings), width)
         strings = [f"{int(key, 16):0{width}b}" for key in strings]
     for string, (key, count) in zip(strings, counts.items(), strict=True):
         if not _BITS.fullmatch(string) or type(count) not in (int, float) or count > 1e18:
@@ -96,7 +96,7 @@ def _samples(path: Path, strings: list[str], counts: np.ndarray) -> np.ndarray:
             f"{counts[faulty][0]:g}. Multiply probabilities by the number of shots, and round."
         )
     n_shots = int(counts.sum())
-    limits.require_sample_size(path, n_shots, width)
+    storage.require_sample_size(path, n_shots, width)
     bits = np.frombuffer("".join(strings).encode(), np.uint8).reshape(-1, width) - ord("0")
     return bits.repeat(counts.astype(int), axis=0)
 

@@ -11,10 +11,9 @@ from typing import NamedTuple
 import charset_normalizer
 import numpy as np
 
+from pl_qtsne import storage
 from pl_qtsne.errors import InputError
-from pl_qtsne.io import limits
 from pl_qtsne.io.other_formats import refuse_other_format
-from pl_qtsne.storage import require_size
 
 _SEPARATORS = "\t;|, "  # a comma or a space may just as well be part of a cell, so they come last
 _SAMPLE_LINES = 40
@@ -29,7 +28,7 @@ class Cells(NamedTuple):
 
 def read_text(path: Path, kind: str, advice: str = "") -> str:
     """A text file's content, in whichever common encoding it was saved."""
-    require_size(path, limits.MAX_TABLE_BYTES, "a text file")
+    storage.require_size(path, storage.MAX_TABLE_BYTES, "a text file")
     raw = path.read_bytes()
     # The first encoding that decodes every byte is meant. Scoring the text would take short words
     # among numbers for noise, and would prefer Windows-1252 to UTF-8 for a lone β or €.
@@ -45,7 +44,7 @@ def read_text(path: Path, kind: str, advice: str = "") -> str:
 
 
 def read_cells(path: Path, separator: str | None = None, skip_rows: int = 0) -> Cells:
-    """Every cell of the lines that are not blank. Nothing is taken for a header."""
+    """Split every non-blank line into cells. The header, if any, is a row like the others."""
     lines = _lines(path, skip_rows)
     refuse_other_format(path, lines)
     separator = "\t" if separator in ("tab", r"\t") else separator or _sniff(lines)
@@ -54,7 +53,7 @@ def read_cells(path: Path, separator: str | None = None, skip_rows: int = 0) -> 
     width = max(
         len(line.split()) if separator == " " else 1 + line.count(separator) for line in lines
     )
-    limits.require_table_size(path, len(lines), len(lines) * width)
+    storage.require_table_size(path, len(lines), len(lines) * width)
 
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     rows: list[list[str]] = []
@@ -80,7 +79,7 @@ def read_cells(path: Path, separator: str | None = None, skip_rows: int = 0) -> 
 
 def _lines(path: Path, skip_rows: int) -> list[str]:
     content = read_text(path, "a text table", " Save it as CSV in UTF-8.")
-    limits.require_table_size(path, max(content.count("\n"), content.count("\r")), 0)
+    storage.require_table_size(path, max(content.count("\n"), content.count("\r")), 0)
     given = io.TextIOWrapper(io.BytesIO(content.encode()), "utf-8")
     lines = [line.rstrip(" \n") + "\n" for line in islice(given, skip_rows, None)]
     if all(map(str.isspace, lines)):
@@ -93,7 +92,7 @@ def _lines(path: Path, skip_rows: int) -> list[str]:
 
 
 def _sniff(lines: list[str]) -> str:
-    """The separator of the file's last lines, since titles and notes stand in its first."""
+    """Detect the separator from the last lines, since the first may be titles or notes."""
     written = [line for line in lines if line.strip()]
     body = written[max(len(written) // 2, len(written) - _SAMPLE_LINES) :]
     # The sniffer wants as many separators in every line, and none that hide in quotes.

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pl_qtsne.errors import InputError
-from pl_qtsne.io.names import key_of
-from pl_qtsne.io.numbers import holds_several_numbers, is_marked_number
+from pl_qtsne.io.strings import key_of
 from pl_qtsne.io.tables import INDEX, Table
 
 IDS = "row numbers or ids (name them in --columns to use them)"
@@ -17,12 +16,17 @@ _ID_NAME = re.compile(
     r"|(row|sample|record|case|subject|patient|specimen|serial) ?(id|no|nr|num|number|#)?"
 )
 _DATE_NAME = re.compile(r"(.* )?(date|datum|datetime|timestamp)( .*)?")
+_DIGITS = r"\d+(?:[.,]\d{3})*(?:[.,]\d+)?(?:[eE][-+]?\d+)?"
+_UNIT = r"\s?[%°℃$€£]\w?|\s[^\W\d][\w/]{0,7}|(?!st|nd|rd|th)[a-zµμ]{1,3}"
+# A number with a unit, a sign such as <, or the other decimal mark.
+_MARKED_NUMBER = re.compile(rf"[<>~]?\s?[-+−]?[$€£]?\s?{_DIGITS}(?:{_UNIT})?")
+_SEVERAL_NUMBERS = re.compile(r"[-+]?[\d.,]+(?:[\t;| ]+[-+]?[\d.,]+)+")
 _SAMPLE = 200  # cells
 _MANY_ROWS = 20
 
 
 def reason_to_leave_out(table: Table, column: int) -> str | None:
-    """Why a column is no feature. One that is numbers but for its spelling is an error."""
+    """Why a column is not a feature, or None. Raises `InputError` for misformatted numbers."""
     present = ~table.missing[:, column]
     values, name = table.numbers[present, column], table.names[column]
     if not len(values):
@@ -67,12 +71,12 @@ def require_numbers(table: Table, column: int) -> None:
 
 
 def _refuse_misspelt_numbers(name: str, words: np.ndarray) -> None:
-    if np.mean(list(map(holds_several_numbers, words))) > 0.5:
+    if 2 * len(list(filter(_SEVERAL_NUMBERS.fullmatch, words))) > len(words):
         raise InputError(
             f"The column {name!r} holds several numbers in a cell, such as {words[-1]!r}. Name the "
             "separator with --separator, or leave the column out with --exclude."
         )
-    if 2 * len(marked := list(filter(is_marked_number, words))) > len(words):
+    if 2 * len(marked := list(filter(_MARKED_NUMBER.fullmatch, words))) > len(words):
         raise InputError(
             f"The column {name!r} holds numbers with a unit or another decimal mark, such as "
             f"{marked[0]!r}. Make them plain numbers, name the mark with --decimal, or leave the "

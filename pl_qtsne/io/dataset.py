@@ -1,15 +1,23 @@
-"""What reading an input gives."""
+"""`Dataset`, and how its features and labels are selected from a table."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pl_qtsne.io.numbers import is_missing, parse_numbers
+from pl_qtsne.errors import InputError
+from pl_qtsne.io.columns import reason_to_leave_out, require_numbers
+from pl_qtsne.io.strings import is_missing, key_of, listed, parse_numbers
+from pl_qtsne.io.tables import Table
+
+_FEW_VALUES = 4
+_FIRST_ROWS = 100
+_MOST_ROWS = 0.9
 
 
 class Dataset(NamedTuple):
-    """The rows or states that can be mapped, and the way back to all rows of the file.
+    """The result of `read_data`: the usable rows or states, and which rows of the file they are.
 
     Attributes:
         features: A DataFrame of the rows without missing values, or `States`.
@@ -34,7 +42,7 @@ class Dataset(NamedTuple):
         complete: np.ndarray | None = None,
         label_numbers: np.ndarray | None = None,
     ) -> "Dataset":
-        """`label_numbers` are the labels' values, if the table's decimal mark has given them."""
+        """Build a dataset. `label_numbers` are the labels' values, if already parsed."""
         complete = np.ones(len(features), dtype=bool) if complete is None else complete
         if label_text is None:
             return cls(features, None, complete, None, notes)
@@ -51,10 +59,121 @@ class Dataset(NamedTuple):
 
 
 def _spellings(labels: pd.Series) -> list[str]:
-    """They are not merged, since Aa and AA may be two genotypes."""
+    """A note if two labels differ only in case. They stay apart: Aa and AA may be two genotypes."""
     classes = labels.dropna().drop_duplicates()
     keys = classes.str.casefold()
     if not (twice := keys.duplicated()).any():
         return []
     first, second = classes[keys == keys[twice].iloc[0]].iloc[:2]
     return [f"The labels {first!r} and {second!r} differ only in case, and count as two classes."]
+
+
+def select(
+    table: Table, label: str | None, columns: Sequence[str] = (), exclude: Sequence[str] = ()
+) -> Dataset:
+    """Take `columns`, or else every column of measurements, less `exclude`."""
+    label_column = None if label is None else table.column(label)
+    excluded, notes = set(table.columns(exclude)), list(table.notes)
+    chosen = [k for k in table.columns(columns) if k not in excluded]
+    if not columns:
+        candidates = [k for k in range(len(table.names)) if k not in excluded and k != label_column]
+        reasons = {k: reason_to_leave_out(table, k) for k in candidates}
+        chosen = [k for k in candidates if reasons[k] is None]
+        for reason in dict.fromkeys(filter(None, reasons.values())):
+            names = [table.names[k] for k in candidates if reasons[k] == reason]
+            notes.append(f"Columns left out as {reason}: {listed(names)}.")
+    features, complete = _complete_rows(table, chosen)
+    notes.append(f"Columns used ({len(chosen)}): {listed(list(features), 100)}.")
+    if not complete.all():
+        rows = (np.flatnonzero(~complete) + 1).tolist()
+        notes.append(
+            f"Rows left out for missing values ({len(rows)} of {len(complete)}, counting data rows "
+            f"from 1): {listed(rows, 100)}."
+        )
+    if complete.mean() < _MOST_ROWS:
+        notes.append(f"The emptiest column is {_emptiest(table, chosen)!r}: --exclude drops it.")
+    if not columns:
+        notes += _doubts(features)
+    return with_label(features, table, label, notes, complete)
+
+
+def with_label(
+    features: pd.DataFrame,
+    table: Table,
+    label: str | None,
+    notes: list[str],
+    complete: np.ndarray | None = None,
+) -> Dataset:
+    """The features of a table's `complete` rows, with the column `label` as their labels."""
+    if label is None:
+        return Dataset.of(features, None, notes, complete)
+    column = table.column(label)
+    text = pd.Series(table.text[:, column], name=table.names[column])
+    return Dataset.of(features, text, notes, complete, table.numbers[:, column])
+
+
+def under_names(data: Dataset, names: list[str]) -> Dataset:
+    """The features as a model's columns: by name if they have its names, and else in order."""
+    features, notes = data.features, data.notes
+    require_columns(features, len(names))
+    own = {key_of(name): name for name in features}
+    if set(features) == set(names):
+        features = features[names]
+    elif len(own) == len(names) and set(own) == set(map(key_of, names)):
+        features = features[[own[key_of(name)] for name in names]]
+    else:
+        notes = [*notes, f"They stand, in that order, for the model's {listed(names)}."]
+    return data._replace(features=features.set_axis(names, axis=1), notes=notes)
+
+
+def require_columns(features: pd.DataFrame, count: int) -> None:
+    if features.shape[1] != count:
+        raise InputError(
+            f"The model takes {count} columns, but {features.shape[1]} were chosen. Name them, in "
+            "the model's order, with --columns."
+        )
+
+
+def _complete_rows(table: Table, chosen: list[int]) -> tuple[pd.DataFrame, np.ndarray]:
+    if not chosen:
+        raise InputError(
+            f"No numeric column is left to map. The table has {listed(table.names)}. Name those to "
+            "use with --columns."
+        )
+    for k in chosen:
+        require_numbers(table, k)
+    names = pd.Index([table.names[k] for k in chosen])
+    if names.has_duplicates:
+        twice = names[names.duplicated()][0]
+        raise InputError(f"Several columns are named {twice!r}. Give each its own name.")
+    complete = table.missing[:, chosen].sum(axis=1) == 0
+    if not complete.any():
+        raise InputError(
+            "No row has a value in every column. The emptiest column is "
+            f"{_emptiest(table, chosen)!r}: drop it with --exclude."
+        )
+    rows = np.flatnonzero(complete)
+    return pd.DataFrame(table.numbers[rows[:, None], chosen], rows, names), complete
+
+
+def _emptiest(table: Table, chosen: list[int]) -> str:
+    return table.names[chosen[table.missing[:, chosen].sum(axis=0).argmax()]]
+
+
+def _doubts(features: pd.DataFrame) -> list[str]:
+    """Notes on selected columns that look like categories or ids."""
+    n_rows, n_columns = features.shape
+    if n_rows < _FEW_VALUES * n_columns:
+        return []
+    top = features.head(_FIRST_ROWS)
+    n_values = features.loc[:, (top.nunique() <= _FEW_VALUES) | (top % 1 == 0).all()].nunique()
+    kinds = {
+        "with very few values can split the map": n_values.between(2, _FEW_VALUES),
+        "of whole numbers that never repeat may be ids": n_values == max(n_rows, _FIRST_ROWS),
+    }
+    return [
+        f"Columns {doubt}: {listed(list(n_values.index[flags]))}. Pass them to --exclude if they "
+        "are not measurements."
+        for doubt, flags in kinds.items()
+        if 0 < 2 * flags.sum() < n_columns
+    ]

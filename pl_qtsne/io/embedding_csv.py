@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pl_qtsne.io.numbers import parse_numbers
+from pl_qtsne.io.strings import parse_numbers
 from pl_qtsne.storage import atomic_write
 
 AXES = ("x", "y", "z")
@@ -27,7 +27,7 @@ def write_embedding(
 
 
 def _as_text(cells: np.ndarray) -> np.ndarray:
-    """A leading apostrophe keeps a spreadsheet from running a cell as a formula."""
+    """Prefix an apostrophe to cells that a spreadsheet would run as formulas."""
     risky = np.flatnonzero([len(cell) > 1 and cell[0] in "=+-@" for cell in cells])
     are_numbers = [np.isfinite(parse_numbers(cells[risky], mark)) for mark in ".,"]
     formulas = risky[~np.logical_or(*are_numbers)]
@@ -36,6 +36,6 @@ def _as_text(cells: np.ndarray) -> np.ndarray:
 
 
 def _quoting(frame: pd.DataFrame) -> int:
-    """Many spreadsheets split at semicolons or tabs, which would lay bare a formula behind one."""
+    """The quoting mode. A spreadsheet could split at ; or a tab, and expose a formula."""
     text = pd.Series([frame.columns[-1], *frame.iloc[:, -1].drop_duplicates()]).astype(str)
     return csv.QUOTE_NONNUMERIC if text.str.contains("[;\t]").any() else csv.QUOTE_MINIMAL

@@ -2,24 +2,17 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pl_qtsne.errors import InputError
-from pl_qtsne.io.names import counts_up, key_of, listed
+from pl_qtsne.io.strings import counts_up, key_of, listed
 
 _SUMMARY = re.compile(
     r"(grand )?(totals?|sum|summe|gesamt|mean|average|avg|median|std|sd|stdev|count)"
 )
 _MOST_SUMMARIES, _MOST_TITLES = 8, 50  # rows
-
-
-class Parts(NamedTuple):
-    header: int | None
-    data: np.ndarray  # the positions of the data rows
-    notes: list[str]
 
 
 class Grid:
@@ -52,8 +45,13 @@ class Grid:
         self.width = np.median(self.widths[lower])
         self.used = self.filled[lower].any(axis=0)
 
-    def parts(self, has_header: bool | None, expected_names: Sequence[str]) -> Parts:
-        """A row that holds one of `expected_names` is known to be the header."""
+    def parts(
+        self, has_header: bool | None, expected_names: Sequence[str]
+    ) -> tuple[int | None, np.ndarray, list[str]]:
+        """The header's row or None, the data rows, and notes on skipped rows.
+
+        A row that holds one of `expected_names` is taken as the header.
+        """
         expected = set(map(key_of, expected_names))
         header = None if has_header is False else self._header(bool(has_header), expected)
         first = start = 0 if header is None else header + 1
@@ -70,7 +68,7 @@ class Grid:
             if len(repeats := self._repeats(header, data)):
                 notes.append(f"Skipped {len(repeats)} repeats of the header.")
                 data = np.setdiff1d(data, repeats)
-        return Parts(header, data, notes + self.skipped(stop, len(self.cells), "below the table"))
+        return header, data, notes + self.skipped(stop, len(self.cells), "below the table")
 
     def skipped(self, start: int, stop: int, where: str) -> list[str]:
         """A note on skipped rows. It quotes none of them, since notes go into the shared report."""
@@ -116,7 +114,7 @@ class Grid:
         return None
 
     def _merit(self, row: int, expected: set[str]) -> tuple[int, int, int]:
-        """Names differ from each other, as groups and units do not. Titles come before them."""
+        """A header candidate's rank: by expected names, then distinct names, then the later row."""
         names = set(map(key_of, self.cells[row, self.used])) - {""}
         return len(names & expected), len(names), row
 
@@ -134,12 +132,12 @@ class Grid:
         return False
 
     def _repeats(self, header: int, data: np.ndarray) -> np.ndarray:
-        """Where files were joined. A row that equals a header of numbers may well be data."""
+        """The data rows that repeat a text header, as in concatenated files."""
         suspects = data[self.n_words[data] == max(1, self.n_words[header])]
         return suspects[(self.cells[suspects] == self.cells[header]).all(axis=1)]
 
     def _is_note(self, row: int) -> bool:
-        """Whether a row is a line of prose, and not a record that lacks its values."""
+        """Whether a row is a line of prose, as opposed to a record with missing values."""
         column = self.filled[row].argmax()
         is_short = self.widths[row] < self.width - 1 or self.widths[row] == 1 < self.width
         is_word = np.isnan(self.numbers[row, column]) and not self.missing[row, column]

@@ -10,8 +10,7 @@ from pl_qtsne.errors import InputError
 from pl_qtsne.io.array_files import SUFFIXES, ArrayFile
 from pl_qtsne.io.cells import Cells, read_cells
 from pl_qtsne.io.columns import is_id_name
-from pl_qtsne.io.names import counts_up, key_of, listed
-from pl_qtsne.io.numbers import is_missing, parse_numbers
+from pl_qtsne.io.strings import counts_up, is_missing, key_of, listed, parse_numbers
 
 _USUAL_NAMES = ("label", "labels", "class", "phase", "target")
 _UNNAMED = ("", "0")  # pandas heads a Series without a name with 0
@@ -143,7 +142,7 @@ def _is_one_column(path: Path, cells: np.ndarray, separator: str, count: int) ->
 
 
 def _from_lines(path: Path, count: int) -> tuple[str, np.ndarray]:
-    """The labels of a file with one column. Words that stand once at its ends may be no labels."""
+    """The name and the labels of a one-column file, less a header and footnotes."""
     read = read_cells(path, "\t")
     values = np.array([cell.rstrip(",;|") for cell in read.text[:, 0]], dtype=object)
     lines = read.lines

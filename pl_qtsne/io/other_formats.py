@@ -1,4 +1,4 @@
-"""Text formats that hold numbers but are no tables."""
+"""Recognising text formats that are not tables, in order to name them in an error."""
 
 import re
 from collections.abc import Sequence

@@ -12,7 +12,7 @@ import pandas as pd
 
 from pl_qtsne.errors import InputError
 from pl_qtsne.io.grid import Grid
-from pl_qtsne.io.names import counts_up, key_of, listed, numbered_names
+from pl_qtsne.io.strings import counts_up, key_of, listed, numbered_names
 from pl_qtsne.io.tables import Table
 
 _MOST_OTHER_LINES = 60  # rows or columns beside a square matrix

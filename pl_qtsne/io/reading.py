@@ -12,10 +12,9 @@ from pl_qtsne import datasets
 from pl_qtsne.errors import InputError, require_choice
 from pl_qtsne.io import array_files, pairwise, qasm_files
 from pl_qtsne.io.bitstrings import bitstrings_in, read_counts
-from pl_qtsne.io.dataset import Dataset
+from pl_qtsne.io.dataset import Dataset, select, under_names, with_label
 from pl_qtsne.io.grid import Grid
 from pl_qtsne.io.labels import read_labels
-from pl_qtsne.io.selection import select, under_names, with_label
 from pl_qtsne.io.tables import Table, read_grid, table_in
 from pl_qtsne.states import States
 
@@ -49,7 +48,7 @@ def read_data(
         label: The column, the array or the file that holds the labels.
         columns: The columns to use. By default, all that hold measurements.
         exclude: Columns to leave out.
-        separator: What parts the cells, if not detected.
+        separator: The cell separator, if not detected.
         decimal: "." or ",", if not detected.
         header: Whether the table has one, if not detected.
         sheet: Which sheet of a workbook to use.
@@ -59,6 +58,16 @@ def read_data(
             of distances or similarities), if the content misleads.
         like: A model's `feature_names_in_`. Those columns are found in any order and spelling,
             and returned under the model's names.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> from pl_qtsne import read_data
+        >>> _ = Path("birds.csv").write_text("mass;wing;kind\\n3,5;18;a\\n4,1;;b\\n5,2;21;b\\n")
+        >>> data = read_data("birds.csv", label="kind")
+        >>> data.features.to_numpy().tolist(), data.labels.tolist()
+        ([[3.5, 18.0], [5.2, 21.0]], ['a', 'b'])
+        >>> data.complete
+        array([ True, False,  True])
     """
     columns, exclude = _as_list(columns), _as_list(exclude)
     like = [] if like is None else list(like)
@@ -88,9 +97,7 @@ def read_data(
     elif suffix == ".json":
         data = read_counts(path)
     else:
-        grid = read_grid(
-            path, separator=separator, decimal=decimal, sheet=sheet, skip_rows=skip_rows
-        )
+        grid = read_grid(path, separator, decimal, sheet, skip_rows)
         is_file = label is not None and Path(label).is_file() and label not in grid.cells[:100]
         data = _from_grid(
             grid, path, header, holds, None if is_file else label, columns, exclude, like
@@ -134,7 +141,7 @@ def _from_grid(
     exclude: list[str],
     like: list[str],
 ) -> Dataset:
-    """A matrix, bitstrings, state vectors or a table, whichever the cells hold."""
+    """Read the cells as a pairwise matrix, bitstrings, state vectors or a table."""
     others, found = [*filter(None, [label]), *exclude], None
     if holds == "pairwise" and not columns:
         found = pairwise.read_matrix(grid, path, header, others, like)

@@ -64,11 +64,8 @@ def restore_block(
     if record.gates is not None:
         matrix, offsets = (torch.tensor(arrays[f"{role}.{part}"]) for part in ("matrix", "offsets"))
         gates = _gates(record.gates)
-        if (
-            not len(offsets)
-            == matrix.shape[1]
-            == sum(gate.param_index is not None for gate in gates)
-        ):
+        n_params = sum(gate.param_index is not None for gate in gates)
+        if not len(offsets) == matrix.shape[1] == n_params:
             raise ValueError(f"the {role}'s angles do not match its gates")
         compiled = AffineBlock(record.name, gates, matrix, offsets, record.importable)
         return compiled, None if named in _DEFAULTS else named or compiled

@@ -1,4 +1,4 @@
-"""A table's names, and what each of its cells holds."""
+"""`Table`: column names, and each cell as text and as a number."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,8 +12,7 @@ from pl_qtsne.errors import InputError, require_count
 from pl_qtsne.io import workbooks
 from pl_qtsne.io.cells import read_cells
 from pl_qtsne.io.grid import Grid
-from pl_qtsne.io.names import key_of, listed, numbered_names
-from pl_qtsne.io.numbers import is_missing, parse_numbers
+from pl_qtsne.io.strings import is_missing, key_of, listed, numbered_names, parse_numbers
 
 INDEX = "index"  # the name for a first column that pandas or R left unnamed
 
@@ -35,7 +34,7 @@ class Table:
         return cls(list(frame), frame.astype(str).to_numpy(), numbers, frame.isna().to_numpy())
 
     def column(self, name: str, advice: str = "") -> int:
-        """The position of a column. Its spelling counts only where it tells two columns apart."""
+        """The index of a column. Case and punctuation matter only if the name is ambiguous."""
         found = self.matches(name)
         if len(found) != 1:
             problem = "several columns are" if found else "no column is"
@@ -62,12 +61,7 @@ class Table:
 
 
 def read_grid(
-    path: Path,
-    *,
-    separator: str | None = None,
-    decimal: str | None = None,
-    sheet: str | None = None,
-    skip_rows: int = 0,
+    path: Path, separator: str | None, decimal: str | None, sheet: str | None, skip_rows: int
 ) -> Grid:
     """The cells of a text table or of a workbook's sheet."""
     skip_rows, notes = require_count("--skip-rows", skip_rows, 0), []
@@ -108,15 +102,12 @@ def table_in(grid: Grid, path: Path, header: bool | None, expected_names: Sequen
 
 
 def _names(given: list[str] | None, filled: np.ndarray) -> list[str]:
-    """A name for each column, once no row is found to spill past the last one."""
+    """The column names. Raises `InputError` if a row has more cells than there are columns."""
     names = numbered_names(filled.shape[1])
     if given is None:
         usual = np.flatnonzero(filled.mean(axis=0) > 0.1)
-        width, limit, remedy = (
-            usual.max(initial=0) + 1,
-            "the others",
-            "Add a header that names every column. ",
-        )
+        width = usual.max(initial=0) + 1
+        limit, remedy = "the others", "Add a header that names every column. "
     else:
         width = max(k + 1 for k, name in enumerate(given) if name)
         limit = f"the header's {width} names"

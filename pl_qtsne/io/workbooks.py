@@ -8,11 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
+from pl_qtsne import storage
 from pl_qtsne.errors import InputError
-from pl_qtsne.io import limits
-from pl_qtsne.io.names import key_of, listed
-from pl_qtsne.io.numbers import parse_numbers
-from pl_qtsne.storage import require_size
+from pl_qtsne.io.strings import key_of, listed, parse_numbers
 
 SUFFIXES = (".xlsx", ".xlsm", ".xls")
 _NOTES_SHARE = 0.1  # a sheet with fewer numbers than this share of the fullest one's is no table
@@ -30,7 +28,7 @@ class Sheet(NamedTuple):
 
 def read_sheet(path: Path, name: str | None, decimal: str | None, skip_rows: int) -> Sheet:
     """The sheet `name`, or else the only visible one that holds a table of numbers."""
-    require_size(path, limits.MAX_TABLE_BYTES, "a workbook")
+    storage.require_size(path, storage.MAX_TABLE_BYTES, "a workbook")
     try:
         _require_small_extent(path)
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
@@ -80,7 +78,7 @@ def _as_text(value: object) -> str:
 
 
 def _require_small_extent(path: Path) -> None:
-    """A sheet is unpacked into a full rectangle, so one far-off cell could take all memory."""
+    """Check each sheet's bounding rectangle against the limits, since it is loaded densely."""
     if not zipfile.is_zipfile(path):  # an .xls sheet has at most 17 million cells
         return
     n_rows = n_cells = 0
@@ -93,7 +91,7 @@ def _require_small_extent(path: Path) -> None:
                         last_row = max(last_row, int(places[-1][1]))
                         last_column = max(last_column, *map(_column, {a for a, _ in places}))
             n_rows, n_cells = max(n_rows, last_row), n_cells + last_row * last_column
-    limits.require_table_size(path, n_rows, n_cells)
+    storage.require_table_size(path, n_rows, n_cells)
 
 
 def _column(letters: bytes) -> int:

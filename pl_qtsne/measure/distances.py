@@ -20,14 +20,17 @@ _ROUNDING = 1e-14  # of a fidelity near 1
 
 
 class Geometry(NamedTuple):
-    """Points to be compared by Euclidean distance, or else a matrix of unsquared distances."""
+    """(N, d) Euclidean points or, if `are_distances`, an (N, N) matrix of unsquared distances."""
 
     values: np.ndarray
     are_distances: bool
 
 
 def expectation_values(states: States, words: Sequence[Word] | None, spec: DeviceSpec) -> Estimates:
-    """Pauli words of the states, on the device if they need one. None means `local_words`."""
+    """The (N, words) expectation values, measured on the device for states that need one.
+
+    `words=None` means all words on one or two qubits.
+    """
     if not states.needs_device:
         return states.local_expectations() if words is None else states.expectations(words)
     chosen = local_words(states.n_qubits) if words is None else tuple(words)
@@ -62,7 +65,7 @@ def geometry_of(
 
 
 def signal_shares(estimates: Estimates) -> np.ndarray:
-    """For each word, the part of its variance across the states that is not shot noise."""
+    """For each Pauli word, the fraction of its variance over the states that is not shot noise."""
     total, noise = estimates.means.var(axis=0), estimates.variances.mean(axis=0)
     # Never quite 0, or states that differ by noise alone would all coincide.
     return np.clip(1 - noise / np.maximum(total, 1e-300), 1e-6, 1)

@@ -35,7 +35,7 @@ def fidelity_matrix(
     executor: Executor | None = None,
     random_state: Any = None,
 ) -> np.ndarray:
-    """F[i, j] = |⟨ψ_i|ψ_j⟩|², or Uhlmann's fidelity of mixed states, clipped to [0, 1].
+    """The (N, N) matrix |⟨ψ_i|ψ_j⟩|², or Uhlmann's fidelity of mixed states, clipped to [0, 1].
 
     Args:
         method: "exact" is computed here, without the device. "swap", "bell" and "inversion" run
@@ -51,6 +51,12 @@ def fidelity_matrix(
         run_dir: The folder for a paid device's jobs. The budget covers all that is done under it.
         executor: Where tiles and simulated circuits are computed. It changes no result.
         random_state: A seed for shot noise.
+
+    Examples:
+        >>> from pl_qtsne import States, fidelity_matrix
+        >>> fidelity_matrix(States.from_vectors([[1, 0], [0.6, 0.8]]))
+        array([[1.  , 0.36],
+               [0.36, 1.  ]])
     """
     context = ExecutionContext(device, assume_local, budget, run_dir, executor=executor)
     values = _on_device(fidelities, states, method, frugal_for, context, shots, random_state)
@@ -70,10 +76,17 @@ def overlap_matrix(
     executor: Executor | None = None,
     random_state: Any = None,
 ) -> np.ndarray:
-    """Tr(ρ_i ρ_j), with the purities on the diagonal. The keywords are `fidelity_matrix`'s.
+    """The (N, N) matrix Tr(ρ_i ρ_j), with purities on its diagonal. Keywords: `fidelity_matrix`.
 
     It is the fidelity only for pure states. Estimates are not clipped, so those of a test of each
     pair have no bias.
+
+    Examples:
+        >>> from pl_qtsne import States, overlap_matrix
+        >>> pure, mixed = [[1, 0], [0, 0]], [[0.5, 0], [0, 0.5]]
+        >>> overlap_matrix(States.from_density_matrices([pure, mixed]))
+        array([[1. , 0.5],
+               [0.5, 0.5]])
     """
     context = ExecutionContext(device, assume_local, budget, run_dir, executor=executor)
     return _on_device(overlaps, states, method, frugal_for, context, shots, random_state)
@@ -88,7 +101,14 @@ def overlap_qnode(
     budget: float | None = None,
     run_dir: RunDir = None,
 ) -> qp.QNode:
-    """A test as a QNode: `qnode(i, j)` is Tr(ρ_i ρ_j), and `qp.draw(qnode)(i, j)` its circuit."""
+    """A swap, Bell or inversion test as a QNode: `qnode(i, j)` returns Tr(ρ_i ρ_j).
+
+    Examples:
+        >>> from pl_qtsne import States, overlap_qnode
+        >>> swap_test = overlap_qnode(States.from_vectors([[1, 0], [0.6, 0.8]]), "swap")
+        >>> round(float(swap_test(0, 1)), 6)
+        0.36
+    """
     require_testable(require_states(states), require_choice("method", method, METHODS))
     context = ExecutionContext(device, budget=budget, run_dir=run_dir)
     spec = DeviceSpec(context, shots, own_generator(None), prefer_exact=True)

@@ -20,7 +20,7 @@ _STANDARD_DEVIATIONS = 7  # wide, since the squares of errors have long tails
 
 
 class QubitInformation(NamedTuple):
-    """The matrix, with what `seriate_similarity` needs to judge it."""
+    """The (n, n) mutual information, and samplers of it under shot noise and under independence."""
 
     similarity: np.ndarray
     redraw: Callable[[np.random.Generator], np.ndarray] | None
@@ -59,7 +59,7 @@ def qubit_information(states: States, spec: DeviceSpec) -> QubitInformation:
 
 
 def _products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """From values for the words on one qubit, their products for the words on two."""
+    """The (N, 9 · pairs) products for two-qubit words, from (N, 3n) values of one-qubit words."""
     first, second = np.triu_indices(left.shape[1] // 3, 1)
     left, right = (values.reshape(len(values), -1, 3) for values in (left, right))
     return (left[:, first, :, None] * right[:, second, None]).reshape(len(left), -1)
@@ -95,7 +95,7 @@ def _mean_information(means: np.ndarray, n_qubits: int) -> np.ndarray:
 
 
 def _entropy(factors: np.ndarray) -> np.ndarray:
-    """Of the qubit on axis 1 of purified states."""
+    """The von Neumann entropy of the qubit on axis 1 of (count, 2, 2, 4) purifications."""
     up, down = factors.reshape(len(factors), 2, -1).swapaxes(0, 1)
     tilt = np.vecdot(up, up).real - np.vecdot(down, down).real
     length = np.hypot(tilt, 2 * np.abs(np.vecdot(up, down))).clip(0, 1)
@@ -103,7 +103,7 @@ def _entropy(factors: np.ndarray) -> np.ndarray:
 
 
 def _dependence(bloch: np.ndarray) -> np.ndarray:
-    """For each two qubits, the most information between a component of one and of the other."""
+    """For each pair of qubits, the largest mutual information of two of their Bloch components."""
     n_qubits = bloch.shape[1] // 3
     similarity = mutual_information(bloch).reshape(n_qubits, 3, n_qubits, 3).max(axis=(1, 3))
     np.fill_diagonal(similarity, 0)

@@ -53,12 +53,9 @@ class PairTests:
         return self._test(one, one).observable
 
     def matrix(self, shots: int | None) -> np.ndarray:
-        """Tr(ρ_i ρ_j) of all pairs. A pure state's own is taken to be 1."""
-        result, kept, floor = (
-            np.eye(self.n_states),
-            self.kept_signal(shots),
-            self.observable.of_noise,
-        )
+        """The (N, N) overlaps Tr(ρ_i ρ_j). The diagonal is 1 for pure states."""
+        result, kept = np.eye(self.n_states), self.kept_signal(shots)
+        floor = self.observable.of_noise
         for i, j, values in self._measured(self._all_tests(), shots):
             if self.is_corrected:
                 values = floor + (values - floor) / np.sqrt(kept[i] * kept[j])
@@ -66,7 +63,7 @@ class PairTests:
         return result
 
     def listed(self, first: np.ndarray, second: np.ndarray, shots: int) -> np.ndarray:
-        """The uncorrected results of some pairs, for states that all have the same gates."""
+        """The unmitigated overlaps of `first[k]` and `second[k]`, for states with equal gates."""
         (part,) = self.parts
         undone = self._undone(part)
         tests = (
@@ -76,7 +73,7 @@ class PairTests:
         return np.concatenate([values for _, _, values in self._measured(tests, shots)])
 
     def kept_signal(self, shots: int | None) -> np.ndarray:
-        """For each state, the share of its overlap with itself that the device shows."""
+        """The (N,) signal fractions s_i, from each state's measured overlap with itself."""
         own = np.zeros(self.n_states)
         if self.is_corrected:
             repeated = (p.take(np.arange(len(p.rows)).repeat(_SELF_REPEATS)) for p in self.parts)
@@ -118,7 +115,7 @@ class PairTests:
     def _measured(
         self, tests: Iterable[_Test], shots: int | None
     ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """The positions and the mean outcomes of each test. Small tests run together."""
+        """Yield the first states, second states and mean outcomes of each test, run in groups."""
         for group in _groups(tests):
             batches = [(t.circuit.batch(shots=shots), t.observable) for t in group]
             for test, values in zip(group, self._runner.run_tests(batches), strict=True):
@@ -147,7 +144,7 @@ def _groups(tests: Iterable[_Test]) -> Iterator[list[_Test]]:
 def _pairs(
     left: Preparation, right: Preparation, with_diagonal: bool, numbers_per_pair: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each pair once, in batches."""
+    """Yield chunks of index arrays (i, j) that cover each unordered pair once."""
     lowest = np.zeros(len(left.rows), dtype=int)
     if left is right:
         lowest = np.arange(len(lowest)) + (not with_diagonal)

@@ -1,4 +1,4 @@
-"""The readouts of a circuit on states that are known only by their shadows.
+"""Expectation values after a circuit, estimated from the classical shadows of its inputs.
 
 After a circuit U, a word P has the value <U†PU>, and U†PU is a sum of words within P's light cone.
 Its coefficients come from running the cone's gates on 4^k product states that span all matrices.
@@ -29,8 +29,8 @@ _TO_PAULIS = np.linalg.inv([[1, 0, 0, 1], [1, 0, 0, -1], [1, 1, 0, 0], [1, 0, 1,
 _Wires = tuple[int, ...]
 
 
-class _Reading(NamedTuple):
-    """The words whose parts have the same cones."""
+class _WordGroup(NamedTuple):
+    """Pauli words whose factors have the same light cones, with the shadow estimates they need."""
 
     members: list[int]  # their positions
     parts: list[tuple[int, np.ndarray]]  # for each cone, its number and the words' parts in it
@@ -40,7 +40,7 @@ class _Reading(NamedTuple):
 
 class _Plan(NamedTuple):
     cones: list[Structure]  # each on its own wires, with the parts that it reads
-    readings: list[_Reading]
+    groups: list[_WordGroup]
 
 
 class ShadowRunner:
@@ -58,26 +58,26 @@ class ShadowRunner:
 
     @one_blas_thread()
     def run_with_pullback(self, batch: Batch) -> tuple[np.ndarray, Pullback]:
-        cones, readings = self.plan_for(batch.structure)
+        cones, groups = self.plan_for(batch.structure)
         simulations = [_on_probes(cone, batch.shared) for cone in cones]
         evolved = [_on_each_wire(_TO_PAULIS, simulation.values) for simulation in simulations]
-        factors = [[evolved[cone][:, parts] for cone, parts in r.parts] for r in readings]
+        factors = [[evolved[cone][:, parts] for cone, parts in g.parts] for g in groups]
         means, variances = np.empty((2, len(batch), len(batch.structure.words)))
-        for reading, of_parts in zip(readings, factors, strict=True):
+        for group, of_parts in zip(groups, factors, strict=True):
             coefficients = _product(of_parts)
-            means[:, reading.members] = reading.means @ coefficients
-            variances[:, reading.members] = reading.variances @ np.float32(coefficients**2)
+            means[:, group.members] = group.means @ coefficients
+            variances[:, group.members] = group.variances @ np.float32(coefficients**2)
 
         @one_blas_thread()
         def pullback(cotangents: np.ndarray, _: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             by_evolved = [np.zeros_like(coefficients) for coefficients in evolved]
-            for reading, of_parts in zip(readings, factors, strict=True):
-                by_product = reading.means.T @ cotangents[:, reading.members]
-                for k, (cone, parts) in enumerate(reading.parts):
+            for group, of_parts in zip(groups, factors, strict=True):
+                by_product = group.means.T @ cotangents[:, group.members]
+                for k, (cone, parts) in enumerate(group.parts):
                     np.add.at(by_evolved[cone].T, parts, _by_factor(by_product, of_parts, k).T)
             by_shared = np.zeros_like(batch.shared)
-            for simulation, slopes in zip(simulations, by_evolved, strict=True):
-                by_shared += simulation.gradient(_on_each_wire(_TO_PAULIS.T, slopes)).shared
+            for simulation, gradients in zip(simulations, by_evolved, strict=True):
+                by_shared += simulation.gradient(_on_each_wire(_TO_PAULIS.T, gradients)).shared
             return by_shared, np.zeros_like(batch.varying)
 
         return np.hstack([means, variances]), pullback
@@ -104,15 +104,15 @@ class ShadowRunner:
             alike[tuple(wires_of[part] for part in word)].append(position)
         self._require_support([sum(map(len, cones)) for cones in alike])
 
-        number, readings = {wires: k for k, wires in enumerate(in_cone)}, []
+        number, groups = {wires: k for k, wires in enumerate(in_cone)}, []
         for cones, members in alike.items():
             places = [
                 (number[wires], np.array([in_cone[wires].index(factors[m][k]) for m in members]))
                 for k, wires in enumerate(cones)
             ]
-            readings.append(_Reading(members, places, *self._estimates(sum(cones, ()))))
+            groups.append(_WordGroup(members, places, *self._estimates(sum(cones, ()))))
         own = [without_idle_wires(structure._replace(words=tuple(p))) for p in in_cone.values()]
-        return _Plan(own, readings)
+        return _Plan(own, groups)
 
     def _require_support(self, widths: list[int]) -> None:
         subject = "A readout of this circuit depends on"
@@ -156,7 +156,7 @@ def _product(factors: list[np.ndarray]) -> np.ndarray:
 
 
 def _by_factor(by_product: np.ndarray, factors: list[np.ndarray], k: int) -> np.ndarray:
-    """From the derivatives by `_product` to those by factor k."""
+    """The gradient with respect to factor k, given the gradient with respect to `_product`."""
     operands: list[Any] = [by_product.reshape(*map(len, factors), -1), [*range(len(factors)), ...]]
     for axis, factor in enumerate(factors):
         operands += [factor, [axis, ...]] if axis != k else []

@@ -2,8 +2,7 @@
 
 from pl_qtsne.report.chip_plot import plot_layout
 from pl_qtsne.report.circuit_plot import plot_circuit
-from pl_qtsne.report.loss_plots import plot_landscape, plot_loss
-from pl_qtsne.report.map_plot import plot_map
+from pl_qtsne.report.map_plot import plot_landscape, plot_loss, plot_map
 from pl_qtsne.report.page import write_report
 from pl_qtsne.report.seriation_plots import (
     plot_seriation,

@@ -1,4 +1,4 @@
-"""A layout on its chip's map."""
+"""Plotting a circuit's layout on a chip's coupling map."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -40,6 +40,11 @@ def plot_layout(
         labels: A name for each wire.
         qubits: The layout to draw, such as `model.layout_`. By default the device's own.
         copies: The chains of a packed circuit, such as `device.layouts(n_wires)`, drawn paler.
+
+    Examples:
+        >>> from pl_qtsne.report import plot_layout
+        >>> plot_layout("fake_fez", qubits=[0, 1, 2]).get_title()
+        '3 wires on fake_fez'
     """
     from pl_qtsne.plugins.qiskit_device import QiskitDevice  # Qiskit is slow to import
 
@@ -70,7 +75,7 @@ def plot_layout(
 
 
 def layout_figure(model: "QuantumTSNE") -> Figure | None:
-    """The layout of a model on the chip that it was fitted on, if it has one at hand."""
+    """A figure of the model's layout, or None if its device has no coupling map."""
     spec, qubits = model.module_.device_spec, model.layout_
     if qubits is None or not spec.capabilities.is_chip:
         return None
@@ -85,7 +90,7 @@ def layout_figure(model: "QuantumTSNE") -> Figure | None:
 
 
 def _places(chip: "Chip", backend: Any) -> dict[int, np.ndarray]:
-    """IBM's own coordinates where the backend has them, and else a drawing of the couplers."""
+    """The (x, y) of each qubit: IBM's coordinates if the backend has them, else a graph layout."""
     described = backend.configuration() if hasattr(backend, "configuration") else None
     coordinates = getattr(described, "coords", None) or []
     if len(coordinates) > max(chip.graph):

@@ -34,7 +34,16 @@ def wire_names(model: "QuantumTSNE", n_wires: int) -> list[Any] | None:
 
 
 def plot_circuit(model: "QuantumTSNE", *, ax: Any = None) -> Any:
-    """Draw a fitted model's gates, up to 16 wires and 32 columns of them, and return the axes."""
+    """Draw a fitted model's gates, up to 16 wires and 32 columns of them, and return the axes.
+
+    Examples:
+        >>> from pl_qtsne import QuantumTSNE, datasets
+        >>> from pl_qtsne.report import plot_circuit
+        >>> features, species = datasets.load("iris")
+        >>> model = QuantumTSNE(n_layers=1, max_iter=3, random_state=0, verbose=False).fit(features)
+        >>> len(plot_circuit(model).get_yticks())  # one for each wire
+        4
+    """
     ax = ax or new_axes(FIGURE_SIZE)
     tape, width = circuit_of(model), model.module_.n_qubits
     placed = _in_columns(tape.operations, width)

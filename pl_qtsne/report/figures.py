@@ -19,18 +19,19 @@ hold_during_fork(_RENDERING)
 
 
 def new_axes(size: tuple[float, float] | None = None, projection: str | None = None) -> Any:
-    """Axes in a figure that pyplot will show."""
+    """Axes in a new pyplot figure."""
     return shown_figure(size).add_subplot(projection=projection)
 
 
 def shown_figure(size: tuple[float, float] | None) -> Figure:
+    """A new pyplot figure."""
     import matplotlib.pyplot as plt  # only here, since it opens windows
 
     return plt.figure(figsize=size, layout="constrained")
 
 
 def file_figure(size: tuple[float, float] = SIZE) -> Figure:
-    """A figure that is only to be saved, and that pyplot never hears of."""
+    """A figure for saving, which is not registered with pyplot."""
     return Figure(figsize=size, dpi=140, layout="constrained")
 
 
@@ -43,7 +44,7 @@ def save_figure(figure: Figure, path: Path) -> None:
 
 
 def rendered(figure: Figure, kind: str = "png") -> bytes:
-    """The figure as a file's content. Letters that the font lacks get one warning, not one each."""
+    """The figure as the bytes of a file. Missing glyphs give one warning in all."""
     with _RENDERING, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         figure.savefig(file := io.BytesIO(), format=kind, bbox_inches="tight")
@@ -63,5 +64,5 @@ def short_text(label: object, longest: int = _LONGEST_LABEL) -> str:
 
 
 def plain_text(label: object, longest: int = _LONGEST_LABEL) -> str:
-    """A short label that matplotlib prints as it is."""
+    """`short_text`, escaped so that matplotlib does not parse it as math."""
     return short_text(label, longest).replace("$", r"\$")

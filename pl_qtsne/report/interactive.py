@@ -112,6 +112,6 @@ def _texts(labels: Any) -> np.ndarray:
 
 
 def _text(label: object, in_hover: bool = False) -> str:
-    """A label that plotly shows as it is: it reads tags, and fills in %{…}."""
+    """A label, escaped so that plotly interprets neither its tags nor %{…}."""
     text = short_text(label, _LONGEST_IN_HOVER) if in_hover else short_text(label)
     return html.escape(text, quote=False).replace("%", "&#37;")

@@ -14,7 +14,7 @@ _MAX_WHOLE_NUMBER_CLASSES = 12
 MAX_ERROR_BARS = 1000
 
 
-class Group(NamedTuple):
+class LabelGroup(NamedTuple):
     name: Any
     members: np.ndarray
     colour: str
@@ -38,8 +38,8 @@ def is_continuous(labels: pd.Series) -> bool:
     return labels.nunique() > _MAX_WHOLE_NUMBER_CLASSES or bool((labels.dropna() % 1 != 0).any())
 
 
-def classes_of(labels: pd.Series) -> list[Group]:
-    """The commonest classes in order, then all others together, then the points without one."""
+def classes_of(labels: pd.Series) -> list[LabelGroup]:
+    """Groups for the legend: the 20 commonest classes, "(other)" and "(missing)"."""
     commonest = labels.value_counts().index[:_MAX_CLASSES]
     classes = sorted(commonest, key=lambda name: (isinstance(name, str), name))
     paired = list(map(mpl.colors.to_hex, mpl.colormaps["tab20"](range(20))))
@@ -49,11 +49,13 @@ def classes_of(labels: pd.Series) -> list[Group]:
     ]
     groups.append((OTHER, ~labels.isin(classes) & labels.notna(), GREY))
     groups.append(("(missing)", labels.isna(), "#333333"))
-    return [Group(name, flags.to_numpy(), colour) for name, flags, colour in groups if flags.any()]
+    return [
+        LabelGroup(name, flags.to_numpy(), colour) for name, flags, colour in groups if flags.any()
+    ]
 
 
 def error_bars(points: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """Crosses on as many points as leave the map visible, as one line that NaN breaks up."""
+    """The vertices of error bars on up to 1,000 points, as one polyline with NaN between bars."""
     rows = np.random.default_rng(0).permutation(len(points))[:MAX_ERROR_BARS]
     centres = with_row_numbers(points)[rows]
     arms = errors[rows, :, None] * np.eye(errors.shape[1], centres.shape[1])
@@ -62,7 +64,7 @@ def error_bars(points: np.ndarray, errors: np.ndarray) -> np.ndarray:
 
 
 def with_row_numbers(points: np.ndarray) -> np.ndarray:
-    """A map of one dimension is drawn against the row number."""
+    """(N, 1) points with the row number as a second coordinate. Other shapes are unchanged."""
     return np.c_[points, np.arange(1, len(points) + 1)] if points.shape[1] == 1 else points
 
 

@@ -18,7 +18,7 @@ from pl_qtsne.report import circuit_plot, marks
 from pl_qtsne.report.chip_plot import layout_figure
 from pl_qtsne.report.figures import file_figure, rendered
 from pl_qtsne.report.interactive import interactive_map
-from pl_qtsne.report.loss_plots import plot_loss
+from pl_qtsne.report.map_plot import plot_loss
 from pl_qtsne.report.seriation_plots import draw_before_and_after
 from pl_qtsne.storage import atomic_write
 
@@ -52,6 +52,13 @@ def write_report(
         point_names: What hovering calls each point. By default its row, counted from 1.
         command: What repeats the run, in a shell.
         notes: Sentences about the input, such as those of `read_data`.
+
+    Examples:
+        >>> from pl_qtsne import QuantumTSNE, datasets
+        >>> from pl_qtsne.report import write_report
+        >>> features, species = datasets.load("iris")
+        >>> model = QuantumTSNE(n_layers=1, max_iter=3, random_state=0, verbose=False).fit(features)
+        >>> write_report("report.html", model, features, species, title="Iris")
     """
     points, errors = model.embedding_, model.embedding_std_
     names = np.arange(1, len(points) + 1) if point_names is None else np.asarray(point_names)
@@ -98,6 +105,7 @@ def _template() -> jinja2.Template:
 
 
 def _address(figure: Figure) -> str:
+    """The figure as a PNG data URL."""
     return f"data:image/png;base64,{base64.b64encode(rendered(figure)).decode()}"
 
 

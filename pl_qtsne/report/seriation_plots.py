@@ -23,7 +23,15 @@ _CLOSEST_NAMES = 0.04  # of the embedding's extent
 
 
 def plot_seriation(result: Seriation, *, figure: Figure | None = None) -> Figure:
-    """Draw the four panels on `figure` or on a new one, and return the figure."""
+    """Draw the four panels on `figure` or on a new one, and return the figure.
+
+    Examples:
+        >>> from pl_qtsne import seriate
+        >>> from pl_qtsne.report import plot_seriation
+        >>> chain = [[0, 0, 1], [0, 0, 1], [1, 1, 0]]  # site 2 is linked to both others
+        >>> plot_seriation(seriate(similarity=chain))
+        <Figure size ... with 6 Axes>
+    """
     figure = figure or shown_figure(FIGURE_SIZE)
     rows = figure.add_gridspec(2, height_ratios=(5, 4))
     top, bottom = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
@@ -52,7 +60,15 @@ def draw_before_and_after(
 def plot_similarity(
     similarity: Any, order: Any = None, names: Sequence[Any] | None = None, *, ax: Any = None
 ) -> Any:
-    """Draw a matrix such as `model.similarity_` with its sites in `order`, and return the axes."""
+    """Draw an (n, n) matrix, such as `model.similarity_`, in `order`, and return the axes.
+
+    Examples:
+        >>> from pl_qtsne.report import plot_similarity
+        >>> chain = [[0, 0, 1], [0, 0, 1], [1, 1, 0]]  # site 2 is linked to both others
+        >>> ax = plot_similarity(chain, order=[0, 2, 1], names=["a", "b", "c"])
+        >>> [label.get_text() for label in ax.get_xticklabels()]
+        ['a', 'c', 'b']
+    """
     ax = ax or new_axes()
     order = np.arange(len(similarity)) if order is None else np.asarray(order)
     diagonal = np.eye(len(order), dtype=bool)
@@ -72,7 +88,15 @@ def plot_similarity(
 
 
 def plot_spectrum(result: Seriation, *, ax: Any = None) -> Any:
-    """Draw the Laplacian's lowest eigenvalues and their gap, and return the axes."""
+    """Draw the Laplacian's lowest eigenvalues and their gap, and return the axes.
+
+    Examples:
+        >>> from pl_qtsne import seriate
+        >>> from pl_qtsne.report import plot_spectrum
+        >>> chain = [[0, 0, 1], [0, 0, 1], [1, 1, 0]]  # site 2 is linked to both others
+        >>> plot_spectrum(seriate(similarity=chain)).lines[0].get_ydata().round(6)
+        array([0., 1., 3.])
+    """
     ax = ax or new_axes()
     values = result.eigenvalues[:_MOST_EIGENVALUES]
     ax.plot(values, "o", markersize=5)
@@ -86,7 +110,15 @@ def plot_spectrum(result: Seriation, *, ax: Any = None) -> Any:
 
 
 def plot_sites(result: Seriation, *, ax: Any = None) -> Any:
-    """Draw the sites' spectral embedding with their strongest tree, and return the axes."""
+    """Draw the sites' spectral embedding and maximum spanning tree, and return the axes.
+
+    Examples:
+        >>> from pl_qtsne import seriate
+        >>> from pl_qtsne.report import plot_sites
+        >>> chain = [[0, 0, 1], [0, 0, 1], [1, 1, 0]]  # site 2 is linked to both others
+        >>> plot_sites(seriate(similarity=chain)).get_xlabel()
+        'x₁ (Fiedler vector)'
+    """
     ax = ax or new_axes()
     points, edges = result.embedding(2), result.sparse_graph()
     kind, fiedler = "Embedding", "x₁ (Fiedler vector)"

@@ -37,10 +37,10 @@ def run(
     out: Path,
     trials: int | None,
     seed: int,
-    say: Callable[[str], None],
+    log: Callable[[str], None],
     executor: Executor | None = None,
 ) -> None:
-    """Write `FILES` into the folder `out`, and `say` the progress and the table of rates."""
+    """Write `FILES` into the folder `out`, and `log` the progress and the table of rates."""
     n_trials = require_count("trials", DEFAULT_TRIALS if trials is None else trials, 1, MAX_TRIALS)
     seed = require_count("seed", seed, lowest=0)
     out.mkdir(parents=True, exist_ok=True)
@@ -55,7 +55,7 @@ def run(
 
     def report(name: str, done: int) -> None:
         if done % _TRIALS_BETWEEN_REPORTS == 0 or done == n_trials:
-            say(f"{name}: {done:,} of {n_trials:,} trials")
+            log(f"{name}: {done:,} of {n_trials:,} trials")
 
     results = [
         compare_orders(data, n_trials, seed, partial(report, data.name), executor)
@@ -64,11 +64,11 @@ def run(
     save_figure(order_figure(results), fig2)
     with atomic_write(table) as file:
         _losses(results).to_csv(file, float_format="%.8g")
-    say(
+    log(
         "\nThe median final KL in each order, and the share of trials in which the seriated model "
         "is better or worse\nby more than 1%. The paper finds it better in over 99%.\n"
     )
-    say(rates(results).to_string(index=False))
+    log(rates(results).to_string(index=False))
 
 
 def rates(results: list[Trials]) -> pd.DataFrame:

@@ -23,7 +23,7 @@ SAMPLE_COUNTS = 10, 30, 100, 300, 1000, 3000, 10_000, 30_000
 ORDERS = "seriated", "random"
 
 
-class DataSet(NamedTuple):
+class Family(NamedTuple):
     """A family of distributions.
 
     Attributes:
@@ -52,10 +52,10 @@ def _of_the_images(n_samples: int, rng: np.random.Generator) -> np.ndarray:
 
 _IMAGES = bars_and_stripes(*IMAGE_SHAPE)
 DATA_SETS = (
-    DataSet("random MPS", _of_a_random_mps),
-    DataSet("Ising trees", _of_an_ising_tree),
+    Family("random MPS", _of_a_random_mps),
+    Family("Ising trees", _of_an_ising_tree),
     # Any exchange of an image's rows is a symmetry.
-    DataSet("bars and stripes", _of_the_images, IMAGE_SHAPE[0] - 1, _IMAGES),
+    Family("bars and stripes", _of_the_images, IMAGE_SHAPE[0] - 1, _IMAGES),
 )
 
 
@@ -79,7 +79,7 @@ class Trials(NamedTuple):
         return self.kl + self.entropies[:, None]
 
 
-def trial_samples(data: DataSet, trial: int, seed: int) -> tuple[np.ndarray, np.ndarray, int]:
+def trial_samples(data: Family, trial: int, seed: int) -> tuple[np.ndarray, np.ndarray, int]:
     """A training set, the same with its columns shuffled, and a seed for the models' starts."""
     rng = _trial_generator(data, trial, seed)
     samples = data.draw(N_SAMPLES, rng) if data.whole is None else data.whole
@@ -99,7 +99,7 @@ def seriated(samples: np.ndarray, method: str = "spectral") -> np.ndarray:
 
 
 def compare_orders(
-    data: DataSet,
+    data: Family,
     n_trials: int,
     seed: int,
     done: Callable[[int], None],
@@ -121,25 +121,23 @@ def better(loss: np.ndarray, rival: np.ndarray) -> np.ndarray:
     return loss < (1 - MARGIN) * rival
 
 
-def spectra(
-    data: DataSet, n_trials: int, seed: int, executor: Executor | None = None
-) -> np.ndarray:
+def spectra(data: Family, n_trials: int, seed: int, executor: Executor | None = None) -> np.ndarray:
     """Fig. 4. The Laplacian's eigenvalues, by trial and by the number of samples."""
     return np.array([*parallel_map(partial(_spectrum, data, seed), range(n_trials), executor)])
 
 
-def _trial(data: DataSet, seed: int, trial: int) -> tuple[list[np.ndarray], float]:
+def _trial(data: Family, seed: int, trial: int) -> tuple[list[np.ndarray], float]:
     _, shuffled, starts = trial_samples(data, trial, seed)
     curves = [training_curves(samples, starts) for samples in (seriated(shuffled), shuffled)]
     return curves, entropy(distribution(shuffled)[1])
 
 
-def _spectrum(data: DataSet, seed: int, trial: int) -> np.ndarray:
+def _spectrum(data: Family, seed: int, trial: int) -> np.ndarray:
     samples = data.draw(max(SAMPLE_COUNTS), _trial_generator(data, trial, seed))
     laplacians = [laplacian(mutual_information(samples[:n])) for n in SAMPLE_COUNTS]
     return np.linalg.eigvalsh(laplacians).clip(min=0)
 
 
-def _trial_generator(data: DataSet, trial: int, seed: int) -> np.random.Generator:
+def _trial_generator(data: Family, trial: int, seed: int) -> np.random.Generator:
     """A trial's own stream, so that a short run is the start of a long one."""
     return np.random.default_rng([seed, trial, *data.name.encode()])

@@ -80,13 +80,13 @@ def panels() -> list[list[Panel]]:
     ]
 
 
-def run(out: Path, seed: int, say: Callable[[str], None], executor: Executor | None = None) -> None:
-    """Write `FILES` into the folder `out`, and `say` the progress and the table."""
+def run(out: Path, seed: int, log: Callable[[str], None], executor: Executor | None = None) -> None:
+    """Write `FILES` into the folder `out`, and `log` the progress and the table."""
     out.mkdir(parents=True, exist_ok=True)
     rows, groups = [], panels()
     evaluated = parallel_map(partial(evaluate, seed=seed), chain(*groups), executor)
     for number, group, title, name in zip((3, 4, 5, 6), groups, _TITLES, FILES, strict=False):
-        say(title)
+        log(title)
         n_rows = 2 if number == 6 else 1
         figure = Figure((4.4 * len(group) + 1, 4.2 * n_rows), dpi=120, layout="constrained")
         figure.suptitle(title)
@@ -109,8 +109,8 @@ def run(out: Path, seed: int, say: Callable[[str], None], executor: Executor | N
     table = pd.DataFrame(rows)
     with atomic_write(out / FILES[-1]) as file:
         table.to_csv(file, index=False, float_format="%.6g")
-    say("\nThe paper's model, its untrained start, and exact t-SNE on the same distances.\n")
-    say(table.to_string(index=False, float_format="%.3f", na_rep=""))
+    log("\nThe paper's model, its untrained start, and exact t-SNE on the same distances.\n")
+    log(table.to_string(index=False, float_format="%.3f", na_rep=""))
 
 
 def evaluate(panel: Panel, seed: int) -> tuple[np.ndarray, QuantumTSNE | None, dict[str, float]]:

@@ -1,13 +1,12 @@
-"""Simulated annealing of many orders at once.
+"""Simulated annealing of a population of orders.
 
-A sweep pairs off the positions, and offers every order of the population the swap of every pair.
-One matrix product prices them all, each as if it were the only one. So NumPy is fast enough here,
-and nothing has to be compiled before the first call.
+A sweep pairs up the positions and proposes the swap of every pair in every order. One matrix
+product gives all changes in cost, each as if it were the only swap, so NumPy is fast enough.
 """
 
 import numpy as np
 
-from pl_qtsne.seriation.matrix import NEGLIGIBLE, centred_places, laplacian_of, single_precision
+from pl_qtsne.seriation.matrix import NEGLIGIBLE, centred_positions, laplacian_of, single_precision
 
 _HOTTEST = 0.4  # of the median cost of any swap
 _COLDEST = 0.02  # of the median cost of swapping neighbours
@@ -17,21 +16,21 @@ _QUENCH = 6  # last sweeps, in which no swap may raise the cost
 
 
 class Annealer:
-    """For weights of at most 1. The temperatures are set by the swaps of a `good_order`."""
+    """Annealing for (n, n) weights ≤ 1. The swap costs in `good_order` set the temperatures."""
 
     def __init__(self, weights: np.ndarray, good_order: np.ndarray) -> None:
         kept = single_precision(weights)
         degree = kept.sum(axis=1)
         self._hessian = 2 * laplacian_of(kept)
         self._stiffness = (degree[:, None] + degree + 2 * kept).ravel()
-        self._places = centred_places(len(weights)).astype(np.float32)
+        self._places = centred_positions(len(weights)).astype(np.float32)
         self._rng = np.random.default_rng(0)
 
-        slope = self._hessian @ self._places[good_order.argsort()]
+        gradient = self._hessian @ self._places[good_order.argsort()]
 
         def typical_rise(a: np.ndarray, b: np.ndarray) -> float:
             i, j = good_order[a], good_order[b]
-            rise = self._rise(slope[i] - slope[j], i, j, b - a)
+            rise = self._rise(gradient[i] - gradient[j], i, j, b - a)
             return max(float(np.median(np.abs(rise))), NEGLIGIBLE)
 
         a, b = self._rng.integers(len(weights), size=(2, 1000))
@@ -39,30 +38,30 @@ class Annealer:
         self._coldest = _COLDEST * typical_rise(a.clip(1) - 1, a.clip(1))
 
     def cool(self, orders: np.ndarray, heat: float, n_sweeps: int) -> np.ndarray:
-        """Anneal the rows of `orders`, from a `heat` between 0 and 1, where they nearly melt."""
+        """Anneal (population, n) `orders` from `heat`, which runs from 0 (cold) to 1 (hot)."""
         (n_orders, n_sites), members = orders.shape, np.arange(len(orders))
         heats = np.linspace(heat, 0, n_sweeps)
         temperatures = (self._coldest ** (1 - heats) * self._hottest**heats).astype(np.float32)
         temperatures[-_QUENCH:] = 0
         n_pairs, n_culled = n_sites // 2, int(_CULLED * n_orders)
         # Each sweep reads its thresholds from a random stretch of one draw.
-        luck = self._rng.standard_exponential((4 * n_pairs, n_orders), dtype=np.float32)
+        thresholds = self._rng.standard_exponential((4 * n_pairs, n_orders), dtype=np.float32)
         stretches = self._rng.integers(3 * n_pairs, size=n_sweeps)
 
         sites = orders.T.copy()  # a column for each order, so that a position is a whole row
         position = np.ascontiguousarray(self._places[sites.argsort(axis=0)])
         flat_position = position.ravel()
         for sweep, (a, b) in enumerate(zip(*self._pairings(heats), strict=True)):
-            slope = self._hessian @ position
+            gradient = self._hessian @ position
             if n_culled and sweep % _SWEEPS_PER_CULL == _SWEEPS_PER_CULL - 1:
-                ranking = (slope * position).sum(axis=0).argsort(kind="stable")
-                for array in (sites, position, slope):
+                ranking = (gradient * position).sum(axis=0).argsort(kind="stable")
+                for array in (sites, position, gradient):
                     array[:, ranking[-n_culled:]] = array[:, ranking[:n_culled]]
             i, j = sites.take(a, axis=0), sites.take(b, axis=0)
             at_i, at_j = i * n_orders + members, j * n_orders + members
             reach = (b - a).astype(np.float32)[:, None]
-            rise = self._rise(slope.take(at_i) - slope.take(at_j), i, j, reach)
-            taken = rise < temperatures[sweep] * luck[stretches[sweep] :][:n_pairs]
+            rise = self._rise(gradient.take(at_i) - gradient.take(at_j), i, j, reach)
+            taken = rise < temperatures[sweep] * thresholds[stretches[sweep] :][:n_pairs]
             change, shift = (j - i) * taken, reach * taken
             sites[a], sites[b] = i + change, j - change
             flat_position[at_i] += shift
@@ -70,10 +69,10 @@ class Annealer:
         return sites.T
 
     def _rise(
-        self, slope: np.ndarray, i: np.ndarray, j: np.ndarray, reach: np.ndarray
+        self, gradient: np.ndarray, i: np.ndarray, j: np.ndarray, reach: np.ndarray
     ) -> np.ndarray:
-        """What is added by swapping site i with site j, which lies `reach` positions further on."""
-        return reach * (slope + reach * self._stiffness.take(i * len(self._places) + j))
+        """The change in cost from swapping site i with site j, which is `reach` positions later."""
+        return reach * (gradient + reach * self._stiffness.take(i * len(self._places) + j))
 
     def _pairings(self, heats: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each sweep, the two positions of each pair: neighbours, once positions are blurred.

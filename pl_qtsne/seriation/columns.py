@@ -1,4 +1,4 @@
-"""A table of samples as whole numbers: in each column, the rank of each value among its values."""
+"""Encoding a table of samples: each value becomes its rank among its column's distinct values."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -75,7 +75,7 @@ def _split_strings(strings: np.ndarray) -> np.ndarray:
 
 
 def _two_valued(table: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-    """The short way for bits and spins, which takes whole rows at a time."""
+    """A vectorised fast path for columns of at most two values. None if it does not apply."""
     if not isinstance(table, np.ndarray) or table.dtype.kind not in "biuf":
         return None
     low, high = table.min(axis=0), table.max(axis=0)

@@ -1,4 +1,4 @@
-"""Pairwise mutual information of the columns of a table, and what sampling does to it."""
+"""Pairwise mutual information of a table's columns, with its sampling error and bias."""
 
 import math
 from typing import Any
@@ -16,7 +16,7 @@ _N_SHUFFLES = 4
 
 
 def mutual_information(samples: Any, discrete: Any = "auto") -> np.ndarray:
-    """I(X_i; X_j) in nats for every pair of columns, with a zero diagonal.
+    """The (n, n) mutual information I(X_i; X_j) of n columns, in nats, with a zero diagonal.
 
     Two discrete columns get the maximum-likelihood estimate, as in scikit-learn's
     `mutual_info_score`. Any other pair gets the larger of two lower bounds, each less what chance
@@ -27,11 +27,18 @@ def mutual_information(samples: Any, discrete: Any = "auto") -> np.ndarray:
         samples: An array, a DataFrame, or a list of rows or of bitstrings. Each column is a site.
         discrete: True, False, one such flag for each column, or "auto", which takes a column of
             few distinct values as discrete. Text is always discrete.
+
+    Examples:
+        >>> from pl_qtsne.seriation import mutual_information
+        >>> mutual_information(["000", "010", "101", "111"]).round(3)  # bit 2 copies bit 0
+        array([[0.   , 0.   , 0.693],
+               [0.   , 0.   , 0.   ],
+               [0.693, 0.   , 0.   ]])
     """
-    return Dependence(read_columns(samples, discrete)).information()
+    return InformationEstimator(read_columns(samples, discrete)).information()
 
 
-class Dependence:
+class InformationEstimator:
     """The mutual information of a table's columns, from all its rows or from a random half.
 
     Halves are made of blocks of rows, which `rng` deals. Without it there is just one block.
@@ -62,7 +69,7 @@ class Dependence:
         return self._of_blocks(rng.permutation(self._n_blocks) < -(-self._n_blocks // 2))
 
     def by_chance(self, rng: np.random.Generator) -> np.ndarray:
-        """The mean estimate for independent columns with the same values."""
+        """The (n, n) bias: the mean estimate for independent columns with the same marginals."""
         n_rows, discrete = len(self._codes), self._columns.discrete
         floor = np.zeros((len(discrete),) * 2)
         codes = self._codes if discrete.all() else self._codes[:, discrete]

@@ -14,7 +14,7 @@ _CANCELLATION = 1e-12  # what is left of a difference such as S(i) + S(j) − S(
 
 
 def require_sites(n_sites: int, name: str) -> None:
-    """Refuse more sites than can be ordered."""
+    """Raise `TooLargeError` above `MAX_SITES`, or if memory is short."""
     if n_sites > MAX_SITES:
         raise TooLargeError(
             f"{name} has {n_sites:,} columns, and seriation takes at most {MAX_SITES:,}. Each site "
@@ -77,12 +77,25 @@ def _refuse_entry(matrix: np.ndarray, at_fault: np.ndarray, rule: str) -> None:
 
 
 def laplacian(similarity: Any) -> np.ndarray:
-    """L = D − W, where the diagonal matrix D holds the sums of W's rows."""
+    """The (n, n) matrix L = D − W, where the diagonal matrix D holds the sums of W's rows.
+
+    Examples:
+        >>> from pl_qtsne.seriation import laplacian
+        >>> laplacian([[0, 2], [2, 0]]).tolist()
+        [[2.0, -2.0], [-2.0, 2.0]]
+    """
     return laplacian_of(as_similarity(similarity))
 
 
 def two_sum(similarity: Any, order: Any = None) -> float:
-    """Σ_{i<j} W[i, j] · (position_i − position_j)², with site `order[k]` at position k (Eq. 5)."""
+    """Σ_{i<j} W[i, j] · (position_i − position_j)², with site `order[k]` at position k (Eq. 5).
+
+    Examples:
+        >>> from pl_qtsne.seriation import two_sum
+        >>> chain = [[0, 0, 1], [0, 0, 1], [1, 1, 0]]  # site 2 is linked to both others
+        >>> two_sum(chain), two_sum(chain, [0, 2, 1])
+        (5.0, 2.0)
+    """
     weights = as_similarity(similarity)
     sites = np.arange(len(weights))
     given = sites if order is None else np.asarray(order)
@@ -106,18 +119,18 @@ def cost_of(weights: np.ndarray, order: np.ndarray) -> float:
 
 
 def single_precision(weights: np.ndarray) -> np.ndarray:
-    """Weights of at most 1, without those so small that subnormal numbers would slow a product."""
+    """Weights ≤ 1 as float32, with tiny entries set to 0, since subnormals slow a product."""
     return np.where(weights > NEGLIGIBLE, weights, 0).astype(np.float32)
 
 
-def centred_places(n_sites: int) -> np.ndarray:
+def centred_positions(n_sites: int) -> np.ndarray:
     """The positions 0 to `n_sites` − 1, less their mean."""
     return np.arange(n_sites) - (n_sites - 1) / 2
 
 
 def ranked(weights: np.ndarray, orders: np.ndarray) -> np.ndarray:
     """The rows of `orders` by rising cost. Of rows that cost the same, the first is kept."""
-    position = centred_places(len(weights))[orders.argsort(axis=1)]
+    position = centred_positions(len(weights))[orders.argsort(axis=1)]
     costs = np.vecdot(position * weights.sum(axis=1) - position @ weights, position)
     ranking = costs.argsort(kind="stable")
     firsts = np.flatnonzero(np.diff(costs[ranking], prepend=-np.inf) > TIE * costs[ranking])
@@ -137,7 +150,7 @@ def connected_groups(weights: np.ndarray) -> list[np.ndarray]:
     return groups
 
 
-def facing_forward(order: np.ndarray) -> np.ndarray:
-    """Of an order and its reverse, the one nearer to ascending, and then the one starting lower."""
+def canonical_direction(order: np.ndarray) -> np.ndarray:
+    """An order or its reverse: the one nearer to ascending, then the one that starts lower."""
     lean = (order - order[::-1]) @ np.arange(len(order))
     return order if (lean, order[-1]) >= (0, order[0]) else order[::-1]

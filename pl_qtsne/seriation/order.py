@@ -8,12 +8,18 @@ import numpy as np
 
 from pl_qtsne._kernels.threads import one_blas_thread
 from pl_qtsne.errors import require_choice
-from pl_qtsne.seriation.matrix import TIE, as_similarity, connected_groups, cost_of, facing_forward
-from pl_qtsne.seriation.search import lowest_found, quickly_found, relaxed_order
+from pl_qtsne.seriation.matrix import (
+    TIE,
+    as_similarity,
+    canonical_direction,
+    connected_groups,
+    cost_of,
+)
+from pl_qtsne.seriation.search import quick_search_order, relaxed_order, search_order
 from pl_qtsne.seriation.spectrum import fiedler_order
 
 _SOLVERS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "auto": lowest_found,
+    "auto": search_order,
     "spectral": fiedler_order,
     "relaxation": relaxed_order,
 }
@@ -31,12 +37,18 @@ def best_order(similarity: Any, method: str = "auto") -> np.ndarray:
         method: "spectral" sorts the Fiedler vector, as the paper does. "relaxation" follows the
             doubly stochastic relaxation. "auto" is exact for connected groups of up to 10 sites,
             and for larger ones the lowest cost that a search finds, starting from those two.
+
+    Examples:
+        >>> from pl_qtsne.seriation import best_order
+        >>> chain = [[0, 0, 1], [0, 0, 1], [1, 1, 0]]  # site 2 is linked to both others
+        >>> best_order(chain)
+        array([0, 2, 1])
     """
     return order_of(as_similarity(similarity), require_choice("method", method, METHODS))
 
 
 def order_of(weights: np.ndarray, method: str, known: np.ndarray | None = None) -> np.ndarray:
-    """`best_order` of a checked matrix. An order `known` for one like it shortens the search."""
+    """`best_order` of a checked matrix. `known`, the order of a similar matrix, is a warm start."""
     # Nothing is gained by putting a site between two that it has no link to, even through others.
     groups = connected_groups(weights)
     return np.concatenate([_order_group(weights, sites, method, known) for sites in groups])
@@ -53,9 +65,9 @@ def _order_group(
     small = _NEVER_THREADED < len(sites) < _WORTH_THREADS
     with one_blas_thread() if small else nullcontext():
         if method == "auto" and known is not None:
-            order = quickly_found(part, known.argsort()[sites].argsort())
+            order = quick_search_order(part, known.argsort()[sites].argsort())
         else:
             order = _SOLVERS[method](part)
     if np.isclose(cost_of(part, order), cost_of(part, np.arange(len(part))), rtol=TIE, atol=0):
         return sites
-    return sites[facing_forward(order)]
+    return sites[canonical_direction(order)]

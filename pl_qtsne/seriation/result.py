@@ -1,4 +1,4 @@
-"""What seriation returns: the order, the evidence for it, and other views of the same graph."""
+"""`Seriation`: the order, its statistics, and the similarity graph's embedding and clusters."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -31,6 +31,15 @@ class Seriation:
             None if nothing was redrawn.
         neighbours_kept: The share of neighbours in `order` that are neighbours in those orders.
         n_redraws: How often the data was redrawn.
+
+    Examples:
+        >>> from pl_qtsne import seriate
+        >>> chain = [[0, 0, 1], [0, 0, 1], [1, 1, 0]]  # site 2 is linked to both others
+        >>> print(seriate(similarity=chain))
+        Order: 0, 2, 1
+        Cost (2-SUM): 5 before, 2 after (60.0% lower).
+        Spectral gap: 2 (eigenvalues 1 and 3).
+        Stability: not measured, since nothing was redrawn.
     """
 
     order: np.ndarray
@@ -55,30 +64,48 @@ class Seriation:
         return [self.names[site] for site in self.order]
 
     def embedding(self, n_dimensions: int = 2, *, normalized: bool = False) -> np.ndarray:
-        """The Laplacian's unit eigenvectors x₁, x₂, … as columns, with a row for each site.
+        """The Laplacian's unit eigenvectors x₁, x₂, … as an (n_sites, n_dimensions) array.
 
         A site without any link, such as a constant column, is left out and put at the origin.
         Weakly linked sites can also take whole eigenvectors for themselves. `normalized` avoids
         that by solving Lx = λDx.
+
+        Examples:
+            >>> from pl_qtsne import seriate
+            >>> chain = [[0, 0, 1], [0, 0, 1], [1, 1, 0]]  # site 2 is linked to both others
+            >>> abs(seriate(similarity=chain).embedding(1)).round(3).ravel()
+            array([0.707, 0.707, 0.   ])
         """
         return graph.embedding(
             self.similarity, n_dimensions, require_flag("normalized", normalized)
         )
 
     def clusters(self, n_clusters: int | None = None, *, normalized: bool = False) -> np.ndarray:
-        """Each site's cluster, by k-means on the embedding. A site without any link gets −1.
+        """The (n_sites,) cluster labels, by k-means on the embedding. An unlinked site gets −1.
 
         Clusters are numbered along `order`. Without `n_clusters`, the widest relative gap among
         the low eigenvalues sets their number.
+
+        Examples:
+            >>> from pl_qtsne import seriate
+            >>> pairs = [[0, 0, 1, 0], [0, 0, 0, 1], [1, 0, 0, 0], [0, 1, 0, 0]]
+            >>> seriate(similarity=pairs).clusters()
+            array([0, 1, 0, 1])
         """
         require_flag("normalized", normalized)
         return graph.clusters(self.similarity, self.order, n_clusters, normalized)
 
     def sparse_graph(self, n_neighbours: int = 0) -> np.ndarray:
-        """Edges (i, j) with i < j that connect all sites: the tree of greatest total similarity.
+        """The maximum spanning tree of the similarity, as (edges, 2) rows (i, j) with i < j.
 
         For mutual information that is the Chow–Liu tree. Each site's `n_neighbours` strongest
         links are added to it.
+
+        Examples:
+            >>> from pl_qtsne import seriate
+            >>> chain = [[0, 0, 1], [0, 0, 1], [1, 1, 0]]  # site 2 is linked to both others
+            >>> seriate(similarity=chain).sparse_graph().tolist()
+            [[0, 2], [1, 2]]
         """
         return graph.sparse_graph(self.similarity, self.order, n_neighbours)
 

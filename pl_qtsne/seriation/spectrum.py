@@ -21,7 +21,7 @@ def eigenpairs(
 ) -> tuple[np.ndarray, np.ndarray]:
     """All eigenvalues λ₀ ≤ λ₁ ≤ … of L, and as columns the eigenvectors x₁ … x_{n_vectors}.
 
-    Signs, and the basis of a degenerate eigenvalue, are the solver's whim. So each vector is
+    Signs, and the basis of a degenerate eigenvalue, depend on the solver. So each vector is
     replaced by the projection of a fixed vector: the ramp 0, 1, 2, … first, and then random ones.
     `normalized` solves Lx = λDx instead, for sites that all have a link.
     """

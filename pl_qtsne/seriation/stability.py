@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from pl_qtsne.errors import InputError, require_memory
-from pl_qtsne.seriation.matrix import as_similarity, centred_places
+from pl_qtsne.seriation.matrix import as_similarity, centred_positions
 from pl_qtsne.seriation.order import order_of
 
 _ALIKE = 1e-7  # of the largest entry: exact entries that are closer count as equal
@@ -18,7 +18,7 @@ _FEWEST_REDRAWS = 5  # to judge their scatter by
 
 @dataclass(frozen=True)
 class Redraws:
-    """Means over the redraws of `_agreement`, and the `_pair_roots` of each as a row."""
+    """The mean rank correlation and share of kept neighbours, and (redraws, pairs) roots √W."""
 
     correlation: float
     neighbours_kept: float
@@ -52,7 +52,7 @@ class Redraws:
             # Ties go to the given order, which would pass for agreement. So the sites are shuffled.
             sites = rng.permutation(n_sites)
             other = sites[order_of(matrix[np.ix_(sites, sites)], method, sites.argsort()[order])]
-            agreements.append(_agreement(counted, other))
+            agreements.append(_rank_agreement(counted, other))
         correlation, neighbours_kept = np.mean(agreements, axis=0)
         return cls(float(correlation), float(neighbours_kept), roots)
 
@@ -85,9 +85,9 @@ def pairs_differ(
     return bool(np.any(_sizes(contrast) > by_chance.mean(axis=0) + margin))
 
 
-def _agreement(sites: np.ndarray, other: np.ndarray) -> tuple[float, float]:
+def _rank_agreement(sites: np.ndarray, other: np.ndarray) -> tuple[float, float]:
     """|Spearman's ρ| of `sites` with their places in `other`, and the share of neighbours kept."""
-    places = centred_places(len(sites))
+    places = centred_positions(len(sites))
     moved = other.argsort()[sites].argsort().argsort()
     return abs(places @ moved) / (places @ places), np.mean(np.abs(np.diff(moved)) == 1)
 
@@ -98,5 +98,5 @@ def _pair_roots(weights: np.ndarray) -> np.ndarray:
 
 
 def _sizes(differences: np.ndarray) -> np.ndarray:
-    """The largest departure from the mean shows a few strong links, and the typical one many."""
+    """Two test statistics: the largest deviation from the mean, and the standard deviation."""
     return np.array([np.abs(differences - differences.mean()).max(), differences.std()])

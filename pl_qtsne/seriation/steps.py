@@ -9,7 +9,7 @@ import pandas as pd
 from pl_qtsne.errors import InputError, require_choice, require_count
 from pl_qtsne.seeds import generator
 from pl_qtsne.seriation.columns import read_columns
-from pl_qtsne.seriation.information import Dependence
+from pl_qtsne.seriation.information import InformationEstimator
 from pl_qtsne.seriation.matrix import as_similarity, cost_of
 from pl_qtsne.seriation.order import METHODS, order_of
 from pl_qtsne.seriation.result import Seriation
@@ -29,7 +29,7 @@ def seriate_similarity(
     n_redraws: int = 20,
     random_state: Any = 0,
 ) -> Seriation:
-    """Order the sites of a similarity matrix, and judge that order.
+    """Order the sites of an (n, n) similarity matrix, and estimate the order's stability.
 
     Without `redraw` and `noise` the matrix is taken as exact. It then supports an order unless all
     its pairs are equally alike.
@@ -47,6 +47,12 @@ def seriate_similarity(
             With fewer than 5 redraws, it also stands in for their scatter.
         n_redraws: How often `redraw` is called.
         random_state: The seed of the generator that `redraw` gets. The order does not depend on it.
+
+    Examples:
+        >>> from pl_qtsne.seriation import seriate_similarity
+        >>> chain = [[0, 0, 1], [0, 0, 1], [1, 1, 0]]  # site 2 is linked to both others
+        >>> seriate_similarity(chain, names=["a", "b", "c"]).ordered_names
+        ['a', 'c', 'b']
     """
     rng = _check_options(method, n_redraws, random_state)
     weights = as_similarity(similarity)
@@ -67,14 +73,19 @@ def seriate_samples(
     n_redraws: int = 20,
     random_state: Any = 0,
 ) -> Seriation:
-    """Order the columns of a table by their mutual information, and judge that order.
+    """Order the columns of (rows, n) samples by mutual information, and estimate the stability.
 
     `samples` and `discrete` are as in `mutual_information`, and the rest as in
     `seriate_similarity`. Each redraw is a random half of the rows.
+
+    Examples:
+        >>> from pl_qtsne.seriation import seriate_samples
+        >>> seriate_samples(["000", "010", "101", "111"] * 25).order  # bit 2 copies bit 0
+        array([0, 2, 1])
     """
     rng = _check_options(method, n_redraws, random_state)
     columns = read_columns(samples, discrete)
-    dependence = Dependence(columns, rng if n_redraws else None)
+    dependence = InformationEstimator(columns, rng if n_redraws else None)
     weights, noise = dependence.information(), dependence.by_chance(rng)
     names = _as_names(columns.names, len(weights))
     spread = (2 * len(columns.codes)) ** -0.5  # the variance of I is at most about 2 I / n

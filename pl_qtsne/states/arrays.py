@@ -1,4 +1,4 @@
-"""States whose amplitudes or density matrices are known."""
+"""States given as state vectors or density matrices."""
 
 from functools import cached_property
 from typing import Any, Self
@@ -17,7 +17,7 @@ _NEGLIGIBLE_WEIGHT = 1e-14
 
 
 class VectorStates(States):
-    """Unit vectors in double precision."""
+    """Pure states, stored as (N, 2**n) complex unit vectors."""
 
     kind = "state vectors"
 
@@ -65,7 +65,7 @@ class VectorStates(States):
 
 
 class MixedStates(States):
-    """Density matrices ρ = A A†, kept as their factors A, which are also their purifications."""
+    """Density matrices ρ = A A†, stored as (N, 2**n, rank) factors A, which are purifications."""
 
     kind, default_metric = "density matrices", "hilbert_schmidt"
 
@@ -110,7 +110,7 @@ class MixedStates(States):
 
     @classmethod
     def of_spectra(cls, weights: np.ndarray, vectors: np.ndarray) -> Self:
-        """From the result of `eigh`. Only as many purifying qubits are kept as the rank needs."""
+        """States from the (N, 2**n) eigenvalues and (N, 2**n, 2**n) eigenvectors of `eigh`."""
         # The square root would turn rounding errors of 1e-16 into fidelities that are off by 1e-8.
         weights = np.where(weights > _NEGLIGIBLE_WEIGHT, weights, 0)
         weights /= weights.sum(axis=1, keepdims=True)
@@ -127,7 +127,7 @@ class MixedStates(States):
 
     @property
     def coordinates(self) -> np.ndarray:
-        """Real rows whose dot products are Tr(ρσ)."""
+        """(N, 2 · 4**n) real vectors whose dot products are Tr(ρσ)."""
         return self._matrices.reshape(len(self), -1).view(float)
 
     def overlaps(self) -> TiledMatrix:
@@ -151,7 +151,10 @@ class MixedStates(States):
 
 
 def nearest_weights(estimates: np.ndarray) -> np.ndarray:
-    """The nearest probabilities, which for eigenvalues are the nearest density matrix's."""
+    """Project the last axis onto the probability simplex.
+
+    Applied to eigenvalues, this gives the nearest density matrix.
+    """
     falling = np.sort(estimates)[..., ::-1]
     shifts = (np.cumsum(falling, axis=-1) - 1) / np.arange(1, falling.shape[-1] + 1)
     return np.maximum(estimates - shifts.max(axis=-1, keepdims=True), 0)

@@ -1,4 +1,4 @@
-"""`States`, and what its kinds have in common."""
+"""`States`: the base class of all sets of quantum states, and checks of their input arrays."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -15,14 +15,14 @@ if TYPE_CHECKING:
 
 
 class Estimates(NamedTuple):
-    """(states, words) values of Pauli words, and the shots behind each: infinite if it is exact."""
+    """(states, words) expectation values of Pauli words, and their shot counts (inf if exact)."""
 
     means: np.ndarray
     shots: np.ndarray
 
     @property
     def variances(self) -> np.ndarray:
-        """Each mean's variance, as if one more shot had come out each way."""
+        """The (states, words) variance of each mean, with add-one smoothing of the outcomes."""
         return (1 - (self.means / (1 + 2 / self.shots)) ** 2).clip(0) / self.shots
 
 
@@ -31,6 +31,14 @@ class States(ABC):
 
     Index them as you would an array: `states[::2]`, `states[mask]`, `train_test_split(states)`.
     Qubit 0 is the highest bit of an amplitude's index, as in PennyLane.
+
+    Examples:
+        >>> from pl_qtsne import States
+        >>> states = States.from_vectors([[1, 0], [0, 1], [0.6, 0.8]])
+        >>> len(states), states.n_qubits
+        (3, 1)
+        >>> states[1:]
+        <States: 2 state vectors of 1 qubits>
     """
 
     kind: ClassVar[str]
@@ -42,24 +50,45 @@ class States(ABC):
 
     @staticmethod
     def from_vectors(vectors: Any) -> "States":
-        """Pure states from amplitudes of shape (N, 2**n), in PennyLane's wire order."""
+        """Pure states from amplitudes of shape (N, 2**n), in PennyLane's wire order.
+
+        Examples:
+            >>> from pl_qtsne import States
+            >>> States.from_vectors([[1, 0, 0, 0], [0.6, 0, 0, 0.8j]])
+            <States: 2 state vectors of 2 qubits>
+        """
         from pl_qtsne.states.arrays import VectorStates
 
         return VectorStates.checked(vectors)
 
     @staticmethod
     def from_density_matrices(matrices: Any) -> "States":
-        """Mixed states from matrices of shape (N, 2**n, 2**n), in PennyLane's wire order."""
+        """Mixed states from matrices of shape (N, 2**n, 2**n), in PennyLane's wire order.
+
+        Examples:
+            >>> from pl_qtsne import States
+            >>> States.from_density_matrices([[[1, 0], [0, 0]], [[0.5, 0], [0, 0.5]]])
+            <States: 2 density matrices of 1 qubits>
+        """
         from pl_qtsne.states.arrays import MixedStates
 
         return MixedStates.checked(matrices)
 
     @staticmethod
     def from_circuit(qfunc: Callable[..., Any], params: Any, n_qubits: int) -> "States":
-        """The states qfunc(params[i])|0…0⟩, for a PennyLane quantum function or template.
+        """The N states qfunc(params[i])|0…0⟩, for a quantum function and params of shape (N, …).
 
         The function applies gates to wires 0 to n_qubits − 1 and measures nothing. If it needs an
         argument `wires`, it is given these.
+
+        Examples:
+            >>> import pennylane as qp
+            >>> from pl_qtsne import States
+            >>> def entangled(x):
+            ...     qp.RY(x[0], wires=0)
+            ...     qp.CNOT([0, 1])
+            >>> States.from_circuit(entangled, [[0.1], [0.2], [0.3]], n_qubits=2)
+            <States: 3 circuits of 2 qubits>
         """
         from pl_qtsne.states.circuits import traced_states
 
@@ -70,6 +99,13 @@ class States(ABC):
         """States from Qiskit's circuits, `Statevector`s or `DensityMatrix`es.
 
         Qiskit's qubit k becomes wire k, which reverses the bits of an amplitude's index.
+
+        Examples:
+            >>> from qiskit.quantum_info import Statevector
+            >>> from pl_qtsne import States
+            >>> states = States.from_qiskit([Statevector.from_label("01")])  # qubit 0 is 1
+            >>> abs(states.vectors)
+            array([[0., 0., 1., 0.]])
         """
         from pl_qtsne.states.from_qiskit import converted_states
 
@@ -80,6 +116,14 @@ class States(ABC):
         """Classical shadows of shape (N, shots, n), as `qp.classical_shadow` gives for each state.
 
         A recipe of 0, 1 or 2 measures X, Y or Z, and a bit of 0 is the outcome +1.
+
+        Examples:
+            >>> import numpy as np
+            >>> from pl_qtsne import States
+            >>> rng = np.random.default_rng(0)
+            >>> bits, recipes = rng.integers(2, size=(5, 100, 3)), rng.integers(3, size=(5, 100, 3))
+            >>> States.from_shadows(bits, recipes)
+            <States: 5 classical shadows of 3 qubits>
         """
         from pl_qtsne.states.shadows import Shadows
 
@@ -101,17 +145,17 @@ class States(ABC):
 
     @abstractmethod
     def preparations(self) -> "list[Preparation]":
-        """What a device needs to prepare these states."""
+        """The circuits or amplitudes that prepare the states, grouped by their gates."""
 
     def identity(self) -> list[Any]:
-        """The arrays and gates that tell these states from others."""
+        """The arrays and gates that identify these states, for hashing."""
         return [self.n_qubits, self.preparations()]
 
     def expectations(self, words: "Sequence[Word]") -> Estimates:
         """The (states, words) expectation values of Pauli words, found without a device."""
-        from pl_qtsne.states.exact import exact_expectations
+        from pl_qtsne.states.exact import run_preparations
 
-        return exact_expectations(self.preparations(), tuple(words))
+        return run_preparations(self.preparations(), tuple(words))
 
     def local_expectations(self) -> Estimates:
         """`expectations` of every word on one or two qubits, in the order of `local_words`."""
@@ -120,13 +164,13 @@ class States(ABC):
         return self.expectations(local_words(self.n_qubits))
 
     def overlaps(self) -> "TiledMatrix":
-        """Tr(ρ_i ρ_j), found without a device. For pure states it is |⟨ψ_i|ψ_j⟩|²."""
+        """The (N, N) overlaps Tr(ρ_i ρ_j), computed classically. For pure states, |⟨ψ_i|ψ_j⟩|²."""
         from pl_qtsne.states.exact import pure_overlaps
 
         return pure_overlaps(self.preparations())
 
     def fidelities(self) -> "TiledMatrix":
-        """Uhlmann's (Tr √(√ρ_i ρ_j √ρ_i))², found without a device."""
+        """The (N, N) Uhlmann fidelities (Tr √(√ρ_i ρ_j √ρ_i))², computed classically."""
         return self.overlaps()
 
     @abstractmethod
@@ -161,7 +205,7 @@ def require_states(states: object) -> States:
 
 
 def refuse_first(faulty: Any, reason: Callable[[int], str]) -> None:
-    """Raise an error that names the first state with a fault, if there is one."""
+    """Raise `InputError` with `reason(k)` for the first state k in the (N,) mask `faulty`."""
     if faulty.any():
         state = int(faulty.argmax())
         others = f" In all, {faulty.sum():,} states have such a fault." if faulty.sum() > 1 else ""
@@ -169,7 +213,7 @@ def refuse_first(faulty: Any, reason: Callable[[int], str]) -> None:
 
 
 def as_numbers(name: str, values: Any) -> np.ndarray:
-    """An array of numbers, from an array or a tensor."""
+    """A numeric NumPy array from an array or a tensor. `name` is used in errors."""
     if type(values).__module__.startswith("qiskit."):  # or its qubits would come out reversed
         raise InputError(f"{name} is Qiskit's {type(values).__name__}. Use States.from_qiskit.")
     try:

@@ -19,7 +19,7 @@ MAX_QUBITS = 1000
 
 
 class CircuitStates(States):
-    """Circuits grouped by their gates."""
+    """States given as circuits, with one `Preparation` for each distinct sequence of gates."""
 
     kind, needs_device = "circuits", True
 

@@ -33,10 +33,10 @@ def amplitudes_of(parts: Sequence[Preparation]) -> np.ndarray:
 def run_preparations(
     parts: Sequence[Preparation],
     words: tuple[Word, ...],
-    shots: int | None,
-    run: Callable[[Batch], np.ndarray],
+    shots: int | None = None,
+    run: Callable[[Batch], np.ndarray] = lambda batch: Simulation(batch).values,
 ) -> Estimates:
-    """The (states, words) expectation values, from `run` of each batch of states."""
+    """The (states, words) expectation values, from `run` of each batch. By default exact."""
     n_states = sum(len(part.rows) for part in parts)
     require_memory(32 * n_states * len(words), "Measuring the states", "Take fewer of them.")
     means = np.empty((n_states, len(words)))
@@ -46,12 +46,8 @@ def run_preparations(
     return Estimates(means, np.broadcast_to(float(shots or np.inf), means.shape))
 
 
-def exact_expectations(parts: Sequence[Preparation], words: tuple[Word, ...]) -> Estimates:
-    return run_preparations(parts, words, None, lambda batch: Simulation(batch).values)
-
-
 def pure_overlaps(parts: list[Preparation]) -> TiledMatrix:
-    """|⟨ψ_i|ψ_j⟩|²."""
+    """The (N, N) matrix |⟨ψ_i|ψ_j⟩|² of prepared states."""
     tables = [amplitudes_of(factor) for factor in _tensor_factors(parts)]
     tables = [vectors if vectors.imag.any() else vectors.real for vectors in tables]
     widest = max(vectors.shape[1] for vectors in tables)
@@ -66,7 +62,7 @@ def _squared_products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def _tensor_factors(parts: list[Preparation]) -> Iterator[list[Preparation]]:
-    """Circuits split into the sets of wires that no gate joins, so that width costs nothing."""
+    """Split the circuits into sets of wires that no gate joins, to be simulated separately."""
     if parts[0].amplitudes is not None:
         yield parts
         return

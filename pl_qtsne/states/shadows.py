@@ -22,7 +22,7 @@ _OUTCOMES = np.hstack([np.ones((6, 1)), np.kron(np.eye(3), [[1], [-1]])]).astype
 
 
 class Shadows(States):
-    """`codes[state, shot, qubit]` is 2·recipe + bit."""
+    """Classical shadows, stored as (N, shots, n) `codes` of 2·recipe + bit."""
 
     kind, default_metric = "classical shadows", "correlations"
     n_shots: int
@@ -63,7 +63,7 @@ class Shadows(States):
         return [self.n_qubits, self.codes]
 
     def expectations(self, words: Sequence[Word]) -> Estimates:
-        sums, counts = self._room_for(len(words))
+        sums, counts = self._allocate(len(words))
         for k, word in enumerate(words):
             self.require_weight(len(word), "An observable acts on")
             outcomes = np.ones(self.codes.shape[:2], dtype=np.float32)
@@ -78,7 +78,7 @@ class Shadows(States):
         # Column 0 is the identity, so that row 0 of the products holds the words on one qubit.
         columns = [[0] * (2 - len(w)) + [4 * q + "IXYZ".index(p) for q, p in w] for w in words]
         left, right = np.array(columns).T
-        sums, counts = self._room_for(len(words))
+        sums, counts = self._allocate(len(words))
         width = max(4 * self.n_qubits, 64)
         for shots in row_chunks(self.n_shots, width):  # short enough to count in single precision
             for rows in row_chunks(len(self), (shots.stop - shots.start + width) * width):
@@ -89,8 +89,8 @@ class Shadows(States):
         return self._means(sums, counts, np.array(list(map(len, words))))
 
     def all_estimates(self, wires: Sequence[int]) -> Estimates:
-        """All 4^k words on k wires, counting in base 4 through I, X, Y, Z from the first wire."""
-        totals, n_bins = self._room_for(4 ** len(wires)), 6 ** len(wires)
+        """The (N, 4**k) estimates of all Pauli words on k wires, in base 4 over I, X, Y, Z."""
+        totals, n_bins = self._allocate(4 ** len(wires)), 6 ** len(wires)
         for rows in row_chunks(len(self), 16 * max(n_bins, self.n_shots)):
             codes = self.codes[rows]
             bins = np.arange(len(codes))[:, None]
@@ -114,7 +114,7 @@ class Shadows(States):
                 f"{self.n_shots:,}.{advice}"
             )
 
-    def _room_for(self, n_words: int) -> np.ndarray:
+    def _allocate(self, n_words: int) -> np.ndarray:
         require_memory(
             64 * len(self) * n_words, "Estimating from the shadows", "Take fewer states or qubits."
         )

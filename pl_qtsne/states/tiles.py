@@ -1,4 +1,4 @@
-"""A symmetric matrix over all pairs of states, tile by tile: whole, or its largest entries."""
+"""A symmetric (N, N) matrix that is computed in tiles, either whole or as its top-k entries."""
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
@@ -31,6 +31,7 @@ class TiledMatrix:
         return len(self.tables[0])
 
     def whole(self, executor: Executor | None) -> np.ndarray:
+        """The dense (N, N) matrix."""
         matrix = np.empty((len(self), len(self)))
         for rows, columns, tile in self._tiles(executor):
             matrix[rows, columns] = tile
@@ -39,7 +40,7 @@ class TiledMatrix:
         return matrix
 
     def largest(self, k: int, executor: Executor | None) -> tuple[np.ndarray, np.ndarray]:
-        """The columns and the values of each row's k largest entries off the diagonal, unsorted."""
+        """The (N, k) indices and values of each row's k largest off-diagonal entries, unsorted."""
         require_memory(48 * len(self) * k, "Holding the neighbours", "Lower the perplexity.")
         indices, values = np.zeros((len(self), k), dtype=int), np.full((len(self), k), -np.inf)
         for rows, columns, tile in self._tiles(executor):

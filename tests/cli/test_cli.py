@@ -14,14 +14,10 @@ from sklearn.neighbors import KNeighborsClassifier
 from typer.testing import CliRunner
 
 from pl_qtsne import QuantumTSNE, datasets
+from pl_qtsne.backends.config import shipped_configs
 from pl_qtsne.cli.app import app
 
 PENGUINS = Path(__file__).parents[3] / "shared/data/penguins/penguins.csv"
-
-
-@pytest.fixture(autouse=True)
-def in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture
@@ -34,17 +30,11 @@ def flowers():
     return frame
 
 
-def run(command, code=0):
-    result = CliRunner().invoke(app, command.split(), catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return result.output
-
-
 def points_in(folder):
     return pd.read_csv(f"{folder}/embedding.csv")
 
 
-def test_embed_iris_writes_the_estimators_map(iris_model):
+def test_embed_iris_writes_the_estimators_map(run, iris_model):
     assert "KL divergence 0.1" in run("embed iris --out out --seed 0")
     written = points_in("out")
     assert list(written) == ["x", "y", "species"]
@@ -56,7 +46,7 @@ def test_embed_iris_writes_the_estimators_map(iris_model):
 
 
 @pytest.mark.skipif(not PENGUINS.exists(), reason="the penguins table is not part of the project")
-def test_embed_penguins():
+def test_embed_penguins(run):
     Path("penguins.csv").write_bytes(PENGUINS.read_bytes())
     output = run("embed penguins.csv --label species --out all --steps 1")
     assert "can split the map: 'year'" in output
@@ -69,7 +59,7 @@ def test_embed_penguins():
     assert cross_val_score(KNeighborsClassifier(), mapped[["x", "y"]], mapped.species).mean() > 0.95
 
 
-def test_output_rows_stay_aligned_and_transform_matches_columns_by_name(flowers):
+def test_output_rows_stay_aligned_and_transform_matches_columns_by_name(run, flowers):
     output = run("embed flowers.csv --label species --out out --steps 5")
     assert "Columns used (4): 'a', 'b', 'c', 'd'." in output
     assert "from 1): 2, 50." in output
@@ -82,7 +72,7 @@ def test_output_rows_stay_aligned_and_transform_matches_columns_by_name(flowers)
     np.testing.assert_allclose(points_in("again")[::-1], first[["x", "y"]], atol=1e-12)
 
 
-def test_transform_takes_other_names_only_when_told(flowers):
+def test_transform_takes_other_names_only_when_told(run, flowers):
     run("embed flowers.csv --out out --steps 2")
     flowers.rename(columns={"a": "first"}).to_csv("new.csv", index=False)
     assert "no column is named 'a'" in run("transform out new.csv --out again", code=1)
@@ -91,14 +81,14 @@ def test_transform_takes_other_names_only_when_told(flowers):
     np.testing.assert_allclose(points_in("again"), points_in("out"), atol=1e-12)
 
 
-def test_the_printed_seed_repeats_the_run():
+def test_the_printed_seed_repeats_the_run(run):
     seed = run("embed wine --out first --steps 2").split("--seed ")[1].split(".")[0]
     run(f"embed wine --out second --steps 2 --seed {seed}")
     pd.testing.assert_frame_equal(points_in("first"), points_in("second"))
 
 
 @pytest.mark.filterwarnings("default::pl_qtsne.errors.ShotNoiseWarning")
-def test_transform_with_few_shots_warns_and_follows_its_seed():
+def test_transform_with_few_shots_warns_and_follows_its_seed(run):
     run("embed iris --out out --steps 50 --seed 0")
     for folder, seed in [("a", 1), ("b", 1), ("c", 2)]:
         output = run(f"transform out iris --out {folder} --shots 16 --seed {seed}")
@@ -108,14 +98,14 @@ def test_transform_with_few_shots_warns_and_follows_its_seed():
 
 
 @pytest.mark.parametrize(("dimensions", "names"), [(1, ["x"]), (3, ["x", "y", "z"])])
-def test_other_dimensions_and_the_papers_model(flowers, dimensions, names):
+def test_other_dimensions_and_the_papers_model(run, flowers, dimensions, names):
     run(f"embed flowers.csv --out out --steps 2 --dimensions {dimensions} --paper --scale 10")
     assert (list(points_in("out")), len(points_in("out"))) == (names, len(flowers))
     model = QuantumTSNE.load("out/model.npz")
     assert (model.optimizer, model.scale, model.n_layers) == ("sam", 10, 4)
 
 
-def test_labels_stay_text_in_the_csv(flowers):
+def test_labels_stay_text_in_the_csv(run, flowers):
     labels = ["=1+1", "@cmd", "-2.5", "a;=2", "007"] * 10
     flowers.assign(x=labels).to_csv("odd.csv", index=False)
     run("embed odd.csv --label x --out out --steps 1")
@@ -124,7 +114,7 @@ def test_labels_stay_text_in_the_csv(flowers):
     assert '"a;=2"' in Path("out/embedding.csv").read_text()
 
 
-def test_an_earlier_result_is_replaced_only_when_asked():
+def test_an_earlier_result_is_replaced_only_when_asked(run):
     run("embed iris --out out --steps 1")
     earlier = {file: file.read_bytes() for file in Path("out").iterdir()}
     assert "--overwrite" in run("embed iris --out out --steps 2", code=1)
@@ -149,14 +139,14 @@ def test_an_earlier_result_is_replaced_only_when_asked():
         ("transform flowers.csv iris --out out", "is not a pl_qtsne model"),
     ],
 )
-def test_a_mistake_gets_one_sentence_and_writes_nothing(flowers, command, message):
+def test_a_mistake_gets_one_sentence_and_writes_nothing(run, flowers, command, message):
     last_line = run(command, code=1).splitlines()[-1]
     assert last_line.startswith("Error: ")
     assert message in last_line
     assert not Path("out").exists()
 
 
-def test_a_model_too_wide_to_simulate_leaves_no_result():
+def test_a_model_too_wide_to_simulate_leaves_no_result(run):
     assert "fewer qubits" in run("embed iris --out out --qubits 70 --layers 40", code=1)
     assert {file.name for file in Path().glob("out/*")} <= {"journal.log", ".lock"}
 
@@ -177,3 +167,8 @@ def test_the_reports_command_repeats_the_run(flowers):
     (command,) = re.findall('id="command">([^<]*)', Path("out/report.html").read_text())
     CliRunner().invoke(app, [*shlex.split(html.unescape(command))[1:], "--out", "again"])
     pd.testing.assert_frame_equal(points_in("out"), points_in("again"))
+
+
+def test_every_config_and_plugin_is_listed(run):
+    first_words = {line.split()[0] for line in run("devices").split("\n") if line.strip()}
+    assert {*shipped_configs(), "qtsne.qubit", "qtsne.qiskit", "default.qubit"} <= first_words

@@ -5,22 +5,8 @@ import os
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
-
-from pl_qtsne.cli.app import app
 
 EMBED = "embed iris --layers 1 --steps 4 --seed 1 --out out"
-
-
-@pytest.fixture(autouse=True)
-def in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def run(command, code=0):
-    result = CliRunner().invoke(app, command.split(), catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return result.output
 
 
 def fill_the_disk_at(name, patch):
@@ -44,7 +30,9 @@ def fill_the_disk_at(name, patch):
         ),
     ],
 )
-def test_a_failed_write_names_its_file_and_the_same_command_finishes(command, name, monkeypatch):
+def test_a_failed_write_names_its_file_and_the_same_command_finishes(
+    run, command, name, monkeypatch
+):
     with monkeypatch.context() as patch:
         fill_the_disk_at(name, patch)
         assert f"{Path('out', name)}: Could not be written (No space" in run(command, 1)
@@ -57,7 +45,7 @@ def test_a_failed_write_names_its_file_and_the_same_command_finishes(command, na
     assert "already holds" in run(command, 1)
 
 
-def test_overwrite_removes_the_pictures_of_the_earlier_model():
+def test_overwrite_removes_the_pictures_of_the_earlier_model(run):
     Path("out").mkdir()
     for name in ("model.npz", "layout.png", "landscape.png", "notes.txt"):
         Path("out", name).write_text("earlier")
@@ -67,7 +55,7 @@ def test_overwrite_removes_the_pictures_of_the_earlier_model():
 
 
 @pytest.mark.slow
-def test_pictures_of_no_earlier_model_or_of_a_kept_one_stay():
+def test_pictures_of_no_earlier_model_or_of_a_kept_one_stay(run):
     Path("out").mkdir()
     Path("out/landscape.png").write_text("my own")
     run(f"{EMBED} --overwrite")

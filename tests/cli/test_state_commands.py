@@ -7,27 +7,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from qiskit import QuantumCircuit, qasm2, qasm3
-from typer.testing import CliRunner
 
 from pl_qtsne import QuantumTSNE, States, datasets, read_data
-from pl_qtsne.cli.app import app
 from pl_qtsne.errors import InputError
 from pl_qtsne.states.exact import amplitudes_of
 
 VECTORS = datasets.ising_chain(3, np.linspace(0.2, 2, 12))[0].vectors
 CODES = np.random.default_rng(0).integers(6, size=(12, 100, 3))
 BITS = np.cumsum(np.random.default_rng(0).random((500, 4)) < 0.15, axis=1)[:, [2, 0, 3, 1]] % 2
-
-
-@pytest.fixture(autouse=True)
-def in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def run(command, code=0):
-    result = CliRunner().invoke(app, command.split(), catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return result.output
 
 
 @pytest.fixture
@@ -43,7 +30,7 @@ def qasm_folder():
         )
 
 
-def test_embed_and_transform_states():
+def test_embed_and_transform_states(run):
     np.savez("states.npz", psi=VECTORS, Field=np.linspace(0.2, 2, 12))
     run("embed states.npz --label field --out out --seed 0 --steps 9 --landscape")
     expected = QuantumTSNE(max_iter=9, random_state=0).fit_transform(States.from_vectors(VECTORS))
@@ -93,7 +80,7 @@ def test_unusable_arrays_are_named(arrays, message):
         read_data("data.npz")
 
 
-def test_qasm_files_are_read_in_natural_order_with_their_labels(qasm_folder):
+def test_qasm_files_are_read_in_natural_order_with_their_labels(run, qasm_folder):
     data = read_data("runs")
     excited = np.abs(amplitudes_of(data.features.preparations())[:, 2])
     np.testing.assert_allclose(excited, np.sin(np.arange(12) / 10), atol=1e-12)
@@ -123,7 +110,7 @@ def test_a_faulty_qasm_file_is_named(qasm_folder, body, message):
         read_data("runs")
 
 
-def test_seriate_reads_tables_bitstrings_matrices_and_states():
+def test_seriate_reads_tables_bitstrings_matrices_and_states(run):
     frame = pd.DataFrame(BITS, columns=list("cadb"))
     frame.to_csv("bits.csv", index=False)
     assert "Order: a, b, c, d" in run("seriate bits.csv")
@@ -140,7 +127,7 @@ def test_seriate_reads_tables_bitstrings_matrices_and_states():
 
 
 @pytest.mark.slow
-def test_reproduce_tsne_draws_each_figure_and_trains_each_panel():
+def test_reproduce_tsne_draws_each_figure_and_trains_each_panel(run):
     assert "t-SNE KL" in run("reproduce tsne --out out")
     table = pd.read_csv("out/panels.csv", index_col="panel")
     assert len(table) == 14 and len(list(Path("out").glob("fig*.png"))) == 4
@@ -149,20 +136,20 @@ def test_reproduce_tsne_draws_each_figure_and_trains_each_panel():
 
 
 @pytest.mark.slow
-def test_reproduce_seriation_takes_its_trials():
+def test_reproduce_seriation_takes_its_trials(run):
     assert "2 of 2 trials" in run("reproduce seriation --trials 2")
     assert "--overwrite" in run("reproduce seriation", 1)
 
 
 @pytest.mark.filterwarnings("ignore::pl_qtsne.errors.ShotNoiseWarning")
-def test_the_strategy_reaches_the_model():
+def test_the_strategy_reaches_the_model(run):
     run("embed iris --out out --layers 1 --steps 1 --shots 9000 --strategy scratch")
     assert QuantumTSNE.load("out/model.npz").strategy_ == "scratch"
     assert "strategy must be one of" in run("plan iris --strategy cheap", 1)
 
 
 @pytest.mark.slow
-def test_a_scheduler_does_the_work_and_changes_nothing(dask_client):
+def test_a_scheduler_does_the_work_and_changes_nothing(run, dask_client):
     from distributed import get_task_stream
 
     np.save("states.npy", VECTORS)

@@ -4,10 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pl_qtsne import read_data
+from pl_qtsne import read_data, storage
 from pl_qtsne.errors import InputError, TooLargeError
-from pl_qtsne.io import limits
-from pl_qtsne.io.numbers import parse_numbers
+from pl_qtsne.io.strings import parse_numbers
 
 CLEAN = """kind,length,mass,site
 Adélie,39.1,3750,north
@@ -168,7 +167,7 @@ def test_what_cannot_be_read_is_named(read, content, keywords, message):
 
 @pytest.mark.parametrize("limit", ["MAX_TABLE_BYTES", "MAX_CELLS", "MAX_ROWS"])
 def test_a_table_past_a_limit_is_refused(read, monkeypatch, limit):
-    monkeypatch.setattr(limits, limit, 5)
+    monkeypatch.setattr(storage, limit, 5)
     with pytest.raises(TooLargeError, match=r"the limit for a (text )?file"):
         read(CLEAN)
 

@@ -7,7 +7,6 @@ import pytest
 
 from pl_qtsne import QuantumTSNE, read_data, storage
 from pl_qtsne.errors import InputError, TooLargeError
-from pl_qtsne.io import limits
 
 VALUES = [[39.125, 3750], [1 / 3, 5200], [-0.5, 4800], [50, 3500], [51.3, 3650]] * 3
 DAY = datetime.date(2007, 11, 9)
@@ -78,8 +77,8 @@ def test_one_cell_far_from_the_table_is_refused_before_the_sheet_is_unpacked(boo
 @pytest.mark.parametrize(
     ("name", "owner", "limit", "read"),
     [
-        ("book.xlsx", limits, "MAX_TABLE_BYTES", read_data),
-        ("arrays.npz", limits, "MAX_ARRAY_BYTES", read_data),
+        ("book.xlsx", storage, "MAX_TABLE_BYTES", read_data),
+        ("arrays.npz", storage, "MAX_ARRAY_BYTES", read_data),
         ("model.npz", storage, "MAX_ARCHIVE_BYTES", QuantumTSNE.load),
     ],
 )

@@ -9,7 +9,7 @@ from pl_qtsne.errors import InputError
 from pl_qtsne.execution.context import ExecutionContext
 from pl_qtsne.execution.device_spec import DeviceSpec
 from pl_qtsne.measure.distances import geometry_of
-from pl_qtsne.measure.frugal import _blind_pairs, _likely_neighbours, passes_for
+from pl_qtsne.measure.frugal import _likely_neighbours, _uniform_pairs, passes_for
 
 
 def recall(estimates, exact):
@@ -111,8 +111,8 @@ def test_the_shots_grow_with_the_number_of_states():
 def test_a_pass_has_as_many_different_pairs_as_it_planned(n_states, share):
     n_pairs = max(int(share * n_states * (n_states - 1) / 2), 1)
     overlaps = np.random.default_rng(n_states).integers(0, 3, (n_states, n_states)) / 2
-    for pairs in (_blind_pairs(n_states, n_pairs), _likely_neighbours(overlaps, n_pairs)):
+    for pairs in (_uniform_pairs(n_states, n_pairs), _likely_neighbours(overlaps, n_pairs)):
         first, second = np.divmod(pairs, n_states)
         assert len(set(pairs)) == n_pairs and (first < second).all()
-    degrees = np.bincount(np.ravel(np.divmod(_blind_pairs(n_states, n_pairs), n_states)))
+    degrees = np.bincount(np.ravel(np.divmod(_uniform_pairs(n_states, n_pairs), n_states)))
     assert degrees.max() <= 2 * -(-n_pairs // n_states)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from pl_qtsne.cli.seriation_job import report
+from pl_qtsne.cli.jobs import report_seriation
 from pl_qtsne.report.seriation_plots import plot_seriation
 from pl_qtsne.seriation import seriate_similarity
 
@@ -52,7 +52,7 @@ def test_a_weakly_linked_site_does_not_squeeze_the_rest_into_a_dot():
 @pytest.mark.parametrize(("name", "start"), [("order.png", b"\x89PNG"), ("order.PDF", b"%PDF")])
 def test_the_report_prints_and_saves(tmp_path, capsys, name, start):
     result, picture = seriate_similarity(CHAIN, names=["[b]c", *"aebd"]), tmp_path / "new" / name
-    report(result, picture)
+    report_seriation(result, picture)
     assert capsys.readouterr().out == f"{result}\nWrote {picture}.\n"
     assert "b, [b]c, d" in str(result) or "d, [b]c, b" in str(result)
     assert picture.read_bytes().startswith(start)

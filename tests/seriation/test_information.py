@@ -12,7 +12,7 @@ from sklearn.metrics import mutual_info_score
 from pl_qtsne.errors import InputError, TooLargeError
 from pl_qtsne.seriation import best_order, counts, mutual_information
 from pl_qtsne.seriation.columns import read_columns
-from pl_qtsne.seriation.information import Dependence
+from pl_qtsne.seriation.information import InformationEstimator
 
 
 def pair_by_pair(table):
@@ -141,7 +141,7 @@ def test_discrete_overrides_the_guess(rng):
 
 @pytest.mark.parametrize("n_rows", [2_000, 20_000])
 def test_redraws_scatter_like_fresh_samples(bit_chain, rng, n_rows):
-    dependence = Dependence(read_columns(bit_chain(rng, n_rows, 6), "auto"), rng)
+    dependence = InformationEstimator(read_columns(bit_chain(rng, n_rows, 6), "auto"), rng)
     redrawn = [dependence.redraw(rng).diagonal(1) for _ in range(100)]
     fresh = [mutual_information(bit_chain(rng, n_rows, 6)).diagonal(1) for _ in range(100)]
     assert np.std(redrawn, axis=0).mean() == pytest.approx(np.std(fresh, axis=0).mean(), rel=0.2)
@@ -151,7 +151,7 @@ def test_redraws_scatter_like_fresh_samples(bit_chain, rng, n_rows):
 def test_the_chance_level_is_the_mean_for_independent_columns(rng, n_rows):
     tables = rng.integers([2, 5, 8, 8, 8], size=(100, n_rows, 5))
     expected = np.mean([mutual_information(table) for table in tables], axis=0)
-    found = Dependence(read_columns(tables[0], "auto")).by_chance(rng)
+    found = InformationEstimator(read_columns(tables[0], "auto")).by_chance(rng)
     assert np.triu(found, 1).sum() == pytest.approx(np.triu(expected, 1).sum(), rel=0.15)
 
 

@@ -14,7 +14,7 @@ from pl_qtsne.errors import InputError, TooLargeError
 from pl_qtsne.seriation import METHODS, best_order, laplacian, mutual_information, search, two_sum
 from pl_qtsne.seriation.annealing import Annealer
 from pl_qtsne.seriation.descent import descend, move_costs, shifts
-from pl_qtsne.seriation.exact import exact_order
+from pl_qtsne.seriation.search import exact_order
 
 seeds = st.integers(0, 2**32)
 

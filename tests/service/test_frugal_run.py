@@ -23,6 +23,6 @@ def test_a_resumed_run_takes_its_pairs_from_the_journal(ibm, qpu, tmp_path, monk
         patch.setattr(frugal.OverlapModel, "fit", fit_until_all_jobs_are_done)
         fidelity_matrix(states, frugal_for=10, **on)
     # As if rounding on another machine ranked the pairs otherwise.
-    monkeypatch.setattr(frugal, "_likely_neighbours", lambda m, n: frugal._blind_pairs(len(m), n))
+    monkeypatch.setattr(frugal, "_likely_neighbours", lambda m, n: frugal._uniform_pairs(len(m), n))
     found = fidelity_matrix(states, frugal_for=10, **on)
     assert len(ibm.jobs) == 5 and np.abs(found - fidelity_matrix(states)).mean() < 0.04

@@ -1,7 +1,9 @@
-"""Which cells of a table are numbers, under a decimal point or a decimal comma."""
+"""Comparing and listing names, and parsing numbers with a decimal point or comma."""
 
 import math
 import re
+import unicodedata
+from collections.abc import Iterable, Sequence
 from itertools import chain
 
 import numpy as np
@@ -15,10 +17,30 @@ _SPACES = " '’\u00a0\u202f"
 _ROWS_AT_ONCE = 256
 _SAMPLE = 100_000  # cells that decide the decimal mark
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
-_DIGITS = r"\d+(?:[.,]\d{3})*(?:[.,]\d+)?(?:[eE][-+]?\d+)?"
-_UNIT = r"\s?[%°℃$€£]\w?|\s[^\W\d][\w/]{0,7}|(?!st|nd|rd|th)[a-zµμ]{1,3}"
-_MARKED_NUMBER = re.compile(rf"[<>~]?\s?[-+−]?[$€£]?\s?{_DIGITS}(?:{_UNIT})?")
-_SEVERAL_NUMBERS = re.compile(r"[-+]?[\d.,]+(?:[\t;| ]+[-+]?[\d.,]+)+")
+
+
+def key_of(name: str) -> str:
+    """A name without case and punctuation, so that "Bill length (mm)" matches bill_length_mm."""
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(r"[\s_.()\[\]]+", " ", folded).strip()
+
+
+def numbered_names(count: int) -> list[str]:
+    """The names of columns that have no header."""
+    return [f"column_{k + 1}" for k in range(count)]
+
+
+def counts_up(cells: Iterable[str]) -> bool:
+    """Whether the cells are 0, 1, 2, … or 1, 2, 3, …"""
+    given = list(cells)
+    start = int(given[:1] == ["1"])
+    return given == [str(start + k) for k in range(len(given))]
+
+
+def listed(items: Sequence[object], most: int = 20) -> str:
+    """The reprs of up to `most` items, joined by commas, for a message."""
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(repr, items[:most])) + rest
 
 
 def is_missing(cells: np.ndarray) -> np.ndarray:
@@ -32,16 +54,6 @@ def parse_numbers(cells: np.ndarray, decimal: str | None) -> np.ndarray:
     """The value of each string, or NaN. By default, the decimal mark that reads more is used."""
     mark = _decimal_mark(cells) if decimal is None else require_choice("--decimal", decimal, _MARKS)
     return _values(cells, mark)
-
-
-def is_marked_number(cell: str) -> bool:
-    """Whether a word is a number but for a unit, a sign such as <, or the other decimal mark."""
-    return bool(_MARKED_NUMBER.fullmatch(cell))
-
-
-def holds_several_numbers(cell: str) -> bool:
-    """Whether a word is the numbers of a row that was not split."""
-    return bool(_SEVERAL_NUMBERS.fullmatch(cell))
 
 
 def _decimal_mark(cells: np.ndarray) -> str:
@@ -59,7 +71,7 @@ def _decimal_mark(cells: np.ndarray) -> str:
 
 
 def _refuse_thousands_points(cells: np.ndarray) -> None:
-    """Whole numbers as 950 and 1.250 look like fractions, in a table that has no others."""
+    """Raise `InputError` if every point could be a thousands separator, as in 950 and 1.250."""
     dotted = (cell for cell in cells.flat if "." in cell and not math.isnan(_float_or_nan(cell)))
     if not (first := next(dotted, "")) or not all(
         map(_THOUSANDS.fullmatch, chain([first], dotted))
@@ -101,7 +113,7 @@ def _values(cells: np.ndarray, decimal: str) -> np.ndarray:
 
 
 def _plain_values(cells: list[str], decimal: str) -> list[float]:
-    """The quick way, for the cells that Python reads. It would take 1_2 for 12."""
+    """Parse cells with `float`, giving NaN on failure. Underscores, as in 1_2, are rejected."""
     joined = "\0".join(cells)
     if decimal == "," or "_" in joined:
         marks = {"_": "x"} | ({".": "x", ",": "."} if decimal == "," else {})
