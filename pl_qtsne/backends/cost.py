@@ -1,4 +1,4 @@
-"""The cost of Pubs by IBM's formula, and their division into as few jobs as the limits allow."""
+"""The QPU seconds of Pubs by IBM's formula, their division into jobs, and a counting runner."""
 
 import math
 from collections import Counter
@@ -27,6 +27,8 @@ _MAX_KNOWN_CIRCUITS = 256
 
 
 class Size(NamedTuple):
+    """What one circuit costs."""
+
     seconds: float  # of one execution
     instructions: int  # on the busiest qubit
     depth: int
@@ -42,7 +44,7 @@ class Piece(NamedTuple):
 
 
 class QPUCostModel:
-    """Measures circuits for one backend and config, each only once."""
+    """The `Size` of circuits on one backend and config, with a cache."""
 
     def __init__(self, target: Target, config: Config) -> None:
         self._target, self.config = target, config
@@ -74,9 +76,10 @@ class QPUCostModel:
 
 
 class JobSplitter:
-    """The executions of some Pubs in one line: by their shots, then Pub by Pub and row by row.
+    """Divides Pubs into as few jobs as the config's limits allow.
 
-    A job is a range of that line. It holds whole rows with equal shots, as the newest client
+    Executions (one shot of one row) are numbered by shot count, then by Pub and row. A job is a
+    range [first, last) of them. It holds whole rows with equal shots, as the newest client
     demands, or else some of the shots of one row.
     """
 
@@ -90,7 +93,7 @@ class JobSplitter:
         self._starts: list[int] = np.cumsum([0, *lengths]).tolist()
 
     def cuts(self) -> list[int]:
-        """Where the line is cut, from 0 to its end."""
+        """The boundaries of the jobs, from 0 to the number of executions."""
         limits, cuts = self._config.limits, [0]
         seconds = _SHARE_OF_TIME_LIMIT * limits.job_seconds - limits.job_overhead_seconds
         empty = np.array([limits.executions_per_job, seconds, limits.instructions_per_qubit])
@@ -118,12 +121,14 @@ class JobSplitter:
         return sorted({*cuts, self._starts[-1]})
 
     def pieces(self, first: int, last: int) -> Iterator[Piece]:
+        """The rows of each Pub that the job [first, last) holds."""
         for k, (start, end) in zip(self._order, pairwise(self._starts), strict=True):
             low, high, shots = max(first, start) - start, min(last, end) - start, self.pubs[k].shots
             if low < high:
                 yield Piece(k, slice(low // shots, -(-high // shots)), min(shots, high - low))
 
     def job(self, first: int, last: int) -> list[Pub]:
+        """The Pubs to send for the job [first, last)."""
         return [
             self.pubs[k]._replace(values=self.pubs[k].values[rows], shots=shots)
             for k, rows, shots in self.pieces(first, last)
@@ -147,10 +152,11 @@ class JobSplitter:
         return total
 
     def total(self) -> Usage:
+        """The usage of all the jobs."""
         return sum((self.usage(*job) for job in pairwise(self.cuts())), Usage())
 
     def signature(self) -> list[float]:
-        """A few numbers that tell these Pubs from others, and survive rounding and transpiling."""
+        """A checksum of the Pubs that is stable under rounding and a new transpilation."""
         numbers: list[float] = []
         for circuit, values, shots, *_ in self.pubs:
             weights = np.sin(np.arange(1, len(values) + 1) * math.e)
@@ -168,7 +174,7 @@ class JobSplitter:
 
 
 class CountingPubRunner:
-    """Charges each call to the current run. Without an `inner` pub_runner, it is a dry run."""
+    """Charges each call to the current run. Without an `inner` runner, it is a dry run."""
 
     def __init__(
         self, backend: BackendV2, config: Config, run: Callable[[], Run], inner: PubRunner | None

@@ -1,4 +1,4 @@
-"""Undoing readout error, and extrapolating gate errors to zero."""
+"""Readout mitigation and zero-noise extrapolation."""
 
 from collections.abc import Iterable, Sequence
 
@@ -18,7 +18,7 @@ Inverses = dict[int, np.ndarray]  # for each qubit, the inverse of A[read, prepa
 
 
 def readout_inverses(pub_runner: PubRunner, qubits: Sequence[int], shots: int) -> Inverses:
-    """Measured once for the whole run.
+    """Each qubit's inverse readout matrix, from a calibration job that runs once in a run.
 
     The calibration that a backend reports is hours old, and gives only the mean of the two errors.
     """
@@ -33,12 +33,12 @@ def readout_inverses(pub_runner: PubRunner, qubits: Sequence[int], shots: int) -
 
 
 def readout_pubs(backend: BackendV2, qubits: Sequence[int], shots: int) -> list[Pub]:
-    """The qubits read in |0…0⟩, and in |1…1⟩."""
+    """Two Pubs that read the qubits in |0…0⟩ and in |1…1⟩."""
     return [_calibration(backend, qubits, prepared, shots) for prepared in (0, 1)]
 
 
 def flip_rates(results: Sequence[Counts], n_qubits: int) -> np.ndarray:
-    """How often 0 reads as 1, and 1 as 0, from the results of `readout_pubs` or several such."""
+    """The (2, n_qubits) rates of 0 read as 1 and 1 as 0, from repeats of `readout_pubs`."""
     rates = []
     for prepared in (0, 1):
         counts = Counts.joined(results[prepared::2])
@@ -48,6 +48,7 @@ def flip_rates(results: Sequence[Counts], n_qubits: int) -> np.ndarray:
 
 
 def require_contrast(backend: BackendV2, qubits: Iterable[int], flips: np.ndarray) -> None:
+    """Refuse a qubit whose readout hardly depends on its state."""
     for qubit, up, down in zip(qubits, *flips, strict=True):
         if abs(1 - up - down) < _LEAST_CONTRAST:
             raise NoSignalError(
@@ -57,7 +58,7 @@ def require_contrast(backend: BackendV2, qubits: Iterable[int], flips: np.ndarra
 
 
 def inverses_of(qubits: Sequence[int], flips: np.ndarray) -> Inverses:
-    """A qubit that tells nothing, on a copy that is then not used, gets a pseudo-inverse."""
+    """The inverse readout matrices for (2, qubits) flip rates; pseudo-inverses if singular."""
     up, down = flips
     matrices = np.array([[1 - up, down], [up, 1 - down]]).transpose(2, 0, 1)
     return dict(zip(qubits, np.linalg.pinv(matrices), strict=True))

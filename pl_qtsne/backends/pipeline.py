@@ -97,7 +97,7 @@ class PubGroup:
             for scale, (_, circuit) in enumerate(scales):
                 for shots in np.unique(request.shots).tolist():
                     rows = np.flatnonzero(request.shots == shots)
-                    pub = circuit.pub(request.table[rows], shots)
+                    pub = circuit.pub(request.table.take(rows, axis=0), shots)
                     pub = pub._replace(parts=parts, copies=n_copies)
                     merged[id(circuit), parts, shots].append((pub, (k, scale), rows))
         self._merged = [(_joined([pub for pub, *_ in own]), own) for own in merged.values()]
@@ -156,5 +156,5 @@ def _joined(pubs: list[Pub]) -> list[Pub]:
 
     IBM's newer clients drop the rows of such a circuit.
     """
-    pub = pubs[0]._replace(values=np.vstack([part.values for part in pubs]))
+    pub = pubs[0]._replace(values=np.vstack([p.values for p in pubs])) if pubs[1:] else pubs[0]
     return [pub] if pub.values.size else [pub._replace(values=pub.values[:1])] * len(pub.values)

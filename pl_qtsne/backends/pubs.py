@@ -1,4 +1,4 @@
-"""What is sent to a backend, what comes back, and who carries it."""
+"""PUBs (circuits with rows of bindings), their counts, and the protocol for running them."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -32,7 +32,7 @@ def most_copies(pubs: Sequence[Pub]) -> int:
 
 
 class Selection(NamedTuple):
-    """Some parts of a Pub, within outcomes that hold some of its bits."""
+    """Where some parts of a Pub lie within outcomes that hold a subset of its bits."""
 
     numbers: np.ndarray  # (chosen,) among all `n_parts`
     places: np.ndarray  # (chosen, bits of the widest part), filled up with `n_bits`
@@ -50,7 +50,7 @@ class Selection(NamedTuple):
 
 
 class Counts(NamedTuple):
-    """How often each outcome came up in each row of a Pub. An outcome may be listed twice."""
+    """Sparse counts of each row of a Pub. An outcome may be listed more than once."""
 
     rows: np.ndarray  # (entries,)
     outcomes: np.ndarray  # (entries, bytes) of uint8, packed as in Qiskit's BitArray
@@ -80,21 +80,21 @@ class Counts(NamedTuple):
 
     @classmethod
     def blank(cls, pub: Pub) -> "Counts":
-        """The answer of a dry run: no shots at all."""
+        """Counts with no entries, as a dry run returns them."""
         nothing, n_bytes = np.zeros(0, dtype=np.int64), (pub.circuit.num_clbits + 7) // 8
         return cls(nothing, np.zeros((0, n_bytes), dtype=np.uint8), nothing)
 
     @classmethod
     def joined(cls, parts: Sequence["Counts"], first_rows: Sequence[int] = ()) -> "Counts":
-        """Pieces of one Pub, whose rows start at `first_rows` or 0. Equal rows pool their shots."""
-        starts = first_rows or [0] * len(parts)
-        moved = [p._replace(rows=p.rows + k) for p, k in zip(parts, starts, strict=True)]
-        return cls(*map(np.concatenate, zip(*moved, strict=True)))
+        """Concatenate counts, with `first_rows[k]` added to the row numbers of part k."""
+        pairs = zip(parts, first_rows or [0] * len(parts), strict=True)
+        moved = [part._replace(rows=part.rows + k) if k else part for part, k in pairs]
+        return moved[0] if len(moved) == 1 else cls(*map(np.concatenate, zip(*moved, strict=True)))
 
     def split(self, new_rows: Sequence[np.ndarray]) -> Iterator["Counts"]:
         """For each of `new_rows`, the counts of the next rows, which get those row numbers."""
         if len(new_rows) == 1:
-            yield self._replace(rows=new_rows[0][self.rows])
+            yield self._replace(rows=new_rows[0].take(self.rows))
             return
         order, starts = np.argsort(self.rows, kind="stable"), np.cumsum([0, *map(len, new_rows)])
         pieces = np.split(order, np.searchsorted(self.rows[order], starts[1:-1]))
@@ -106,7 +106,7 @@ class Counts(NamedTuple):
         return np.unpackbits(self.outcomes[:, ::-1], axis=1, count=n_bits, bitorder="little")
 
     def of(self, selection: Selection) -> "Counts":
-        """What these outcomes say of some parts. Part p of row r gets the row r·n_parts + p."""
+        """The marginal counts of the selected parts. Part p of row r is row r·n_parts + p."""
         numbers, places, n_parts, n_bits = selection
         n_chosen, width = places.shape
         if n_bits <= _MAX_BITS_TO_TALLY >= width:
@@ -133,12 +133,12 @@ class Counts(NamedTuple):
         return Counts.joined(each)
 
     def as_asked(self, pub: Pub) -> "Counts":
-        """The outcomes of all the bits of a Pub, cut into its parts if it has any."""
+        """The marginal counts of each of the Pub's parts, or all bits if it has no parts."""
         everything = range(len(pub.parts)), range(pub.circuit.num_clbits)
         return self.of(Selection.of(pub.parts, *everything)) if pub.parts else self
 
     def mean(self, values: np.ndarray, n_rows: int) -> np.ndarray:
-        """Each row's mean over its shots of a value for each entry, or 0 if it has no shots."""
+        """The (n_rows,) means over shots of the (entries,) values; 0 for a row with no shots."""
         shots = np.bincount(self.rows, self.tallies, n_rows)
         return np.bincount(self.rows, values * self.tallies, n_rows) / np.maximum(shots, 1)
 
@@ -148,10 +148,10 @@ class PubRunner(Protocol):
 
     @property
     def backend(self) -> BackendV2:
-        """Whose target and calibration the circuits are made for."""
+        """The backend whose target and calibration the circuits are transpiled for."""
 
     def run(self, pubs: Sequence[Pub]) -> list[Counts]:
-        """Fresh shots for each Pub."""
+        """The counts of each Pub, from new shots."""
 
     def remember(self, key: str, compute: Callable[[], Any]) -> Any:
         """A JSON value that is computed once and kept for the whole run. It may call `run`."""

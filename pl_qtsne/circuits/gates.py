@@ -51,7 +51,7 @@ class Gate(NamedTuple):
 
     @property
     def kind(self) -> "Gate":
-        """The same gate on wires 0, 1, …, as a key for what all gates of its kind share."""
+        """The same gate on wires 0, 1, …, as a cache key for its matrix or generator."""
         param_index = None if self.param_index is None else 0
         return Gate(self.name, tuple(range(len(self.wires))), param_index, self.entries)
 

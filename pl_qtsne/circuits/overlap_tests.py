@@ -15,9 +15,13 @@ METHODS = ("swap", "bell", "inversion")
 
 
 class OverlapObservable(NamedTuple):
-    """What one shot counts for: 1 or `low`, the product of `values[bits]` over groups of wires.
+    """The diagonal observable of an overlap test. Its eigenvalues are 1 and `low`.
 
-    The gates after the first `barrier` undo those before, which a transpiler must not see.
+    Attributes:
+        groups: Disjoint groups of wires. A shot's value is the product over them.
+        values: A group's value for each of its outcomes, with its first wire as the top bit.
+        barrier: The number of gates before a barrier, which keeps a transpiler from cancelling
+            a state against its inverse; or 0 for none.
     """
 
     groups: tuple[tuple[int, ...], ...]
@@ -30,7 +34,7 @@ class OverlapObservable(NamedTuple):
 
     @property
     def of_noise(self) -> float:
-        """The mean outcome on random bits, towards which noise pulls every result."""
+        """The mean on uniformly random bits, towards which noise pulls every result."""
         return float(np.mean(self.values)) ** len(self.groups)
 
     @property
@@ -64,14 +68,14 @@ def bell_test(first: Sequence[int], second: Sequence[int]) -> OverlapObservable:
 
 
 def n_wires_of_test(method: str, n_wires: int) -> int:
-    """The width of a test of states that take `n_wires` to prepare."""
+    """The number of wires in a test of states that take `n_wires` to prepare."""
     return n_wires if method == "inversion" else 2 * n_wires + (method == "swap")
 
 
 def overlap_circuit(
     method: str, first: Preparation, second: Preparation, n_qubits: int
 ) -> tuple[Preparation, OverlapObservable]:
-    """The whole test of each state of `first` against the one in the same row of `second`."""
+    """The circuit and observable that test row k of `first` against row k of `second`."""
     own, width = first.n_wires, n_wires_of_test(method, first.n_wires)
     if method == "inversion":
         all_zero = OverlapObservable(

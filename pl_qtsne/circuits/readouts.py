@@ -1,9 +1,8 @@
 """Observables as sums of Pauli words, and the measurement settings that read those words."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from itertools import combinations, product
 from typing import Any, NamedTuple
 
@@ -22,6 +21,7 @@ PAULIS = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1,
 
 _TO_Z_BASIS = {"X": ("Hadamard",), "Y": ("SX",), "Z": ()}
 _MAX_MATRIX_WIRES = 6
+_MAX_CACHED_WIRES = 11  # 16 KiB for a word's signs
 
 
 def word_operator(word: Word) -> Operator:
@@ -112,8 +112,8 @@ def pauli_terms(observable: Operator) -> dict[Word, float]:
 
 def outcome_indices(wires: Sequence[int], bits: Any) -> np.ndarray:
     """The integers whose binary digits are the arrays `bits[wire]`, the first wire on top."""
-    indices = np.zeros((), dtype=np.int64)
-    for wire in wires:
+    indices = np.asarray(bits[wires[0]] if wires else 0, dtype=np.int64)
+    for wire in wires[1:]:
         indices = 2 * indices + bits[wire]
     return indices
 
@@ -123,8 +123,8 @@ def shot_values(factors: Iterable[Factor], bits: Any) -> np.ndarray:
 
     `bits[wire]` is an array of that wire's bits, and the result has their broadcast shape.
     """
-    each = (np.asarray(values, float)[outcome_indices(wires, bits)] for wires, values in factors)
-    return np.asarray(math.prod(each))
+    each = [np.asarray(values, float).take(outcome_indices(on, bits)) for on, values in factors]
+    return reduce(np.multiply, each) if each else np.ones(())
 
 
 def diagonal(factors: Iterable[Factor], wires: Sequence[int]) -> np.ndarray:
@@ -140,7 +140,7 @@ def _all_bits(n_wires: int) -> tuple[np.ndarray, ...]:
 
 
 class Setting(NamedTuple):
-    """One basis for each measured wire, and the words that the same shots give."""
+    """A measurement setting: a Pauli basis for each measured wire, and the words it covers."""
 
     basis: Word
     members: tuple[int, ...]  # positions in the list of words
@@ -155,15 +155,21 @@ class Setting(NamedTuple):
         return tuple(Gate(name, (w,)) for w, pauli in self.basis for name in _TO_Z_BASIS[pauli])
 
     def averages(self, frequencies: np.ndarray, words: Sequence[Word]) -> np.ndarray:
-        """The members' values from (rows, outcomes) frequencies; the first wire is the top bit."""
-        wires = self.wires
-        signs = (diagonal([((w,), PARITY) for w, _ in words[k]], wires) for k in self.members)
-        return np.column_stack([frequencies @ sign for sign in signs])
+        """The (rows, members) expectation values from (rows, 2**len(wires)) frequencies."""
+        signs = _cached_signs if len(self.basis) <= _MAX_CACHED_WIRES else _signs
+        return np.column_stack([frequencies @ signs(words[k], self.basis) for k in self.members])
+
+
+def _signs(word: Word, basis: Word) -> np.ndarray:
+    return diagonal([((wire,), PARITY) for wire, _ in word], [wire for wire, _ in basis])
+
+
+_cached_signs = lru_cache(maxsize=1024)(_signs)
 
 
 @lru_cache(maxsize=64)
 def settings_for(words: tuple[Word, ...]) -> tuple[Setting, ...]:
-    """Give each word to the first setting that agrees with it on every wire."""
+    """Group the words greedily into settings whose words commute qubit-wise."""
     groups: list[tuple[dict[int, str], list[int]]] = []
     for position, word in enumerate(words):
         for basis, members in groups:

@@ -18,7 +18,7 @@ from pl_qtsne.execution.qiskit_runner import NullQiskitRunner, QiskitRunner
 from pl_qtsne.execution.runner import Runner
 from pl_qtsne.plugins.qiskit_device import QiskitDevice
 from pl_qtsne.runs.ledger import Ledger, RunName, no_budget
-from pl_qtsne.runs.run import Run
+from pl_qtsne.runs.run import PaidRun, Run
 
 if TYPE_CHECKING:
     from pl_qtsne.backends.ibm.service import ServicePubRunner
@@ -90,8 +90,8 @@ class IBMProvider(PaidProvider, QiskitProvider):
 
     @contextmanager
     def open_run(self, context: "ExecutionContext", name: RunName) -> Iterator[Run]:
-        assert context.budget is not None
-        with context.ledger.paid_run(name, context.budget) as run:
+        with super().open_run(context, name) as run:
+            assert isinstance(run, PaidRun)
             run.verbose = context.verbose
             with self._service(context).serving(run):
                 yield run

@@ -22,7 +22,7 @@ _ROWS_PER_CIRCUIT = 8
 
 
 class QiskitRunner(Runner):
-    """Hands all circuits of a call to the device's pub_runner at once.
+    """Hands all circuits of a call to the device's PUB runner at once.
 
     Args:
         packed: Whether the chip runs many copies of each circuit side by side.
@@ -85,7 +85,7 @@ class QiskitRunner(Runner):
 
 
 class NullQiskitRunner(QiskitRunner):
-    """For a device whose pub_runner only counts. Its results are those of a `NullRunner`."""
+    """For a device whose PUB runner only counts. Its results are those of a `NullRunner`."""
 
     def run(self, batch: Batch) -> np.ndarray:
         super().run(batch)

@@ -1,4 +1,4 @@
-"""Parameter-shift for any device: gradients are more rows."""
+"""The parameter-shift rule as extra rows of a batch, for any device."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -45,7 +45,7 @@ def shifted_rows(
         rows, shifts: (n,).
         param_indices: (n, angles), or (angles,) if they are the same in every row.
     """
-    shifted = table[rows]
+    shifted = table.take(rows, axis=0)
     shifted[np.arange(len(rows))[:, None], param_indices] += shifts[:, None]
     return shifted
 
@@ -67,6 +67,7 @@ def shift_gradient(
     in_cone = np.zeros((len(wanted), len(batch.structure.words)))
     for gate, cone in cones.items():
         in_cone[gate.param_index] = word_mask(cone, batch.structure)
+    factors = terms.coefficients[:, None] * in_cone[terms.param_indices]
 
     gradients, n_terms = np.zeros_like(table), len(terms.shifts)
     width = len(wanted) + (0 if batch.amplitudes is None else batch.amplitudes.shape[1])
@@ -75,7 +76,7 @@ def shift_gradient(
         columns = terms.param_indices[k]
         shifted = shifted_rows(table, rows, columns[:, None], terms.shifts[k])
         values = run(replace(batch.take(rows), shared=np.zeros(0), varying=shifted))
-        weights = terms.coefficients[k, None] * in_cone[columns] * cotangents[rows]
+        weights = factors.take(k, axis=0) * cotangents.take(rows, axis=0)
         np.add.at(gradients, (rows, columns), (values * weights).sum(axis=1))
     return gradients[:, : len(batch.shared)].sum(axis=0), gradients[:, len(batch.shared) :]
 

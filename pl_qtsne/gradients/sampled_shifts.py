@@ -1,4 +1,4 @@
-"""Parameter-shift from few shots: a random few of its terms, in one batch with the plain rows."""
+"""Stochastic parameter-shift: a sample of the shifted rows, in one batch with the plain rows."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,7 +15,7 @@ _MAX_NUMBERS = 2**25  # in the batch; past this, fewer rows take more shots each
 
 
 class Shift(NamedTuple):
-    """Angles that are shifted together, as no word depends on two of them."""
+    """Angles that can be shifted at once, because no word depends on two of them."""
 
     rule: np.ndarray  # (terms, 2), as `shift_rule` gives it
     param_indices: list[int]
@@ -23,7 +23,7 @@ class Shift(NamedTuple):
 
 
 class Derivatives(NamedTuple):
-    """Added up by row and parameter, these have d<word>/d(angle) as their mean."""
+    """A sparse, unbiased estimate of d<word>/d(angle). Entries of one row and angle add up."""
 
     rows: np.ndarray
     param_indices: np.ndarray
@@ -32,7 +32,7 @@ class Derivatives(NamedTuple):
 
 @lru_cache(maxsize=64)
 def shifts_of(structure: Structure, param_indices: tuple[int, ...]) -> list[Shift]:
-    """Few shifts that cover those of the parameters that lie in a light cone."""
+    """Group the parameters that affect a word into few simultaneous shifts."""
     groups: list[tuple[np.ndarray, dict[Any, int]]] = []
     for gate, cone in trainable_cones(structure, param_indices).items():
         rule = shift_rule(gate.kind)
@@ -57,14 +57,15 @@ def run_with_derivatives(
     shots_per_shift: float,
     base_shots: int,
 ) -> tuple[np.ndarray, Derivatives]:
-    """The words of the rows, and an unbiased estimate of their derivatives by the wanted angles.
+    """The (rows, words) expectation values, and an unbiased estimate of their derivatives.
 
     Each shift is made on a fixed number of rows, so the cost does not depend on the draw.
 
     Args:
-        importance: For each row and word, the square of what its derivative is likely to be worth.
-        shots_per_shift: For all the rows and terms of one shift.
-        base_shots: For one shifted row. The batch's own shots are a multiple of it.
+        wanted: The (parameters,) mask of the trainable angles.
+        importance: The (rows, words) expected squares of the loss's gradient by the values.
+        shots_per_shift: The shots for all the rows and terms of one shift.
+        base_shots: The shots of one shifted row. The batch's own shots are a multiple of it.
     """
     assert batch.shots is not None
     n_rows, n_words, table = len(batch), len(batch.structure.words), batch.table()
@@ -107,7 +108,7 @@ def run_with_derivatives(
 def _drawn(
     sizes: np.ndarray, n_draws: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Rows in proportion to their sizes, and how often each of them is drawn on average.
+    """Systematic sampling: `n_draws` rows in proportion to `sizes`, and their expected counts.
 
     The draws are evenly spaced from one random start, which scatters less than independent ones.
     """

@@ -58,7 +58,7 @@ class QiskitDevice(Device):
         budget: The QPU seconds that may be spent. A real backend gets nothing without one.
         run_dir: The folder that keeps the jobs and the spending of a real backend.
         seed: For local shots: anything that `numpy.random.default_rng` takes, or "global".
-        pub_runner: Carries the circuits, in place of the simulator or IBM's service.
+        pub_runner: Runs the transpiled circuits, in place of the simulator or IBM's service.
         settings: Keys of the config, such as `mitigation={"zne_scales": [1, 3]}`.
     """
 
@@ -87,7 +87,7 @@ class QiskitDevice(Device):
             local_backend(self.config.backend)  # a misspelt name is refused now
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        """A real backend's device stays one, or each clone would get the whole budget."""
+        """A real backend's device is shared, or each clone would get the whole budget."""
         if not self.is_local:
             return self
         twin = memo[id(self)] = copy.copy(self)
@@ -106,7 +106,7 @@ class QiskitDevice(Device):
 
     @cached_property
     def pub_runner(self) -> PubRunner:
-        """Who carries the circuits. For a real backend, asking for it opens the account."""
+        """What runs the transpiled circuits: the given runner, a simulator, or IBM's service."""
         if self._given_pub_runner is not None:
             return self._given_pub_runner
         if self.is_local:
@@ -131,7 +131,7 @@ class QiskitDevice(Device):
         return list(map(list, self.pipeline.transpiler.copies(require_count("n_wires", n_wires))))
 
     def simulator(self, rng: np.random.Generator, executor: Executor | None = None) -> PubRunner:
-        """A local backend's pub_runner, with shots from `rng` and with workers from `executor`."""
+        """The given PUB runner, or else a local one with this generator and these workers."""
         backend = self.given_backend or local_backend(self.config.backend)
         return self._given_pub_runner or LocalPubRunner(backend, rng, executor)
 
@@ -204,24 +204,24 @@ class QiskitDevice(Device):
 
     def execute(self, circuits: Any, execution_config: ExecutionConfig | None = None) -> Any:
         tapes = [self._sampled(tape) for tape in circuits]
-        readings = self._read([tape.requests() for tape in tapes])
-        return tuple(t.results(own, self._rng) for t, own in zip(tapes, readings, strict=True))
+        counts = self._read([tape.requests() for tape in tapes])
+        return tuple(t.results(own, self._rng) for t, own in zip(tapes, counts, strict=True))
 
     def compute_vjp(
         self, circuits: Any, cotangents: Any, execution_config: ExecutionConfig | None = None
     ) -> Any:
         tapes = [self._sampled(tape) for tape in circuits]
-        readings = self._read([tape.shifted_requests() for tape in tapes])
-        gradients = map(SampledTape.pull_back, tapes, readings, cotangents)
+        counts = self._read([tape.shifted_requests() for tape in tapes])
+        gradients = map(SampledTape.pull_back, tapes, counts, cotangents)
         for_torch = execution_config is not None and execution_config.interface.value == "torch"
         return tuple(map(Ragged, gradients) if for_torch else gradients)
 
     def _read(self, by_tape: list[list[Request]]) -> list[list[MitigatedCounts]]:
-        readings = iter(self.pipeline.read([request for own in by_tape for request in own]))
-        return [list(islice(readings, len(own))) for own in by_tape]
+        counts = iter(self.pipeline.read([request for own in by_tape for request in own]))
+        return [list(islice(counts, len(own))) for own in by_tape]
 
     def _sampled(self, tape: QuantumScript) -> SampledTape:
-        """Number the wires along the chain. Idle ones count if the user has chosen the qubits."""
+        """The tape on wires 0, 1, …. Idle wires are kept if the user has chosen the qubits."""
         used, noise = set(tape.wires), noise_model_of(self.given_backend)
         places_all = self.config.transpilation.layout != "best" or bool(
             noise and noise.noise_qubits

@@ -1,4 +1,4 @@
-"""A PennyLane tape as requests for a sampling backend, and their readings as its results."""
+"""A PennyLane tape as requests for a sampling backend, and their counts as its results."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -23,7 +23,7 @@ _MITIGATED = (*LINEAR, VarianceMP)
 
 
 class _Basis(NamedTuple):
-    """Measurements that share their shots, with the gates that turn each wire to their basis."""
+    """Measurements that share their shots, with the diagonalizing gates of each wire."""
 
     by_wire: dict[int, tuple[Gate, ...]]
     gates: list[Gate]
@@ -35,52 +35,52 @@ class SampledTape:
 
     def __init__(self, tape: QuantumScript, n_wires: int) -> None:
         self._tape, self._n_wires, self._source = tape, n_wires, TapeBatch(tape, None)
-        self._turns = [_turns(measurement) for measurement in tape.measurements]
+        self._rotations = [_diagonalizing_gates(measurement) for measurement in tape.measurements]
         self._bases: list[_Basis] = []
         for position, measurement in enumerate(tape.measurements):
             self._join(position, self._wires_of(measurement))
 
     def requests(self) -> list[Request]:
-        """One for each entry of the shot vector and each basis."""
+        """A request for each entry of the shot vector and each measurement basis."""
         table = wrapped(self._source.batch.table())
         return [request for shots in self._tape.shots for request in self._requests(table, shots)]
 
-    def results(self, readings: Sequence[MitigatedCounts], rng: np.random.Generator) -> Any:
-        """What PennyLane expects of the tape, from the readings of `requests`."""
-        by_shots, remaining = [], iter(readings)
+    def results(self, counts: Sequence[MitigatedCounts], rng: np.random.Generator) -> Any:
+        """The tape's results in PennyLane's nesting, from the counts of `requests`."""
+        by_shots, remaining = [], iter(counts)
         for shots in self._tape.shots:
-            results: list[Any] = [None] * len(self._turns)
+            results: list[Any] = [None] * len(self._rotations)
             for basis in self._bases:
-                reading = next(remaining)
+                own = next(remaining)
                 samples = None
                 for position in basis.members:
                     measurement = self._tape.measurements[position]
                     if isinstance(measurement, _MITIGATED):
-                        rows: Any = self._estimate(position, reading)
+                        rows: Any = self._estimate(position, own)
                         if isinstance(measurement, ProbabilityMP) and rows.min() < 0:
                             rows = nearest_weights(rows)
                     else:
-                        samples = reading.samples(shots, rng) if samples is None else samples
+                        samples = own.samples(shots, rng) if samples is None else samples
                         rows = self._of_samples(measurement, samples, basis)
                     results[position] = rows[0] if self._tape.batch_size is None else rows
             by_shots.append(unwrapped(results))
         return tuple(by_shots) if self._tape.shots.has_partitioned_shots else by_shots[0]
 
     def shifted_requests(self) -> list[Request]:
-        """The rows of parameter-shift. Each row of a batch is shifted by itself."""
+        """A request for each basis, with the parameter-shift rows of every row of the batch."""
         table, terms = wrapped(self._source.batch.table()), self._shift_terms()
         k, rows = np.divmod(np.arange(len(terms.shifts) * len(table)), len(table))
         shifted = shifted_rows(table, rows, terms.param_indices[k, None], terms.shifts[k])
         return self._requests(shifted, self._tape.shots.total_shots) if len(shifted) else []
 
-    def pull_back(self, readings: Sequence[MitigatedCounts], cotangents: Any) -> tuple[Any, ...]:
-        """The derivative by each trainable parameter, from the readings of `shifted_requests`."""
+    def pull_back(self, counts: Sequence[MitigatedCounts], cotangents: Any) -> tuple[Any, ...]:
+        """The derivative by each trainable parameter, from the counts of `shifted_requests`."""
         batch, terms = self._source.batch, self._shift_terms()
-        cotangents = [cotangents] if len(self._turns) == 1 else cotangents
+        cotangents = [cotangents] if len(self._rotations) == 1 else cotangents
         totals = np.zeros((len(terms.shifts), len(batch)))
-        for basis, reading in zip(self._bases if len(totals) else [], readings, strict=True):
+        for basis, own in zip(self._bases if len(totals) else [], counts, strict=True):
             for position in basis.members:
-                values = self._estimate(position, reading).reshape(*totals.shape, -1)
+                values = self._estimate(position, own).reshape(*totals.shape, -1)
                 totals += (values * np.reshape(cotangents[position], (len(batch), -1))).sum(axis=2)
         gradients = np.zeros_like(batch.table())
         np.add.at(gradients.T, terms.param_indices, terms.coefficients[:, None] * totals)
@@ -110,29 +110,29 @@ class SampledTape:
         return list(measurement.wires) or list(range(self._n_wires))
 
     def _join(self, position: int, wires: list[int]) -> None:
-        turns = self._turns[position]
-        by_wire = {wire: tuple(gate for gate in turns if wire in gate.wires) for wire in wires}
+        rotations = self._rotations[position]
+        by_wire = {wire: tuple(gate for gate in rotations if wire in gate.wires) for wire in wires}
         for basis in self._bases:
             if all(basis.by_wire.get(wire, gates) == gates for wire, gates in by_wire.items()):
                 break
         else:
             self._bases.append(basis := _Basis({}, [], []))
-        basis.gates.extend(gate for gate in turns if gate.wires[0] not in basis.by_wire)
+        basis.gates.extend(gate for gate in rotations if gate.wires[0] not in basis.by_wire)
         basis.by_wire.update(by_wire)
         basis.members.append(position)
 
-    def _estimate(self, position: int, reading: MitigatedCounts) -> np.ndarray:
+    def _estimate(self, position: int, own: MitigatedCounts) -> np.ndarray:
         measurement = self._tape.measurements[position]
         if isinstance(measurement, ProbabilityMP):
-            return reading.distribution(self._wires_of(measurement))
+            return own.distribution(self._wires_of(measurement))
         terms = getattr(measurement.obs, "pauli_rep", None) or {}
-        if len(terms) == 1 and all(gate.entries is None for gate in self._turns[position]):
+        if len(terms) == 1 and all(gate.entries is None for gate in self._rotations[position]):
             ((word, factor),) = terms.items()  # a Pauli word needs no list of 2^n eigenvalues
-            mean = np.real(factor) * reading.mean([((wire,), PARITY) for wire in word])
+            mean = np.real(factor) * own.mean([((wire,), PARITY) for wire in word])
             square = np.abs(factor) ** 2
         else:
             values, wires = np.real(measurement.eigvals()), list(measurement.wires)
-            mean, square = (reading.mean([(wires, values**power)]) for power in (1, 2))
+            mean, square = (own.mean([(wires, values**power)]) for power in (1, 2))
         return mean if isinstance(measurement, ExpectationMP) else (square - mean**2).clip(0)
 
     def _of_samples(self, measurement: Any, samples: np.ndarray, basis: _Basis) -> Any:
@@ -142,7 +142,7 @@ class SampledTape:
 
 
 @qp.QueuingManager.stop_recording()
-def _turns(measurement: MeasurementProcess) -> list[Gate]:
+def _diagonalizing_gates(measurement: MeasurementProcess) -> list[Gate]:
     """The fixed gates after which the measurement is one of Z."""
     operators = [] if measurement.obs is None else measurement.obs.diagonalizing_gates()
     return [

@@ -1,4 +1,4 @@
-"""The runs that share one budget: all those in a run folder, or else those of one owner."""
+"""The ledger of the runs that share a budget, and the fingerprints that identify them."""
 
 import hashlib
 import math
@@ -26,7 +26,7 @@ RunDir = str | os.PathLike[str] | None
 
 @dataclass(frozen=True)
 class RunName:
-    """What a run is known by in a journal.
+    """A run's identity in a journal.
 
     Args:
         kind: The call, such as "fit" or "transform".
@@ -75,11 +75,11 @@ class Ledger:
         self._simulated = Usage()
 
     def paid(self) -> Usage:
-        """What the paid runs have used."""
+        """The usage of the paid runs."""
         return paid_usage(self._records("job"), self._records("session"))
 
     def simulated(self, apart_from: str | None = None) -> Usage:
-        """What the simulated runs that count against a budget would have used."""
+        """The usage of the simulated runs that count against a budget."""
         runs = {} if self._journal is None else self._journal.table("run")
         used = (run["usage"] for id, run in runs.items() if run["counts"] and id != apart_from)
         return sum((Usage(**usage) for usage in used), self._simulated)
@@ -207,7 +207,10 @@ def _has_jobs(journal: Journal, id: str) -> bool:
 
 
 def _resumable(journal: Journal, name: RunName) -> str | None:
-    """A finished fit that took shots is taken up again too: its model may never have been saved."""
+    """The id of an unfinished run of this name, or of a finished fit that took shots.
+
+    Such a fit is resumed too, since its model may never have been saved.
+    """
     for id, run in reversed(journal.table("run").items()):
         is_worth_keeping = name.kind == "fit" and run["usage"]["jobs"] > 0
         if run["fingerprint"] == name.fingerprint and (not run["finished"] or is_worth_keeping):

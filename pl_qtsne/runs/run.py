@@ -1,4 +1,4 @@
-"""One call's work on a device: its keys, what it has used, and what it must not forget."""
+"""A run: one call's work on a device, with its usage, job keys and remembered values."""
 
 import math
 import sys
@@ -22,7 +22,7 @@ ROUNDING = 1e-6  # seconds
 
 
 class Run:
-    """Work that costs nothing: on a simulator, or only counted. It may still have a budget.
+    """A run that is not billed, since it is simulated or only counted. It may have a budget.
 
     Args:
         allowance: The QPU seconds that it may use in all.
@@ -53,14 +53,15 @@ class Run:
 
     @property
     def seed(self) -> int | None:
-        """What stands in for a seed that the user did not give, so that the run can be resumed."""
+        """The journal's seed for this run, used if the user gave none, so that it can resume."""
         return None if self.journal is None else self.journal.table("run")[self.id]["seed"]
 
     def left(self, at_limits: bool) -> float:
+        """The QPU seconds left of the budget."""
         return self.allowance - self._usage.qpu_seconds
 
     def seconds_done(self) -> float:
-        """The part of the plan that earlier tries of this run have dealt with."""
+        """The planned QPU seconds whose jobs earlier attempts have already submitted."""
         return 0.0
 
     def charge(self, usage: Usage) -> None:
@@ -92,14 +93,14 @@ class Run:
             self.journal.put("memory", f"{self.id}/{key}", run=self.id, key=key, value=value)
 
     def state(self) -> Record:
-        """What a checkpoint must hold of this run."""
+        """The usage and memory to store in a checkpoint."""
         return {"usage": asdict(self._usage), "memory": self.memory}
 
     def restore(self, state: Record) -> None:
         self._usage, self.memory = Usage(**state["usage"]), dict(state["memory"])
 
     def snapshot(self) -> tuple[Usage, Usage, dict[str, Any]]:
-        """What `roll_back` needs to count other work from here on."""
+        """The usage and memory, for `roll_back`."""
         return self._usage, self.calibration, dict(self.memory)
 
     def roll_back(self, snapshot: tuple[Usage, Usage, dict[str, Any]]) -> None:
@@ -111,7 +112,7 @@ class Run:
 
     @contextmanager
     def logging_progress(self) -> Iterator[None]:
-        """The block in which the run does its work."""
+        """Log the start and an interruption of a paid run."""
         yield
 
     def successor(self) -> "Run":
@@ -133,7 +134,7 @@ class Run:
 
 
 class PaidRun(Run):
-    """Work on a paid device. All that it knows and has used is in the journal.
+    """A run on a paid device. Its memory and usage are all in the journal.
 
     Args:
         shared: The records of a table, over all the runs that share the budget.
@@ -179,7 +180,7 @@ class PaidRun(Run):
     def next_call(
         self, signature: list[float], cuts: list[int], copies: int = 1
     ) -> tuple[str, list[int]]:
-        """The key of the next call, and where it is cut into jobs: as before, if it is not new.
+        """The next call's key and job boundaries. A resumed call keeps its stored boundaries.
 
         The key says where in the run the call stands, so equal circuits get fresh shots. The
         signature only guards against taking the results of other circuits.
@@ -217,7 +218,7 @@ class PaidRun(Run):
         return {}
 
     def restore(self, state: Record) -> None:
-        """The journal knows more than any checkpoint."""
+        """Do nothing: the journal is at least as recent as any checkpoint."""
 
     def pin(self, key: str, values: np.ndarray) -> np.ndarray:
         return np.array(self.remember(key, values.tolist))

@@ -1,4 +1,4 @@
-"""The one count behind a plan, the budget's guard and the report of what was used."""
+"""Usage (circuits, shots, jobs and QPU seconds), and the plans that are counted in it."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,7 +10,7 @@ MAX_FIT_DISPLACEMENT, MAX_TRANSFORM_DISPLACEMENT = 1.2, 0.8
 
 @dataclass(frozen=True)
 class Usage:
-    """What some work takes. On a simulator, the jobs and seconds are those that a QPU would need.
+    """The cost of some work. On a simulator, jobs and seconds are those that a QPU would need.
 
     `depth` and `two_qubit_gates` are those of the largest circuit.
     """
@@ -26,7 +26,7 @@ class Usage:
         return self.plus(other, 1)
 
     def plus(self, other: "Usage", times: int) -> "Usage":
-        """This work, and the other so many times."""
+        """self + times · other, with the larger depth and gate count of the two."""
         return Usage(
             self.circuits + times * other.circuits,
             self.shots + times * other.shots,
@@ -46,7 +46,7 @@ class Usage:
 
 @dataclass(frozen=True)
 class ChipPlan(Usage):
-    """What a fit would take on a chip, and what the chip's calibration predicts for its map.
+    """A fit's usage on a chip, with the errors that the chip's calibration predicts.
 
     Attributes:
         signal: The share of their values that the readouts keep, after mitigation.

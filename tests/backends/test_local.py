@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from qiskit import QuantumCircuit
-from qiskit.circuit import Parameter
+from qiskit.circuit import Parameter, ParameterVector
 from qiskit.primitives import BitArray
 from qiskit.providers.fake_provider import GenericBackendV2
+from qiskit.quantum_info import Statevector
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, ReadoutError, amplitude_damping_error, depolarizing_error
 from qiskit_ibm_runtime import SamplerV2
@@ -215,3 +216,18 @@ def test_counts_hold_what_the_bit_array_held(seed, n_bits):
         found = zip(map(tuple, counts.bits(n_bits)[own]), counts.tallies[own], strict=True)
         outcomes, tallies = np.unique(shots[row], axis=0, return_counts=True)
         assert dict(found) == dict(zip(map(tuple, outcomes), tallies, strict=True))
+
+
+def test_ideal_islands_have_qiskits_probabilities():
+    """With named and unnamed gates, constant and bound angles, an unread qubit and an idle one."""
+    angles, circuit = ParameterVector("angle", 2), QuantumCircuit(4, 3)
+    circuit.u(0.3, 0.4, 0.5, 0), circuit.ry(2 * angles[1] + 1, 1), circuit.rx(0.7, 2)
+    circuit.ecr(1, 0), circuit.crx(0.9, 0, 2), circuit.rz(angles[0], 2), circuit.cx(2, 1)
+    circuit.sx(2), circuit.rzx(1.1, 2, 0)
+    values = np.random.default_rng(0).normal(size=(3, 2))
+    states = [Statevector(circuit.assign_parameters(row)) for row in values]
+    circuit.measure([2, 0, 3], range(3))
+    joined, idle = islands.islands_of(circuit, Noise())
+    expected = [state.probabilities([2, 0]) for state in states]
+    np.testing.assert_allclose(joined.probabilities(values), expected, atol=1e-12)
+    assert idle.probabilities(values).tolist() == [[1, 0]] * 3

@@ -14,20 +14,22 @@ from pl_qtsne.nn import QuantumEmbedding
 from pl_qtsne.nn.gradient_estimators import SampledShiftGradient, SurrogateGradient
 
 
-def dense(slopes, batch):
+def dense(gradients, batch):
     table = np.zeros((*batch.table().shape, len(batch.structure.words)))
-    np.add.at(table, (slopes.rows, slopes.param_indices), slopes.by_word)
+    np.add.at(table, (gradients.rows, gradients.param_indices), gradients.by_word)
     return table
 
 
 @settings(max_examples=15)
 @given(data=st.data())
-def test_with_every_row_drawn_the_slopes_are_the_jacobian(data, random_structures, reference_qnode):
+def test_with_every_row_drawn_the_gradients_are_the_jacobian(
+    data, random_structures, reference_qnode
+):
     structure, n_params, rng = data.draw(random_structures)
     angles, shots = rng.normal(size=(1, n_params)), 10**12
     batch = Batch(structure, np.zeros(0), angles, shots=np.array([shots]))
     runner, importance = DeviceSpec().runner(structure.n_wires), np.ones((1, len(structure.words)))
-    values, slopes = run_with_derivatives(
+    values, gradients = run_with_derivatives(
         runner.run, runner.rng, batch, np.ones(n_params), importance, 8 * shots, shots
     )
     qnode = reference_qnode(structure)
@@ -35,7 +37,7 @@ def test_with_every_row_drawn_the_slopes_are_the_jacobian(data, random_structure
         lambda row: torch.stack(list(qnode(row))), torch.tensor(angles[0])
     )
     np.testing.assert_allclose(values[0], qnode(angles[0]), atol=2e-5)
-    np.testing.assert_allclose(dense(slopes, batch)[0].T, exact, atol=2e-5)
+    np.testing.assert_allclose(dense(gradients, batch)[0].T, exact, atol=2e-5)
 
 
 def ring(weights, wires):
@@ -51,10 +53,10 @@ def test_the_mean_gradient_is_the_exact_jacobian_product():
     x, upstream = torch.tensor(rng.uniform(-1, 1, (5, 3))), torch.tensor(rng.normal(size=(5, 2)))
 
     def gradient(layer, *estimator):
-        slopes = torch.autograd.grad(
+        gradients = torch.autograd.grad(
             layer(x, *estimator), [layer.weights, layer.inputs.weight], upstream
         )
-        return np.concatenate([part.ravel() for part in slopes])
+        return np.concatenate([part.ravel() for part in gradients])
 
     exact, layer = gradient(QuantumEmbedding(3, **shape)), QuantumEmbedding(3, shots=8, **shape)
     estimator, draws = SampledShiftGradient((5, 3), [8], 0.6, 4), []
@@ -71,10 +73,12 @@ def test_rows_that_matter_are_drawn_more_often_at_the_same_cost(chain_batch):
     for importance in (np.zeros((20, 2)), np.eye(20)[:, [3, 3]]):
         spec = DeviceSpec(shots=8)
         runner = spec.runner(2)
-        _, slopes = run_with_derivatives(runner.run, runner.rng, batch, wanted, importance, 160, 4)
+        _, gradients = run_with_derivatives(
+            runner.run, runner.rng, batch, wanted, importance, 160, 4
+        )
         used.add(spec.context.run.usage)
     assert len(used) == 1 and used.pop().jobs == 1
-    assert np.mean(slopes.rows == 3) == pytest.approx(0.85 + 0.15 / 20, abs=0.05)
+    assert np.mean(gradients.rows == 3) == pytest.approx(0.85 + 0.15 / 20, abs=0.05)
 
 
 def test_angles_with_disjoint_cones_share_their_shifts(chain_batch):
@@ -102,15 +106,15 @@ def test_the_terms_of_a_shift_are_one_bundle(chain_batch, monkeypatch):
     np.testing.assert_allclose(gaps[gaps > 0], np.pi)
 
 
-def test_simulated_slopes_go_with_measured_values():
+def test_simulated_gradients_go_with_measured_values():
     x = torch.linspace(-1, 1, 12, dtype=torch.float64).view(4, 3)
     exact, layer = (QuantumEmbedding(3, n_layers=2, random_state=0, shots=n) for n in (None, 5))
     outputs = [exact(x), layer(x, SurrogateGradient(5))]
-    slopes = [
+    gradients = [
         torch.autograd.grad(y.sum(), m.weights)
         for y, m in zip(outputs, (exact, layer), strict=True)
     ]
-    torch.testing.assert_close(*slopes)
+    torch.testing.assert_close(*gradients)
     assert (
         not torch.allclose(*outputs, atol=0.01) and layer.device_spec.context.run.usage.shots == 20
     )

@@ -74,7 +74,7 @@ class Chip:
 
     @cached_property
     def working(self) -> nx.Graph:
-        """`graph` without what is dead."""
+        """`graph` without the dead qubits and couplers."""
         graph, limit = self.graph.copy(), self.dead_error
         graph.remove_edges_from([(a, b) for a, b, e in self.graph.edges(data="error") if e > limit])
         graph.remove_nodes_from(
@@ -83,13 +83,13 @@ class Chip:
         return graph
 
     def region_around(self, qubits: Sequence[int]) -> list[int]:
-        """The qubits themselves if working couplers join them, and else all that they can reach."""
+        """The qubits if working couplers connect them, or else their whole connected component."""
         if nx.is_connected(self.working.subgraph(qubits)):
             return sorted(qubits)
         return sorted(nx.node_connected_component(self.working, qubits[0]))
 
     def target(self, region: Sequence[int]) -> Target:
-        """The working gates of some qubits, which are numbered from 0."""
+        """A Qiskit Target with the working gates of `region`, its qubits renumbered from 0."""
         number = {qubit: k for k, qubit in enumerate(region)}
         gates: dict[str, dict[tuple[int, ...], InstructionProperties]] = {}
         for (gate, qubits), error in sorted(self.errors.items()):

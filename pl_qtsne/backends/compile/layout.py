@@ -1,4 +1,4 @@
-"""Which physical qubits a circuit's wires go on."""
+"""Layouts: the best chain of qubits for a circuit, and the placement of its copies on a chip."""
 
 import heapq
 import math
@@ -83,7 +83,7 @@ def chains_in(chip: Chip, graph: nx.Graph, n_wires: int) -> list[Chain]:
 
 
 def largest_region(chip: Chip) -> list[int]:
-    """The most working qubits that working couplers join."""
+    """The qubits of the largest connected component of the working couplers."""
     return sorted(max(nx.connected_components(chip.working), key=len, default=()))
 
 
@@ -96,7 +96,7 @@ def listed_qubits(qubits: Sequence[int], n_wires: int) -> list[int]:
 
 
 def checked_layout(chip: Chip, qubits: Sequence[int], n_wires: int) -> list[int]:
-    """The first `n_wires` of a user's qubits, if they can be used."""
+    """The first `n_wires` of a user's qubits. They must work and be connected."""
     chosen = listed_qubits(qubits, n_wires)
     if dead := [qubit for qubit in chosen if qubit not in chip.working]:
         raise InputError(
@@ -109,7 +109,7 @@ def checked_layout(chip: Chip, qubits: Sequence[int], n_wires: int) -> list[int]
 
 
 def _grown(chip: Chip, path: Sequence[int], n_wires: int) -> list[int]:
-    """A path with its best neighbours put in, each beside the qubit that it is coupled to."""
+    """The path, extended to `n_wires` by the neighbours with the least error."""
     region = largest_region(chip)
     chosen = list(path) if path[0] in region else region[:1]
     while len(chosen) < n_wires:
@@ -123,10 +123,9 @@ def _grown(chip: Chip, path: Sequence[int], n_wires: int) -> list[int]:
 
 @lru_cache(maxsize=32)
 def place_copies(chip: Chip, first: tuple[int, ...], most: int) -> tuple[tuple[int, ...], ...]:
-    """`first`, and the other chains of its length that give most signal for a shot, best first.
+    """Up to `most` chains of equal length with no coupler between any two, `first` first.
 
-    Shot noise falls with Σ signal² over the chains, so that is what an integer programme maximises.
-    No coupler joins two chains, which keeps down crosstalk.
+    Shot noise falls with Σ signal² over the chains, so an integer programme maximises that.
     """
     n_wires, free = len(first), chip.working.copy()
     share = min(1, _WIRES_IN_CONE / n_wires)
@@ -148,7 +147,7 @@ def _with_neighbours(chip: Chip, qubits: tuple[int, ...]) -> set[int]:
 
 
 def _apart(graph: nx.Graph, chains: list[Chain], share: float) -> list[Chain]:
-    """The best of the chains of which at most one touches each coupler."""
+    """The subset of chains with the largest Σ signal² in which no two touch the same coupler."""
     number = {frozenset(coupler): k for k, coupler in enumerate(graph.edges)}
     touches = lil_array((len(chains), len(number)))
     for k, chain in enumerate(chains):

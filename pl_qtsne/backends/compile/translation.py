@@ -1,4 +1,4 @@
-"""From a structure to a Qiskit circuit with a parameter for each angle."""
+"""Translation of our gates to Qiskit circuits, and inspection of transpiled circuits."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
@@ -23,7 +23,7 @@ class CircuitSpec(NamedTuple):
 
     Attributes:
         couplings: The pairs of wires that the whole circuit joins, before any gates were pruned.
-            Templates with equal couplings share a layout.
+            Circuits with equal couplings share a layout.
         barrier: How many gates come before a barrier, or 0 for none.
     """
 
@@ -40,7 +40,7 @@ class CircuitSpec(NamedTuple):
         )
 
     def side_by_side(self, n_copies: int) -> "CircuitSpec":
-        """Copies with wires, angles and bits of their own, each numbered after the one before."""
+        """One circuit of `n_copies`, each with its own wires, parameters and classical bits."""
         n_wires, n_params = self.n_wires, self.n_params
         gates = tuple(
             gate._replace(
@@ -64,7 +64,7 @@ def couplings_of(gates: tuple[Gate, ...]) -> tuple[tuple[int, int], ...]:
 
 
 def to_qiskit(spec: CircuitSpec) -> QuantumCircuit:
-    """Wire k is qubit k, `measured[k]` is read into bit k, and angle k is element k of a vector."""
+    """The Qiskit circuit, with wire k on qubit k and `measured[k]` read into classical bit k."""
     angles = ParameterVector("angle", spec.n_params)  # plain ones would sort as a1, a10, a2
     bits = ClassicalRegister(len(spec.measured), REGISTER)
     circuit = QuantumCircuit(QuantumRegister(spec.n_wires, "q"), bits)
@@ -107,7 +107,7 @@ def _parts(kind: Gate) -> tuple[tuple[Gate, float], ...]:
 
 
 def instructions_of(circuit: QuantumCircuit) -> Iterator[IndexedInstruction]:
-    """Each instruction but the barriers."""
+    """Each instruction except barriers, with the indices of its qubits."""
     number: Callable[[Any], int] = {q: k for k, q in enumerate(circuit.qubits)}.__getitem__
     for step in circuit.data:
         if step.name != "barrier":

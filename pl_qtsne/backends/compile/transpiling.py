@@ -1,4 +1,4 @@
-"""From a spec to a circuit of a backend's own gates, on the run's layout."""
+"""Transpilation of a circuit to a backend's native gates, on the run's layout."""
 
 import hashlib
 import math
@@ -39,7 +39,7 @@ _Loss = tuple[float, tuple[int, ...]]  # a gate's −ln(1 − error), and its qu
 
 
 class Transpiled(NamedTuple):
-    """A circuit that the backend takes as it is."""
+    """A circuit of native gates on physical qubits, with the map from our parameters to its own."""
 
     circuit: QuantumCircuit
     copies: np.ndarray  # the copy that each Qiskit parameter belongs to
@@ -48,13 +48,13 @@ class Transpiled(NamedTuple):
     read: list[int]  # the qubit that is read into each bit
 
     def pub(self, table: np.ndarray, shots: int) -> Pub:
-        """The circuit with bindings from (rows, angles) or (rows, copies, angles)."""
+        """The Pub for a (rows, parameters) or (rows, copies, parameters) table of angles."""
         values = (table[:, None] if table.ndim == 2 else table)[:, self.copies, self.param_indices]
         return Pub(self.circuit, np.ascontiguousarray(values, dtype=float), shots)
 
 
 class Transpiler:
-    """Transpiles by the calibration that the run began with, so a resumed run sends the same."""
+    """Transpiles with the run's first calibration, so that a resumed run sends equal circuits."""
 
     def __init__(self, config: Config, pub_runner: PubRunner) -> None:
         self._options, self._min_signal = config.transpilation, config.mitigation.min_signal
@@ -72,7 +72,7 @@ class Transpiler:
         return list(self._latest.get(n_wires) or self._chain(n_wires))
 
     def copies(self, n_wires: int) -> Layouts:
-        """The qubits of each copy of a packed circuit. A user's own layout is never left."""
+        """The qubits of each copy of a packed circuit. A layout set by the user gives one copy."""
         first = self._chain(n_wires)
         if not self.chip.errors or self._options.layout != "best":
             return (tuple(first),)
@@ -85,7 +85,7 @@ class Transpiler:
     def __call__(
         self, spec: CircuitSpec, needs_all_bits: bool = False, layouts: Layouts = ()
     ) -> Transpiled:
-        """Refuses a circuit that leaves no signal in any bit, or in all bits together.
+        """The transpiled circuit. It is refused if its predicted signal is below `min_signal`.
 
         Args:
             layouts: Where to put copies of the circuit side by side, if it is to be packed.
@@ -154,7 +154,7 @@ class Transpiler:
     def _better_layout(
         self, circuit: QuantumCircuit, chain: list[int], within: list[int] | None
     ) -> list[int]:
-        """For gates that leave the chain: Qiskit's choice of working qubits, if that is better."""
+        """The chain or Qiskit's own layout, whichever has the lower total error after routing."""
         region = within or largest_region(self.chip)
         chosen = self._passes(region).run(circuit).layout.initial_index_layout(filter_ancillas=True)
 
@@ -190,7 +190,7 @@ class Transpiler:
             yield loss(self.chip.errors.get((step.name, qubits), 0.0)), qubits
 
     def _refuse_early(self, spec: CircuitSpec, needs_all_bits: bool) -> None:
-        """Spare the transpiler a circuit that would fail even on the chip's best coupler."""
+        """Refuse before transpiling if even the chip's best coupler would leave no signal."""
         best = min((error for *_, error in self.chip.working.edges(data="error")), default=0.0)
         each = loss(best) / _ROOM_FOR_SAVINGS
         losses = [(each, gate.wires) for gate in spec.gates if len(gate.wires) > 1]

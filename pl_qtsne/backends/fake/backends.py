@@ -1,4 +1,4 @@
-"""The backends that run on this machine."""
+"""Local backends: Aer and IBM's fake backends."""
 
 import difflib
 from functools import cache

@@ -1,4 +1,4 @@
-"""A transpiled circuit as islands of qubits that no gate joins, each simulated by itself."""
+"""Exact simulation of a transpiled circuit, one island (connected group of qubits) at a time."""
 
 from collections.abc import Sequence
 from itertools import count
@@ -22,6 +22,8 @@ MAX_IDEAL_QUBITS = 16
 
 
 class Angles(NamedTuple):
+    """The angles of a circuit's rotations as an affine map of its bindings."""
+
     rates: csr_array  # (angles, columns of the bindings)
     offsets: np.ndarray
 
@@ -31,7 +33,7 @@ class Angles(NamedTuple):
 
 
 def linear_angles(steps: Sequence[IndexedInstruction], columns: dict[Any, int]) -> Angles | None:
-    """An angle for each gate with parameters, in turn, or None if one of them is not linear."""
+    """The map to the angles of the parameterized gates, or None if one is not affine."""
     rates, places, starts, offsets = [], [], [0], []
     for expression in (step.params[0] for step, _ in steps if step.is_parameterized()):
         zero = dict.fromkeys(expression.parameters, 0.0)
@@ -81,7 +83,7 @@ class IdealProgram:
 
 
 class Island(NamedTuple):
-    """Some qubits, of which the first are read into `bits`."""
+    """A connected group of qubits, whose first qubits are read into the classical `bits`."""
 
     bits: list[int]
     angles: Angles

@@ -1,4 +1,4 @@
-"""Running Pubs on a simulator: on this machine, or spread over a pool of workers."""
+"""The PUB runner for local backends."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
@@ -56,10 +56,8 @@ class LocalPubRunner:
         self._known: dict[Any, tuple[QuantumCircuit, list[tuple[Piece, Sampler]]]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {
-            "_known": {},
-            "_executor": None,
-        }  # the keys of the first are addresses
+        """Without the workers, and without the cache, whose keys are addresses."""
+        return self.__dict__ | {"_known": {}, "_executor": None}
 
     def remember(self, key: str, compute: Callable[[], Any]) -> Any:
         if key not in self._memory:
@@ -79,7 +77,7 @@ class LocalPubRunner:
         return [Counts.joined(list(islice(results, len(own)))) for own in shares]
 
     def _shares(self, pub: Pub) -> list[tuple[Piece, Sampler, slice]]:
-        """How a Pub is cut into tasks, which must not depend on the executor."""
+        """The piece, sampler and rows of each task. They must not depend on the executor."""
         n_rows = len(pub.values)
         return [
             (piece, sampler, slice(first, min(first + sampler.rows_per_task, n_rows)))

@@ -1,4 +1,4 @@
-"""A local backend's noise, looked up gate by gate, so that idle qubits cost nothing."""
+"""A local backend's noise channels, looked up by gate, so that idle qubits cost nothing."""
 
 from functools import lru_cache, reduce
 from types import SimpleNamespace
@@ -22,24 +22,24 @@ _TRANSFER_MATRICES: dict[str, np.ndarray] = {}
 
 
 class Noise:
-    """No noise at all."""
+    """The noise of a backend. This base class has none."""
 
     def gate(self, name: str, qubits: tuple[int, ...]) -> QuantumError | None:
         """The channel that follows a gate."""
         return None
 
     def transfer(self, name: str, qubits: tuple[int, ...]) -> np.ndarray | None:
-        """That channel in the Pauli basis."""
+        """The (4^n, 4^n) Pauli transfer matrix of the channel that follows a gate."""
         error = self.gate(name, qubits)
         return None if error is None else _transfer_matrix(error)
 
     def readout(self, qubit: int) -> np.ndarray:
-        """A[read, prepared]."""
+        """The (2, 2) probabilities A[read, prepared]."""
         return np.eye(2)
 
 
 class StoredNoise(Noise):
-    """What a fake backend's own `run` adds.
+    """The noise that a fake backend's `run` derives from its stored calibration.
 
     `AerSimulator.from_backend` differs from that: it makes the readout error symmetric.
     """

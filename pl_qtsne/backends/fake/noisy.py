@@ -1,4 +1,4 @@
-"""A few noisy qubits as the 4^n real coefficients of their Pauli words, eight rows at a time.
+"""A density-matrix simulator in the Pauli basis (4^n real numbers), vectorised over rows.
 
 A channel on one qubit is an affine map of (X, Y, Z): three rows of four numbers. Such maps are
 multiplied together, and touch the state only when a gate on two qubits needs them.
@@ -86,10 +86,8 @@ class NoisyProgram:
         n_qubits, n_outcomes = self._n_qubits, 2**self._n_read
         bits = np.arange(2**n_qubits)[:, None] >> np.arange(n_qubits) & 1
         z_words, tiles = bits @ (3 * 4 ** np.arange(n_qubits)), simd.to_tiles(angles.T, WIDTH)
-        out, pairs = (
-            np.empty((angles.shape[1], n_outcomes)),
-            (self._starts, self._columns, self._factors),
-        )
+        out = np.empty((angles.shape[1], n_outcomes))
+        pairs = self._starts, self._columns, self._factors
 
         def sweep(first: int, last: int) -> None:
             sizes = 4**n_qubits, _MAP * n_qubits, 16

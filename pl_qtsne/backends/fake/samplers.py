@@ -1,4 +1,4 @@
-"""Drawing a circuit's shots: from its exact distribution where that is small, and else by Aer.
+"""Samplers of a circuit's shots: from its exact distribution if that is small, or else by Aer.
 
 A sampler pickles, so that its rows can be drawn on another machine.
 """
@@ -99,7 +99,7 @@ def _each_shot(probabilities: np.ndarray, shots: int, rng: np.random.Generator) 
 
 
 def _joint(each: list[np.ndarray], bits: list[int]) -> np.ndarray:
-    """The distribution of all bits from those of the islands, whose bits are listed in turn."""
+    """The (rows, 2**n_bits) product of the islands' distributions; `bits` lists theirs in turn."""
     n_rows, n_bits = len(each[0]), len(bits)
     joint = reduce(lambda low, high: (high[:, :, None] * low[:, None]).reshape(n_rows, -1), each)
     axes = [n_bits - bits.index(bit) for bit in reversed(range(n_bits))]

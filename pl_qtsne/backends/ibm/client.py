@@ -1,4 +1,4 @@
-"""Reaching IBM's service: the account, an instance that may be billed, and retries."""
+"""Connection to IBM's service: the account, the choice of instance, and retries."""
 
 import math
 import time
@@ -46,7 +46,7 @@ def connect(config: Config, given: Any = None) -> IBMBackend:
 
 
 def seconds_on_account(service: QiskitRuntimeService) -> float:
-    """What the instance has left. Past it the client only warns, and a job waits for ever."""
+    """The instance's remaining QPU seconds. Past them, a job stays queued for ever."""
     usage = retry(service.usage)
     if usage.get("usage_limit_reached"):
         return 0.0
@@ -54,7 +54,7 @@ def seconds_on_account(service: QiskitRuntimeService) -> float:
 
 
 def retry(ask: Callable[[], T]) -> T:
-    """Repeat a request that costs nothing for as long as the fault may pass."""
+    """The result of a free request, which is repeated with backoff after transient errors."""
     for _ in tries():
         try:
             return ask()
@@ -66,7 +66,7 @@ def retry(ask: Callable[[], T]) -> T:
 
 
 def tries() -> Iterator[None]:
-    """One turn for each try, with ever longer pauses between them."""
+    """Yield once for each attempt, with growing pauses in between."""
     yield
     for pause in _PAUSES:
         time.sleep(pause)
@@ -74,7 +74,7 @@ def tries() -> Iterator[None]:
 
 
 def is_transient(error: BaseException | None) -> bool:
-    """Whether the cause is a lost connection, a 429 or a 5xx. The client hides it in a chain."""
+    """Whether the error's chain of causes has a lost connection, a 429 or a 5xx."""
     while error is not None:
         if isinstance(error, RequestsApiError):
             return error.status_code in (-1, 429) or error.status_code >= 500
@@ -109,7 +109,7 @@ def _by_name(config: Config) -> IBMBackend:
 
 
 def _vetted(backend: IBMBackend, config: Config) -> IBMBackend:
-    """A user's backend may be on a paid instance that the client picked by itself."""
+    """A user's backend, unless it is on a paid instance that the user has not named."""
     instance, service = _instance_of(backend), backend.service
     named = config.instance or (service.active_account() or {}).get("instance")
     is_named = named is not None and named in (instance["crn"], instance.get("name"))
@@ -123,6 +123,7 @@ def _vetted(backend: IBMBackend, config: Config) -> IBMBackend:
 
 
 def _suited(backend: IBMBackend, config: Config) -> IBMBackend:
+    """The backend, unless its instance does not offer the config's execution mode."""
     if config.mode == "session" and _is_free(_instance_of(backend)):
         raise InputError("IBM's Open plan has no sessions, so mode must be 'job' or 'batch'.")
     return backend

@@ -1,4 +1,4 @@
-"""The life of one job, in which every step is journalled or can be found again by its tags."""
+"""Submission and collection of jobs. Each step is journalled, or can be found by job tags."""
 
 import math
 import re
@@ -41,7 +41,7 @@ class Failure(NamedTuple):
 
 
 class JobManager:
-    """Takes the jobs of one run to the service and back. It never sends one that is there."""
+    """Submits, collects and books the jobs of one run. It never submits a job twice."""
 
     def __init__(self, backend: IBMBackend, config: Config, run: PaidRun) -> None:
         self._backend, self._service = backend, backend.service
@@ -56,11 +56,11 @@ class JobManager:
         return max(attempts, key=lambda job: job["attempt"], default=None)
 
     def has_room_for(self, job: Job) -> bool:
-        """Whether the budget lets this job go with its full time limit while others are out."""
+        """Whether the budget covers this job's time limit as well as those of pending jobs."""
         return not self.mode.is_session and self.mode.seconds_left() >= self._wanted_limit(job)
 
     def send(self, job: Job) -> None:
-        """Make sure that the service has the job, and that the journal has its id."""
+        """Submit the job unless the service has it already, and journal its id."""
         known = self.record(job.key)
         if known and known["job_id"] and known["state"] in ("sent", "done"):
             return
@@ -87,7 +87,7 @@ class JobManager:
         raise client.stopped_by(fault)
 
     def collect(self, job: Job) -> list[Counts] | Failure:
-        """Wait for a job that was sent, for as long as it takes, and book it."""
+        """Wait for a submitted job, store its counts and journal its bill."""
         record = self.record(job.key)
         assert record is not None
         remote = retry(lambda: self._service.job(record["job_id"]))
@@ -158,7 +158,7 @@ class JobManager:
         self._put(job, attempt, job_id=remote.job_id())
 
     def _adopt(self, job: Job, attempt: int) -> bool:
-        """Look for the job by its tags. The client repeats a POST, so there may be copies."""
+        """Find the job by its tags and journal it. Cancel duplicates from a repeated POST."""
         tags = self._tags(job, attempt)
         found = retry(lambda: self._service.jobs(limit=None, job_tags=tags, descending=False))
         found = [remote for remote in found if set(tags) <= set(remote.tags or ())]

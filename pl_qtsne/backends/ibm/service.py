@@ -1,4 +1,4 @@
-"""Pubs through IBM's service: in as few jobs as fit, within the budget, and none paid twice."""
+"""The PUB runner for IBM's service, which keeps to the budget and pays for no job twice."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -26,7 +26,7 @@ Span = tuple[int, int]
 
 
 class ServicePubRunner:
-    """Within `serving`, all calls belong to one run. Otherwise each call is a run of its own."""
+    """Runs Pubs on a QPU. Calls within `serving` share one run; any other is its own run."""
 
     def __init__(self, config: Config, given_backend: Any, ledger: Ledger, budget: float) -> None:
         self._config, self._given = config, given_backend
@@ -39,7 +39,7 @@ class ServicePubRunner:
         return client.connect(self._config, self._given)
 
     def backend_to_plan_for(self) -> BackendV2:
-        """The backend, or without an account that may use it, its stored copy if there is one."""
+        """The real backend, or its fake twin if no account can use the real one."""
         try:
             return self.backend
         except InputError:
@@ -97,7 +97,7 @@ class ServicePubRunner:
 def open_pub_runner(
     config: Config, backend: Any = None, budget: float | None = None, run_dir: RunDir = None
 ) -> ServicePubRunner:
-    """The pub_runner of a real backend, which needs a budget. Nothing is contacted yet."""
+    """The PUB runner for a real backend, which needs a budget. Nothing is contacted yet."""
     if budget is None:
         raise no_budget(f"{config.backend} is a real backend", may_be_free=False)
     return ServicePubRunner(config, backend, Ledger(run_dir), require_positive("budget", budget))

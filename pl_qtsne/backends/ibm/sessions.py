@@ -28,7 +28,7 @@ class ExecutionMode:
         return None if self._open is None else self._open.session_id
 
     def seconds_left(self) -> float:
-        """What the next job may take: the budget less what is set aside for other work."""
+        """The QPU seconds available to the next job, after those reserved for other work."""
         if not (self.is_session and self._open):
             return self._run.left(True)
         session = self._run.journal.table("session")[str(self.id)]
@@ -55,7 +55,7 @@ class ExecutionMode:
         return True
 
     def close(self) -> None:
-        """Stop the clock. Jobs that are queued still run, and can be collected later."""
+        """Close the batch or session. Queued jobs still run, and can be collected later."""
         if self._open is not None:
             with suppress(*FAULTS):  # the service closes an idle one by itself
                 self._open.close()

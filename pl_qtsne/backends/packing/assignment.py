@@ -1,4 +1,4 @@
-"""Which copy of a circuit runs which row of a batch, all at one shot count."""
+"""Assignment of a batch's rows to the copies of a circuit, all at one shot count."""
 
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ class Assignment(NamedTuple):
         return len(self.rows) * self.shots
 
     def means(self, values: np.ndarray, n_rows: int) -> np.ndarray:
-        """From a value for each seat and word, each row's mean over its seats."""
+        """The (n_rows, words) means of (rows of the Pub, copies, words) values, by batch row."""
         taken = self.rows != EMPTY
         rows = self.rows[taken]
         totals = [np.bincount(rows, column, n_rows) for column in values[taken].T]
@@ -41,26 +41,28 @@ def assign_rows(
     repeats = -(-shots // base)
     n_bytes = 24 * int(repeats.sum()) * (table.shape[1] + 1)
     require_memory(n_bytes, "Packing these rows", "Give them less unequal numbers of shots.")
-    turns = _turns(table, repeats, bundles)
-    planned = Assignment(_filled(turns, len(usable)), base)
+    groups = _repeated_bundles(table, repeats, bundles)
+    planned = Assignment(_filled(groups, len(usable)), base)
     if usable.all():
         return planned
-    crowded = _filled(turns, int(usable.sum()))
+    crowded = _filled(groups, int(usable.sum()))
     rows = np.full((len(crowded), len(usable)), EMPTY)
     rows[:, usable] = crowded
     return Assignment(rows, max(1, planned.executions // len(rows)))
 
 
 def base_shots(shots: np.ndarray, n_copies: int) -> int:
-    """The shots of one seat. A row gets the next multiple of it."""
+    """The shots of one row of the Pub. A batch row's shots are rounded up to a multiple of it."""
     least, unit = int(shots.min()), int(np.gcd.reduce(shots))
     if unit < _LEAST_DIVISOR:
         unit = least
     return -(-unit // max(1, min(n_copies, unit // _LEAST_PIECE)))
 
 
-def _turns(table: np.ndarray, repeats: np.ndarray, bundles: np.ndarray) -> list[np.ndarray]:
-    """For each size of bundle, largest first, the (turns, size) rows that go to a copy together.
+def _repeated_bundles(
+    table: np.ndarray, repeats: np.ndarray, bundles: np.ndarray
+) -> list[np.ndarray]:
+    """For each size of bundle, largest first, the (groups, size) rows that go to a copy together.
 
     The repeats of a bundle follow each other, as do bundles that begin with equal rows, and so
     they go to different copies.
@@ -69,27 +71,27 @@ def _turns(table: np.ndarray, repeats: np.ndarray, bundles: np.ndarray) -> list[
     _, starts, sizes = np.unique(bundles[by_bundle], return_index=True, return_counts=True)
     marks = (table * np.sin(np.arange(1, table.shape[1] + 1))).sum(axis=1)
     _, first, kinds = np.unique(marks, return_index=True, return_inverse=True)
-    turns = []
+    groups = []
     for size in np.unique(sizes)[::-1]:
         members = by_bundle[starts[sizes == size, None] + np.arange(size)]
         if (repeats[members] != repeats[members[:, :1]]).any():
             raise InputError("The rows of one bundle must have equal shots.")
         members = members[np.argsort(first[kinds[members[:, 0]]], kind="stable")]
-        turns.append(np.repeat(members, repeats[members[:, 0]], axis=0))
-    return turns
+        groups.append(np.repeat(members, repeats[members[:, 0]], axis=0))
+    return groups
 
 
-def _filled(turns: list[np.ndarray], n_copies: int) -> np.ndarray:
-    """Give each turn to the copy that has the fewest rows so far."""
-    loads, seats = np.zeros(n_copies, dtype=int), []
-    for members in turns:
-        n_turns, size = members.shape
-        n_rounds = n_turns // n_copies + int(np.ptp(loads)) + 1
+def _filled(groups: list[np.ndarray], n_copies: int) -> np.ndarray:
+    """The (rows of the Pub, copies) table. Each group of rows goes to the least loaded copy."""
+    loads, positions = np.zeros(n_copies, dtype=int), []
+    for members in groups:
+        n_groups, size = members.shape
+        n_rounds = n_groups // n_copies + int(np.ptp(loads)) + 1
         starts = (loads + size * np.arange(n_rounds)[:, None]).ravel()
-        chosen = np.argsort(starts, kind="stable")[:n_turns]
-        seats.append((starts[chosen, None] + np.arange(size), chosen[:, None] % n_copies))
+        chosen = np.argsort(starts, kind="stable")[:n_groups]
+        positions.append((starts[chosen, None] + np.arange(size), chosen[:, None] % n_copies))
         loads += size * np.bincount(chosen % n_copies, minlength=n_copies)
     rows = np.full((loads.max(), n_copies), EMPTY)
-    for places, members in zip(seats, turns, strict=True):
+    for places, members in zip(positions, groups, strict=True):
         rows[places] = members
     return rows

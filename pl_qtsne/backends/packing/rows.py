@@ -1,4 +1,4 @@
-"""Rows on many copies of their circuit at once: calibrate the copies, seat the rows, read back."""
+"""Running a batch on many copies of its circuit, with cross-calibration of the copies."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ LEAST_SHARE = 0.5  # of the best copy's signal. Below it, a copy's shots count u
 
 
 class Response(NamedTuple):
-    """A copy reads a word as its scale × what the first usable copy reads + its offset."""
+    """Each copy's affine response: scale × the first usable copy's value + offset."""
 
     scales: np.ndarray  # (copies, words)
     offsets: np.ndarray
@@ -31,7 +31,7 @@ class Response(NamedTuple):
 
 
 def fit_response(probes: np.ndarray, variance: float, contrasts: np.ndarray) -> Response:
-    """Regress each copy on the mean of all, which takes no knowledge of the true values.
+    """Cross-calibrate the copies by a ridge regression of each on the mean of all.
 
     A ridge keeps at 1 and 0 what the probes cannot tell, such as the scale of a word near zero.
 
@@ -132,6 +132,6 @@ class PackedRows:
 
 
 def read_together(pub_runner: PubRunner, batches: Sequence[PackedRows]) -> list[np.ndarray]:
-    """The words of each batch, from one call."""
+    """The (rows, words) expectation values of each batch, from one call of the PUB runner."""
     results = iter(pub_runner.run([pub for batch in batches for pub in batch.pubs]))
     return [batch.words(results) for batch in batches]
