@@ -31,7 +31,7 @@ def ising_chain(n_qubits: int = 8, fields: Any = None) -> tuple[States, pd.Serie
     vectors = _allocate(len(values), n_qubits)
     half = np.arange(2 ** (n_qubits - 1))  # the basis states with spin 0 up stand for both
     bonds = diags_array(-_alignments(half, n_qubits).sum(axis=0).astype(float))
-    field = transverse_field(n_qubits)
+    field = transverse_field(n_qubits).sorted_indices()
     signs = (-1.0) ** np.bitwise_count(np.arange(2**n_qubits))
     for vector, h in zip(vectors, values, strict=True):
         vector[:] = even_ground_state(bonds - abs(h) * field) * (signs if h < 0 else 1)
@@ -87,7 +87,6 @@ def transverse_field(n_spins: int) -> csr_array:
     half = np.arange(2 ** (n_spins - 1), dtype=np.int32)
     # Flipping spin 0 is the same as flipping all the others.
     flipped = half[:, None] ^ np.array([half[-1], *2 ** np.arange(n_spins - 1)], dtype=np.int32)
-    flipped.sort()
     return csr_array((np.ones(flipped.size), flipped.ravel(), n_spins * np.arange(len(half) + 1)))
 
 
