@@ -1,7 +1,8 @@
 """Preconditioned L-BFGS on eight starts at once, by SIMD.
 
 The starts run in lockstep, so there is no inner line search. Each tries one step per iteration, and
-a step that fails Armijo's test is rejected and the next one shortened.
+a step that fails Armijo's test is rejected and the next one shortened. The kernels take their
+arrays one by one, since numba dispatches on tuples more slowly.
 """
 
 from typing import Any
@@ -34,19 +35,19 @@ def minimize(
     value, trial_value, gain, step_size = _zeros(4, 1)
     curvatures, shares = _zeros(2, _MEMORY)
     point[:], gain[:], step_size[:] = start, _FIRST_GAIN, 1.0
-    memory = steps, changes, curvatures, shares
+    pairs = steps, changes, curvatures
     loss.evaluate(point, value, gradient)
     history = [value[0].copy()]
     for iteration in range(max_iter):
         if iteration % _METRIC_LIFE == 0:
             loss.norm.measure_metric(point)
         index = iteration % _MEMORY  # holds the oldest pair
-        _first_loop(gradient, memory, index, work)
+        _first_loop(gradient, *pairs, index, shares, work)
         loss.norm.precondition(work, direction)
-        _second_loop(point, direction, memory, index, gain, step_size, trial)
+        _second_loop(point, direction, *pairs, index, shares, gain, step_size, trial)
         loss.evaluate(trial, trial_value, trial_gradient)
         _accept(
-            (point, value, gradient), (trial, trial_value, trial_gradient), memory, index, step_size
+            point, value, gradient, trial, trial_value, trial_gradient, *pairs, index, step_size
         )
         loss.norm.precondition(changes[index], work)
         _fit_gain(changes[index], work, curvatures, index, gain)
@@ -77,9 +78,10 @@ def _combine(out: Any, a: Any, factor: Any, b: Any) -> None:
 
 
 @kernel
-def _first_loop(gradient: Any, memory: Any, oldest: int, out: Any) -> None:
+def _first_loop(
+    gradient: Any, steps: Any, changes: Any, curvatures: Any, oldest: int, shares: Any, out: Any
+) -> None:
     """The first of L-BFGS's two loops. `curvatures` holds 1 / s·y, or 0 for a pair to skip."""
-    steps, changes, curvatures, shares = memory
     for age in range(_MEMORY):
         k, rest = (oldest - 1 - age) % _MEMORY, out if age else gradient
         store(shares, k, load(curvatures, k) * _inner(steps[k], rest))
@@ -88,10 +90,18 @@ def _first_loop(gradient: Any, memory: Any, oldest: int, out: Any) -> None:
 
 @kernel
 def _second_loop(
-    point: Any, direction: Any, memory: Any, oldest: int, gain: Any, step_size: Any, trial: Any
+    point: Any,
+    direction: Any,
+    steps: Any,
+    changes: Any,
+    curvatures: Any,
+    oldest: int,
+    shares: Any,
+    gain: Any,
+    step_size: Any,
+    trial: Any,
 ) -> None:
     """The second loop, and a step of the fraction `step_size` along its result."""
-    steps, changes, curvatures, shares = memory
     _combine(direction, direction, load(gain, 0) - 1.0, direction)
     for rank in range(_MEMORY):
         k = (oldest + rank) % _MEMORY
@@ -101,10 +111,20 @@ def _second_loop(
 
 
 @kernel
-def _accept(current: Any, proposed: Any, memory: Any, index: int, step_size: Any) -> None:
+def _accept(
+    point: Any,
+    value: Any,
+    gradient: Any,
+    trial: Any,
+    trial_value: Any,
+    trial_gradient: Any,
+    steps: Any,
+    changes: Any,
+    curvatures: Any,
+    index: int,
+    step_size: Any,
+) -> None:
     """Move the starts whose trial is lower by enough, and record their pair in `index`."""
-    (point, value, gradient), (trial, trial_value, trial_gradient) = current, proposed
-    steps, changes, curvatures, _ = memory
     step, change, zero = steps[index], changes[index], spread(0.0, point)
     _combine(step, trial, -1.0, point)
     _combine(change, trial_gradient, -1.0, gradient)

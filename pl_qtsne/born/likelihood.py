@@ -6,7 +6,7 @@ a prefix or a suffix share its vector, so short chains cost little more than one
 
 import math
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,16 @@ _MIN_ROWS = 16  # in a block, since each block reads every core
 _TINY = 1e-300
 
 
+class _Trie(NamedTuple):
+    """The distinct prefixes and suffixes of a block of rows, parents first. Node 0 is empty."""
+
+    parents: np.ndarray
+    letters: np.ndarray  # 2·site + bit
+    node_weights: np.ndarray  # of the rows that pass through
+    halves: np.ndarray  # the two nodes of each row
+    row_weights: np.ndarray
+
+
 class Likelihood:
     """NLL = log Z − Σ_x p(x) log |ψ(x)|², for distinct `rows` with the frequencies p.
 
@@ -32,14 +42,14 @@ class Likelihood:
         self._starts = np.concatenate([[0], np.cumsum(2 * bonds[:-1] * bonds[1:])])
         self.norm = Norm(bonds, self._starts)
         self._tries = _blocks(rows, frequencies)
-        n_nodes = max(len(parents) for parents, *_ in self._tries)
+        n_nodes = max(len(trie.parents) for trie in self._tries)
         size = 2 * n_nodes * int(bonds.max())
         self._work = simd.empty((size,)), simd.empty((size,)), simd.empty((n_nodes,))
 
     def evaluate(self, cores: np.ndarray, value: np.ndarray, gradient: np.ndarray) -> None:
         self.norm.evaluate(cores, value, gradient)
         for trie in self._tries:
-            _add_rows(cores, (self._bonds, self._starts), trie, self._work, value, gradient)
+            _add_rows(cores, self._bonds, self._starts, *trie, *self._work, value, gradient)
 
     def pack(self, states: list[list[np.ndarray]]) -> np.ndarray:
         """The cores of eight states as one (parameters, 8) array of doubles."""
@@ -63,22 +73,16 @@ def working_bytes(n_rows: int, bonds: np.ndarray) -> int:
     return 8 * simd.WIDTH * vectors + 32 * n_rows * (n_sites + 1)
 
 
-def _blocks(rows: np.ndarray, weights: np.ndarray) -> list[tuple[np.ndarray, ...]]:
-    """For each block of rows, the arrays of `_grow_trie` and the rows' weights."""
+def _blocks(rows: np.ndarray, weights: np.ndarray) -> list[_Trie]:
     n_rows, n_sites = rows.shape
     few_nodes_exist = math.ceil(n_sites / 2) + 2 <= math.log2(_MAX_NODES)
     step = n_rows if few_nodes_exist else max(_MIN_ROWS, _MAX_NODES // n_sites)
     blocks = (slice(start, start + step) for start in range(0, n_rows, step))
-    return [(*_grow_trie(rows[b], weights[b]), weights[b]) for b in blocks]
+    return [_Trie._make([*_grow_trie(rows[b], weights[b]), weights[b]]) for b in blocks]
 
 
 @compiled
 def _grow_trie(rows: Any, weights: Any) -> Any:
-    """The trie of the rows' prefixes and suffixes, parents first. Node 0 is the empty string.
-
-    Returns each node's parent, its letter 2·site + bit, the total weight of the rows that pass
-    through it, and the (rows, 2) nodes of each row's two halves.
-    """
     n_rows, n_sites = rows.shape
     parents, letters = np.zeros(rows.size + 1, np.int32), np.zeros(rows.size + 1, np.int32)
     node_weights, children = np.zeros(rows.size + 1), np.zeros((rows.size + 1, 2), np.int32)
@@ -109,10 +113,22 @@ def _transfer_matrix(bonds: Any, starts: Any, letter: int) -> tuple[int, int, in
 
 
 @kernel
-def _add_rows(cores: Any, chain: Any, trie: Any, work: Any, value: Any, gradient: Any) -> None:
+def _add_rows(
+    cores: Any,
+    bonds: Any,
+    starts: Any,
+    parents: Any,
+    letters: Any,
+    node_weights: Any,
+    halves: Any,
+    row_weights: Any,
+    vectors: Any,
+    adjoints: Any,
+    scales: Any,
+    value: Any,
+    gradient: Any,
+) -> None:
     """Add −Σ p(x) log |ψ(x)|² to `value`, and its gradient to `gradient`."""
-    parents, letters, node_weights, halves, row_weights = trie
-    (bonds, starts), (vectors, adjoints, scales) = chain, work
     width, loss = len(vectors) // (2 * len(scales)), spread(0.0, cores)
     put(vectors, 0, 1.0, 0.0)
     put(adjoints, 0, 0.0, 0.0)

@@ -21,8 +21,9 @@ class Norm:
     """log Z, its gradient and the preconditioner, for chains with the (n + 1,) bond dimensions."""
 
     def __init__(self, bonds: np.ndarray, starts: np.ndarray) -> None:
+        self._chain = bonds, starts
         area = int(bonds.max()) ** 2
-        self._chain = bonds, starts, simd.empty((4 * area,))  # the last is scratch space
+        self._scratch = simd.empty((4 * area,))
         # The left and right environments of each bond, and the local norm of each site.
         self._current, self._inverses = (
             tuple(simd.empty((size * len(bonds),)) for size in (2 * area, 2 * area, 1))
@@ -31,17 +32,17 @@ class Norm:
 
     def evaluate(self, cores: np.ndarray, value: np.ndarray, gradient: np.ndarray) -> None:
         """Set `value` to log Z and `gradient` to its gradient."""
-        _log_norm(cores, self._chain, self._current, value, gradient)
+        _log_norm(cores, *self._chain, *self._current, self._scratch, value, gradient)
 
     def measure_metric(self, cores: np.ndarray) -> None:
         """Update the inverse environments that `precondition` uses, at `cores`."""
         unused = simd.empty((1,)), np.empty_like(cores)
-        _log_norm(cores, self._chain, self._inverses, *unused)
+        _log_norm(cores, *self._chain, *self._inverses, self._scratch, *unused)
         _invert_environments(self._chain[0], *self._inverses[:2])
 
     def precondition(self, gradient: np.ndarray, out: np.ndarray) -> None:
         """G_k ↦ Z L_k⁻¹ G_k R_k+1⁻¹, the natural gradient of each core with the others fixed."""
-        _precondition(gradient, self._chain, self._inverses, out)
+        _precondition(gradient, *self._chain, *self._inverses, self._scratch, out)
 
 
 @inlined
@@ -61,8 +62,17 @@ def _normalize(environment: Any) -> Any:
 
 
 @kernel
-def _log_norm(cores: Any, chain: Any, environments: Any, value: Any, gradient: Any) -> None:
-    (bonds, starts, scratch), (lefts, rights, norms) = chain, environments
+def _log_norm(
+    cores: Any,
+    bonds: Any,
+    starts: Any,
+    lefts: Any,
+    rights: Any,
+    norms: Any,
+    scratch: Any,
+    value: Any,
+    gradient: Any,
+) -> None:
     n_sites = len(bonds) - 1
     put(lefts, 0, 1.0, 0.0)
     put(rights, _environment(rights, bonds, n_sites)[1], 1.0, 0.0)
@@ -95,8 +105,16 @@ def _invert_environments(bonds: Any, lefts: Any, rights: Any) -> None:
 
 
 @kernel
-def _precondition(gradient: Any, chain: Any, inverses: Any, out: Any) -> None:
-    (bonds, starts, scratch), (lefts, rights, norms) = chain, inverses
+def _precondition(
+    gradient: Any,
+    bonds: Any,
+    starts: Any,
+    lefts: Any,
+    rights: Any,
+    norms: Any,
+    scratch: Any,
+    out: Any,
+) -> None:
     for k in range(len(bonds) - 1):
         m, n, start = bonds[k], bonds[k + 1], starts[k]
         left, right = _environment(lefts, bonds, k), _environment(rights, bonds, k + 1)
