@@ -96,7 +96,7 @@ def test_a_fit_equals_the_serial_one(executor, random_vectors):
 def test_a_panel_comes_back_with_a_model_that_works(cluster, random_vectors):
     states = States.from_vectors(random_vectors(40, 3))
     panel = tsne.Panel("", states, np.arange(40) % 2, "infidelity", 1.0, 1)
-    ((points, model, _),) = parallel.spread(partial(tsne.evaluate, seed=0), [panel], cluster)
+    ((points, model, _),) = parallel.parallel_map(partial(tsne.evaluate, seed=0), [panel], cluster)
     np.testing.assert_allclose(model.transform(states), points, atol=1e-12)
     model.loss_landscape(states, resolution=3)
 
