@@ -35,7 +35,12 @@ def qubit_information(states: States, spec: DeviceSpec) -> QubitInformation:
     """
     n_qubits, estimates = states.n_qubits, expectation_values(states, None, spec)
     means, errors = estimates.means, np.sqrt(estimates.variances)
-    if not _correlated(estimates, n_qubits):
+    singles, pairs = np.hsplit(means, [3 * n_qubits])
+    measured = np.ones(pairs.shape[1], dtype=bool)
+    if states.n_shots:  # fixed bases leave out some words, which are taken as uncorrelated
+        measured = np.isfinite(estimates.shots[0, 3 * n_qubits :])
+        pairs[:, ~measured] = _products(singles, singles)[:, ~measured]
+    if not _correlated(estimates, n_qubits, measured):
         if len(states) < 4:
             return QubitInformation(np.zeros((n_qubits, n_qubits)), None, None)
         bloch = means[:, : 3 * n_qubits].round(10)
@@ -51,7 +56,6 @@ def qubit_information(states: States, spec: DeviceSpec) -> QubitInformation:
     similarity = _mean_information(means, n_qubits)
     if not errors.any():
         return QubitInformation(similarity, None, None)
-    singles = means[:, : 3 * n_qubits]
     independent = np.hstack([singles, _products(singles, singles)])
     return QubitInformation(
         similarity, lambda rng: scattered(means, rng), lambda rng: scattered(independent, rng)
@@ -65,14 +69,15 @@ def _products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return (left[:, first, :, None] * right[:, second, None]).reshape(len(left), -1)
 
 
-def _correlated(estimates: Estimates, n_qubits: int) -> bool:
+def _correlated(estimates: Estimates, n_qubits: int, measured: np.ndarray) -> bool:
     """Whether <PQ> − <P><Q> of some pair of qubits is larger than its errors explain."""
     singles, pairs = np.hsplit(estimates.means, [3 * n_qubits])
     of_singles, of_pairs = np.hsplit(estimates.variances, [3 * n_qubits])
     variances = of_pairs + _products(singles**2, of_singles) + _products(of_singles, singles**2)
     squares = (pairs - _products(singles, singles)) ** 2 / (variances + _ROUNDING**2)
-    by_pair = squares.reshape(len(squares), -1, 9).mean(axis=(0, 2))
-    return bool((by_pair > 1.1 + _STANDARD_DEVIATIONS * np.sqrt(2 / (9 * len(squares)))).any())
+    n_terms = len(squares) * measured.reshape(-1, 9).sum(axis=1).clip(1)
+    by_pair = squares.reshape(len(squares), -1, 9).sum(axis=(0, 2)) / n_terms
+    return bool((by_pair > 1.1 + _STANDARD_DEVIATIONS * np.sqrt(2 / n_terms)).any())
 
 
 def _mean_information(means: np.ndarray, n_qubits: int) -> np.ndarray:

@@ -112,10 +112,28 @@ class States(ABC):
         return converted_states(circuits_or_statevectors)
 
     @staticmethod
-    def from_shadows(bits: Any, recipes: Any) -> "States":
+    def from_samples(samples: Any) -> "States":
+        """Shots in one basis: (N, shots, n) bits, or a list of (shots, n) arrays or of counts.
+
+        Column k of an array is qubit k. Counts are read as Qiskit's: the rightmost bit is qubit 0.
+        No circuit can act on such data, so a map takes their correlators as its circuit's input.
+
+        Examples:
+            >>> from pl_qtsne import States
+            >>> States.from_samples([{"01": 60, "10": 40}, {"00": 70}])
+            <States: 2 sets of samples of 2 qubits>
+        """
+        from pl_qtsne.states.samples import checked_samples
+
+        return checked_samples(samples)
+
+    @staticmethod
+    def from_shadows(bits: Any, recipes: Any = None, *, unitaries: Any = None) -> "States":
         """Classical shadows of shape (N, shots, n), as `qp.classical_shadow` gives for each state.
 
-        A recipe of 0, 1 or 2 measures X, Y or Z, and a bit of 0 is the outcome +1.
+        A recipe of 0, 1 or 2 measures X, Y or Z, and a bit of 0 is the outcome +1. The bases may be
+        random or fixed, and lists may hold unequal numbers of shots. For general rotations before
+        Z, pass (N, settings, shots, n) bits and (N, settings, n, 2, 2) `unitaries`.
 
         Examples:
             >>> import numpy as np
@@ -125,8 +143,16 @@ class States(ABC):
             >>> States.from_shadows(bits, recipes)
             <States: 5 classical shadows of 3 qubits>
         """
+        from pl_qtsne.states.rotated import checked_rotations
         from pl_qtsne.states.shadows import Shadows
 
+        if (recipes is None) == (unitaries is None):
+            raise InputError(
+                "from_shadows takes either recipes or unitaries=, and exactly one of them. For "
+                "shots in one basis, use States.from_samples."
+            )
+        if recipes is None:
+            return checked_rotations(bits, unitaries)
         return Shadows.checked(bits, recipes)
 
     @property

@@ -65,4 +65,4 @@ def test_a_depth_that_the_shots_cannot_support_is_refused():
     with pytest.raises(InputError, match=r"depends on \d+ qubits.* these have 100.*fewer layers"):
         StateEmbedding(10, n_layers=2)(States.from_shadows(bits, recipes))
     with pytest.raises(InputError, match="State 0 lacks some combinations of bases"):
-        States.from_shadows(bits, 0 * recipes).local_expectations()
+        States.from_shadows(bits, 0 * recipes).all_estimates([0])
