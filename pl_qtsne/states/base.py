@@ -155,6 +155,24 @@ class States(ABC):
             return checked_rotations(bits, unitaries)
         return Shadows.checked(bits, recipes)
 
+    @staticmethod
+    def from_mps(items: Any) -> "States":
+        """Matrix product states: TeNPy's, quimb's, or lists of (left, physical, right) arrays.
+
+        Site k is qubit k, and spin up is |0⟩. Chains are finite and open, bond dimensions may
+        differ, and each state is normalised here.
+
+        Examples:
+            >>> import numpy as np
+            >>> from pl_qtsne import States
+            >>> up, plus = np.reshape([1, 0], (1, 2, 1)), np.ones((1, 2, 1))
+            >>> States.from_mps([[up] * 50, [plus] * 50])
+            <States: 2 matrix product states of 50 qubits>
+        """
+        from pl_qtsne.states.mps import MpsStates
+
+        return MpsStates.checked(items)
+
     @property
     def vectors(self) -> np.ndarray:
         """The (N, 2**n) amplitudes of states that were given as vectors."""

@@ -1,0 +1,1 @@
+"""Matrix product states of qubits: conversion, canonical form and contractions. No device."""

@@ -1,0 +1,97 @@
+"""States given as matrix product states."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from pl_qtsne.circuits.preparation import Preparation
+from pl_qtsne.circuits.readouts import Word
+from pl_qtsne.errors import InputError, TooLargeError, require_memory
+from pl_qtsne.mps.conversion import is_library_mps, tensors_of
+from pl_qtsne.mps.expectations import pauli_expectations
+from pl_qtsne.mps.overlaps import log_fidelities
+from pl_qtsne.mps.tensors import Mps, amplitudes, bond_dimension, right_canonical
+from pl_qtsne.states.base import Estimates, States, refuse_first
+from pl_qtsne.states.tiles import TiledMatrix
+
+MAX_SITES = 1000
+MAX_DENSE_SITES = 16  # up to here a state vector is small enough to stand in for the chain
+_BONDS_PER_SIDE = 192  # states × bond dimension along a tile, whose environments stay in the cache
+
+
+class MpsStates(States):
+    """Pure states, stored as normalised, right-canonical `tensors[state][site]`."""
+
+    kind, default_metric = "matrix product states", "log_fidelity"
+
+    def __init__(self, tensors: list[Mps]) -> None:
+        self.tensors, self.n_qubits = tensors, len(tensors[0])
+
+    @classmethod
+    def checked(cls, items: Any) -> Self:
+        given = _listed(items)
+        chains = []
+        for state, item in enumerate(given):
+            try:
+                tensors = tensors_of(item)
+                if len(tensors) > MAX_SITES:
+                    raise TooLargeError(
+                        f"has {len(tensors):,} sites, and the limit is {MAX_SITES:,}"
+                    )
+                chains.append(right_canonical(tensors))
+            except InputError as error:
+                raise type(error)(f"State {state} {error}.") from None
+        refuse_first(
+            np.array([len(chain) != len(chains[0]) for chain in chains]),
+            lambda k: (
+                f"has {len(chains[k])} sites, unlike state 0 with {len(chains[0])}: all states "
+                "must have the same number of qubits"
+            ),
+        )
+        return cls(chains)
+
+    def preparations(self) -> list[Preparation]:
+        if self.n_qubits > MAX_DENSE_SITES:
+            raise TooLargeError(
+                f"Matrix product states of {self.n_qubits} sites cannot be prepared on a device: "
+                f"the limit is {MAX_DENSE_SITES} sites. Use device='qtsne.qubit', with or without "
+                "shots, and their exact fidelities."
+            )
+        require_memory(32 * len(self) << self.n_qubits, "Preparing the states", "Take fewer.")
+        return [Preparation.of_amplitudes(np.array(list(map(amplitudes, self.tensors)), complex))]
+
+    def identity(self) -> list[Any]:
+        return [self.n_qubits, self.tensors]
+
+    def expectations(self, words: Sequence[Word]) -> Estimates:
+        require_memory(32 * len(self) * len(words), "Measuring the states", "Take fewer of them.")
+        means = pauli_expectations(self.tensors, words)
+        return Estimates(means, np.broadcast_to(np.inf, means.shape))
+
+    def overlaps(self) -> TiledMatrix:
+        table = np.fromiter(self.tensors, dtype=object)
+        side = max(_BONDS_PER_SIDE // max(map(bond_dimension, self.tensors)), 1)
+        return TiledMatrix(_fidelities, [table], side, diagonal=1)
+
+    def _take(self, rows: np.ndarray) -> States:
+        return MpsStates([self.tensors[row] for row in rows])
+
+    def __len__(self) -> int:
+        return len(self.tensors)
+
+
+def _fidelities(bras: Any, kets: Any) -> np.ndarray:
+    return np.exp(log_fidelities(bras, kets))
+
+
+def _listed(items: Any) -> list[Any]:
+    """The states in a collection, or the one state that was passed without a list around it."""
+    if is_library_mps(items):
+        return [items]
+    if not isinstance(items, Iterable) or isinstance(items, str | dict):
+        raise InputError(f"from_mps takes a list of MPS, but got {type(items).__name__}.")
+    if not (given := list(items)):
+        raise InputError("from_mps needs at least one state, but the list is empty.")
+    are_sites = getattr(given[0], "ndim", 0) in (2, 3) and getattr(given[-1], "ndim", 0) in (2, 3)
+    return [given] if are_sites else given
