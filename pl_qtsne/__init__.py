@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from pl_qtsne.compression import StateCompressor
     from pl_qtsne.estimator import QuantumTSNE
     from pl_qtsne.io.reading import read_data
+    from pl_qtsne.measure.collection import collect_shadows
     from pl_qtsne.measure.fidelity import fidelity_matrix, overlap_matrix, overlap_qnode
     from pl_qtsne.ordering import seriate
     from pl_qtsne.states import States
@@ -16,6 +17,7 @@ __all__ = [
     "QuantumTSNE",
     "StateCompressor",
     "States",
+    "collect_shadows",
     "datasets",
     "fidelity_matrix",
     "nn",
@@ -28,6 +30,7 @@ _HOMES = {
     "QuantumTSNE": "estimator",
     "StateCompressor": "compression",
     "States": "states",
+    "collect_shadows": "measure.collection",
     "read_data": "io.reading",
     "seriate": "ordering",
     **dict.fromkeys(["fidelity_matrix", "overlap_matrix", "overlap_qnode"], "measure.fidelity"),

@@ -30,7 +30,7 @@ class MitigatedCounts:
         parts: Sequence[tuple[int, ...]] = (),
     ) -> None:
         self.n_rows, self._wires, self._inverses, self._parts = n_rows, wires, inverses, parts
-        self._by_scale, self._width = by_scale, max(map(len, parts), default=len(wires))
+        self._by_scale, self._width = by_scale, max(map(len, parts), default=len(inverses))
         self._bits = [counts.bits(self._width).T.copy() for _, counts in by_scale]
 
     def mean(self, factors: Sequence[Factor]) -> np.ndarray:
@@ -65,11 +65,11 @@ class MitigatedCounts:
             total += weight * tallies / np.maximum(tallies.sum(axis=1, keepdims=True), 1)
         return on_each_bit([self._inverses[bit] for bit in chosen], total)
 
-    def samples(self, shots: int, rng: np.random.Generator) -> np.ndarray:
-        """The raw (rows, shots, measured wires) bits, in a random order."""
+    def samples(self, shots: int, rng: np.random.Generator, dtype: type = np.int64) -> np.ndarray:
+        """The raw (rows, shots, classical bits) outcomes, in a random order."""
         counts, bits = self._by_scale[0][1], self._bits[0].T
         require_memory(8 * self.n_rows * shots * bits.shape[1], "Listing each shot", "Take fewer.")
-        samples = np.zeros((self.n_rows, shots, bits.shape[1]), dtype=np.int64)
+        samples = np.zeros((self.n_rows, shots, bits.shape[1]), dtype=dtype)
         order = np.argsort(counts.rows, kind="stable")
         ends = np.searchsorted(counts.rows[order], np.arange(1, self.n_rows))
         for row, entries in enumerate(np.split(order, ends)):

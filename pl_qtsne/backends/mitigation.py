@@ -22,14 +22,19 @@ def readout_inverses(pub_runner: PubRunner, qubits: Sequence[int], shots: int) -
 
     The calibration that a backend reports is hours old, and gives only the mean of the two errors.
     """
+    flips = readout_flips(pub_runner, qubits, shots)
+    require_contrast(pub_runner.backend, qubits, flips)
+    return inverses_of(qubits, flips)
+
+
+def readout_flips(pub_runner: PubRunner, qubits: Sequence[int], shots: int) -> np.ndarray:
+    """The (2, qubits) `flip_rates`, measured once in a run."""
 
     def measure() -> list[list[float]]:
         results = pub_runner.run(readout_pubs(pub_runner.backend, qubits, shots))
         return flip_rates(results, len(qubits)).tolist()
 
-    flips = np.array(pub_runner.remember("readout/" + "-".join(map(str, qubits)), measure))
-    require_contrast(pub_runner.backend, qubits, flips)
-    return inverses_of(qubits, flips)
+    return np.array(pub_runner.remember("readout/" + "-".join(map(str, qubits)), measure))
 
 
 def readout_pubs(backend: BackendV2, qubits: Sequence[int], shots: int) -> list[Pub]:

@@ -139,6 +139,17 @@ def _all_bits(n_wires: int) -> tuple[np.ndarray, ...]:
     return np.indices((2,) * n_wires, sparse=True)
 
 
+class Shots(NamedTuple):
+    """Single shots of Z on some wires, and what a read 0 and a read 1 count as in a mean."""
+
+    bits: np.ndarray  # (rows, shots, wires)
+    values: np.ndarray  # (rows, wires, 2)
+
+    @classmethod
+    def unmitigated(cls, bits: np.ndarray) -> "Shots":
+        return cls(bits, np.broadcast_to(PARITY, (len(bits), bits.shape[2], 2)))
+
+
 class Setting(NamedTuple):
     """A measurement setting: a Pauli basis for each measured wire, and the words it covers."""
 

@@ -1,6 +1,6 @@
 """Runners that charge each batch to the current run, for devices that have no jobs of their own."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
@@ -9,6 +9,7 @@ import numpy as np
 
 from pl_qtsne.circuits.batch import Batch
 from pl_qtsne.circuits.overlap_tests import OverlapObservable
+from pl_qtsne.circuits.readouts import Shots
 from pl_qtsne.execution.runner import OverlapTests, Pullback, Runner
 from pl_qtsne.runs.run import ROUNDING, PaidRun, out_of_budget
 from pl_qtsne.runs.usage import Plan, Usage
@@ -37,6 +38,11 @@ class MeteredRunner(Runner):
             self._context.run.charge(self._cost(batch))
         return self._inner.run_tests(tests)
 
+    def sample(self, batches: Sequence[Batch], n_read: int) -> list[Shots]:
+        for batch in batches:
+            self._context.run.charge(self._cost(batch))
+        return self._inner.sample(batches, n_read)
+
     def has_device_gradient(self, batch: Batch) -> bool:
         return self._inner.has_device_gradient(batch)
 
@@ -63,6 +69,9 @@ class NullRunner(Runner):
     def run_tests(self, tests: OverlapTests) -> list[np.ndarray]:
         return [self._results.uniform(0.6, 0.9, len(batch)) for batch, _ in tests]
 
+    def sample(self, batches: Sequence[Batch], n_read: int) -> list[Shots]:
+        return [Shots.unmitigated(np.zeros((len(b), 0, n_read), np.uint8)) for b in batches]
+
     def has_device_gradient(self, batch: Batch) -> bool:
         return self._inner.has_device_gradient(batch)
 
@@ -84,22 +93,31 @@ class JournalledRunner(ShiftingRunner):
     """
 
     def run(self, batch: Batch) -> np.ndarray:
-        return self._journalled(batch, None)
+        return self._journalled(batch, self._inner.run)
 
     def run_tests(self, tests: OverlapTests) -> list[np.ndarray]:
-        return [self._journalled(*test) for test in tests]
+        def tested(observable: OverlapObservable, rows: Batch) -> np.ndarray:
+            return self._inner.run_tests([(rows, observable)])[0]
 
-    def _journalled(self, batch: Batch, observable: OverlapObservable | None) -> np.ndarray:
+        return [self._journalled(batch, partial(tested, own)) for batch, own in tests]
+
+    def sample(self, batches: Sequence[Batch], n_read: int) -> list[Shots]:
+        def bits(rows: Batch) -> np.ndarray:
+            return self._inner.sample([rows], n_read)[0].bits
+
+        return [Shots.unmitigated(self._journalled(batch, bits)) for batch in batches]
+
+    def _journalled(self, batch: Batch, measure: Callable[[Batch], np.ndarray]) -> np.ndarray:
         signature = [len(batch), len(batch.structure.gates), float(np.sin(batch.table()).sum())]
         with self._paid_run(batch) as run:
             call, cuts = run.next_call(signature, [*range(0, len(batch), _ROWS_PER_JOB)])
             jobs = {f"{call}_{k}": batch.take(slice(k, k + _ROWS_PER_JOB)) for k in cuts}
-            return np.concatenate([self._job(run, *job, observable) for job in jobs.items()])
+            return np.concatenate([self._job(run, *job, measure) for job in jobs.items()])
 
     def _job(
-        self, run: PaidRun, key: str, batch: Batch, observable: OverlapObservable | None
+        self, run: PaidRun, key: str, batch: Batch, measure: Callable[[Batch], np.ndarray]
     ) -> np.ndarray:
-        usage, inner = self._cost(batch), self._inner
+        usage = self._cost(batch)
         tries = [job for job in run.records("job") if job["key"] == key]
         put = partial(run.put_job, key, usage=usage, usual_limit=usage.qpu_seconds)
         if (stored := run.result(key)) is not None:
@@ -109,9 +127,7 @@ class JournalledRunner(ShiftingRunner):
         if usage.qpu_seconds > run.left(True) + ROUNDING:
             raise out_of_budget(usage.qpu_seconds, run.left(True))
         put(len(tries), state="lost", billed=usage.qpu_seconds)  # until the result is stored
-        values = (
-            inner.run(batch) if observable is None else inner.run_tests([(batch, observable)])[0]
-        )
+        values = measure(batch)
         run.store(key, {"values": values})
         put(len(tries), state="done")
         run.log(f"Job {key}: done. {run.spending()}.")

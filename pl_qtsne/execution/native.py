@@ -56,6 +56,16 @@ class NativeRunner(PennyLaneRunner):
         passed = self.rng.binomial(batch.shots, np.clip((means - observable.low) / span, 0, 1))
         return observable.low + span * passed / batch.shots
 
+    def _bits(self, batch: Batch, n_read: int) -> np.ndarray:
+        assert batch.shots is not None
+        bits = np.empty((len(batch), batch.shots[0], n_read), dtype=np.uint8)
+        shifts = batch.structure.n_wires - 1 - np.arange(n_read)
+        for rows in row_chunks(len(batch), 2**batch.structure.n_wires):
+            chances = Simulation(batch.take(rows)).probabilities
+            for row, own in zip(bits[rows], chances, strict=True):
+                row[:] = self.rng.choice(len(own), (len(row), 1), p=own / own.sum()) >> shifts & 1
+        return bits
+
     def _exact(self, batch: Batch) -> np.ndarray:
         return Simulation(batch).values
 

@@ -1,5 +1,6 @@
 """The runner for `qtsne.qiskit`, which binds arrays of angles with no tape in between."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -8,11 +9,13 @@ import numpy as np
 from pl_qtsne.backends.compile.translation import CircuitSpec, couplings_of
 from pl_qtsne.backends.packing.rows import PackedRows, read_together
 from pl_qtsne.backends.pipeline import Request, word_means
+from pl_qtsne.backends.sampling import read_shots
 from pl_qtsne.backends.signal import word_signals
 from pl_qtsne.circuits.batch import Batch, Structure
 from pl_qtsne.circuits.light_cone import circuits_to_sample
 from pl_qtsne.circuits.overlap_tests import OverlapObservable
 from pl_qtsne.circuits.preparation import Preparation
+from pl_qtsne.circuits.readouts import Shots
 from pl_qtsne.errors import InputError
 from pl_qtsne.execution.metering import NullRunner
 from pl_qtsne.execution.runner import Capabilities, OverlapTests, Runner
@@ -82,6 +85,20 @@ class QiskitRunner(Runner):
             for (batch, _), request in zip(tests, requests, strict=True)
         ]
         return [words[:, 0] for words in read_together(pipeline.pub_runner, packed)]
+
+    def sample(self, batches: Sequence[Batch], n_read: int) -> list[Shots]:
+        requests = []
+        for (n_wires, gates, _), table, shots in map(_as_gates, batches):
+            spec = CircuitSpec(n_wires, gates, tuple(range(n_read)), couplings_of(gates))
+            request = Request(spec, table, shots, is_raw=True)
+            if (n_copies := len(layouts := self.copies(n_wires))) > 1:
+                request = request._replace(
+                    table=table.reshape(-1, n_copies, table.shape[1]),
+                    shots=shots[::n_copies],
+                    layouts=tuple(map(tuple, layouts)),
+                )
+            requests.append(request)
+        return read_shots(self.device.pipeline, requests, self.rng)
 
 
 class NullQiskitRunner(QiskitRunner):

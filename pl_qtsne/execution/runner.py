@@ -1,4 +1,4 @@
-"""The runner interface: expectation values of a batch, their gradient, and overlap tests."""
+"""The runner interface: expectation values, their gradient, overlap tests and single shots."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -12,6 +12,7 @@ from pennylane.devices import Device
 from pl_qtsne.circuits.batch import Batch, row_chunks
 from pl_qtsne.circuits.light_cone import circuits_to_sample
 from pl_qtsne.circuits.overlap_tests import OverlapObservable
+from pl_qtsne.circuits.readouts import Shots
 from pl_qtsne.gradients.parameter_shift import shift_gradient
 
 # From (rows, words) cotangents and a trainable mask to the gradients by `shared` and `varying`.
@@ -45,6 +46,13 @@ class Runner(ABC):
     @abstractmethod
     def run_tests(self, tests: OverlapTests) -> list[np.ndarray]:
         """The mean outcome of each row of each overlap test."""
+
+    @abstractmethod
+    def sample(self, batches: Sequence[Batch], n_read: int) -> list[Shots]:
+        """Single shots of the first `n_read` wires. All rows have equal shots.
+
+        With `copies`, the rows are a multiple of their number, and take them in turn.
+        """
 
     def layout(self, n_wires: int) -> list[int] | None:
         """The physical qubit of each wire, if the device is a chip."""
@@ -84,6 +92,13 @@ class PennyLaneRunner(Runner):
 
     def run_tests(self, tests: OverlapTests) -> list[np.ndarray]:
         return [self._run_test(batch, observable) for batch, observable in tests]
+
+    def sample(self, batches: Sequence[Batch], n_read: int) -> list[Shots]:
+        return [Shots.unmitigated(self._bits(batch, n_read)) for batch in batches]
+
+    @abstractmethod
+    def _bits(self, batch: Batch, n_read: int) -> np.ndarray:
+        """The (rows, shots, n_read) outcomes of Z on the first wires."""
 
     @abstractmethod
     def _run_test(self, batch: Batch, observable: OverlapObservable) -> np.ndarray:

@@ -69,6 +69,10 @@ class StockRunner(PennyLaneRunner):
             means[rows] = results.mean(axis=1)
         return means
 
+    def _bits(self, batch: Batch, n_read: int) -> np.ndarray:
+        chunks = [results for _, results in self._results(batch, qp.sample(wires=range(n_read)))]
+        return np.vstack(chunks).reshape(len(batch), -1, n_read).astype(np.uint8)
+
     def _exact(self, batch: Batch) -> np.ndarray:
         values = np.empty((len(batch), len(batch.structure.words)))
         for rows in self._chunks(batch):

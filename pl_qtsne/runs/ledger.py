@@ -207,12 +207,12 @@ def _has_jobs(journal: Journal, id: str) -> bool:
 
 
 def _resumable(journal: Journal, name: RunName) -> str | None:
-    """The id of an unfinished run of this name, or of a finished fit that took shots.
+    """The id of an unfinished run of this name, or of a finished fit or collection of shots.
 
-    Such a fit is resumed too, since its model may never have been saved.
+    Those are resumed too, since their result may never have been saved.
     """
     for id, run in reversed(journal.table("run").items()):
-        is_worth_keeping = name.kind == "fit" and run["usage"]["jobs"] > 0
+        is_worth_keeping = name.kind in ("fit", "shadows") and run["usage"]["jobs"] > 0
         if run["fingerprint"] == name.fingerprint and (not run["finished"] or is_worth_keeping):
             return id
     return None

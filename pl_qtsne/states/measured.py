@@ -25,6 +25,11 @@ class MeasuredStates(States):
         self.n_qubits, self.shot_counts = n_qubits, shot_counts
         self.n_shots = int(np.median(shot_counts))
 
+    @property
+    def has_random_bases(self) -> bool:
+        """Whether the shots are a shadow in random Pauli bases, on which a circuit can act."""
+        return False
+
     @abstractmethod
     def estimates(self, words: Sequence[Word] | None = None) -> Estimates:
         """The (N, words) estimates, by default of `local_words`.
@@ -91,11 +96,11 @@ class MeasuredStates(States):
             )
         return kept
 
-    def _allocate(self, n_words: int) -> np.ndarray:
+    def _allocate(self, n_words: int, n_totals: int = 2) -> np.ndarray:
         require_memory(
             64 * len(self) * n_words, "Estimating from the shots", "Take fewer states or qubits."
         )
-        return np.zeros((2, len(self), n_words))
+        return np.zeros((n_totals, len(self), n_words))
 
     def __len__(self) -> int:
         return len(self.shot_counts)

@@ -16,6 +16,7 @@ from pl_qtsne.states.base import Estimates, States, as_numbers, refuse_first
 from pl_qtsne.states.measured import BITS, MeasuredStates, per_state, require_codes, require_room
 
 NO_SHOT = 6  # the code that pads a state with fewer shots than others
+_STATES_TO_CHECK = 4
 
 # What each code says of I, X, Y and Z: the outcome, or 0 in another basis.
 _OUTCOMES = np.zeros((NO_SHOT + 1, 4), dtype=np.float32)
@@ -52,19 +53,41 @@ class Shadows(MeasuredStates):
         require_codes("recipes", bases, "0, 1 or 2, for X, Y or Z", 3)
         return cls(padded_codes(outcomes, bases))
 
+    @property
+    def has_random_bases(self) -> bool:
+        """Judged by the number of distinct settings on each four qubits in a row."""
+        wires = np.arange(min(self.n_qubits, 4))
+        for first in range(0, self.n_qubits, len(wires)):
+            window = self.codes[:_STATES_TO_CHECK, :, (first + wires) % self.n_qubits]
+            for codes, n_shots in zip(window, self.shot_counts, strict=False):
+                n_settings = 3 ** len(wires)
+                seen = len(np.unique(codes[:n_shots] // 2 @ 3**wires))
+                if seen < 0.8 * n_settings * (1 - (1 - 1 / n_settings) ** n_shots) - 1:
+                    return False
+        return True
+
     def identity(self) -> list[Any]:
         return [self.n_qubits, self.codes]
 
     def estimates(self, words: Sequence[Word] | None = None) -> Estimates:
         if words is None:
             return self._pair_estimates(local_words(self.n_qubits), "XYZ")
-        sums, counts = self._allocate(len(words))
+        sums, counts, squares = self._allocate(len(words), 3)
         for k, word in enumerate(words):
             outcomes = _OUTCOMES[:, 0][self.codes[..., 0]]
             for wire, pauli in word:
                 outcomes *= _OUTCOMES[:, "IXYZ".index(pauli)][self.codes[..., wire]]
+                if (
+                    gains := self._gains(slice(None), slice(None), slice(wire, wire + 1))
+                ) is not None:
+                    outcomes *= gains[..., 0]
             sums[:, k], counts[:, k] = outcomes.sum(1, dtype=float), np.count_nonzero(outcomes, 1)
-        return Estimates(sums / counts.clip(1), counts)
+            squares[:, k] = np.square(outcomes).sum(1, dtype=float)
+        return _means(sums, counts, squares)
+
+    def _gains(self, rows: slice, shots: slice, wires: slice) -> np.ndarray | None:
+        """The factors on these outcomes that undo readout error, if that was calibrated."""
+        return None
 
     def _pair_estimates(self, words: Sequence[Word], paulis: str) -> Estimates:
         """`estimates` of words of `paulis` on one or two qubits, by matrix products."""
@@ -74,17 +97,21 @@ class Shadows(MeasuredStates):
             for word in words
         ]
         left, right = np.array(columns).T
-        sums, counts = self._allocate(len(words))
+        totals = self._allocate(len(words), 3)
         table = _OUTCOMES[:, ["IXYZ".index(pauli) for pauli in paulis]]
         width = max(len(paulis) * self.n_qubits + 1, 64)
         for shots in row_chunks(self.codes.shape[1], width):  # few enough for single precision
             for rows in row_chunks(len(self), (shots.stop - shots.start + width) * width):
                 codes = self.codes[rows, shots]
-                factors = table.take(codes, axis=0).reshape(*codes.shape[:2], -1)
-                flat = np.concatenate([_OUTCOMES[codes[..., :1], 0], factors], axis=2)
-                for total, numbers in ((sums, flat), (counts, np.abs(flat))):
-                    total[rows] += (numbers.mT @ numbers)[:, left, right]
-        return Estimates(sums / counts.clip(1), counts)
+                factors = table.take(codes, axis=0)
+                if (gains := self._gains(rows, shots, slice(None))) is not None:
+                    factors *= gains[..., None]
+                ones = _OUTCOMES[codes[..., :1], 0]
+                flat = np.concatenate([ones, factors.reshape(*codes.shape[:2], -1)], axis=2)
+                terms = [flat, np.float32(flat != 0)] + ([] if gains is None else [flat**2])
+                found = [(numbers.mT @ numbers)[:, left, right] for numbers in terms]
+                totals[:, rows] += [*found[:2], found[-1]]  # squares of ±1 are their count
+        return _means(*totals)
 
     def all_estimates(self, wires: Sequence[int]) -> Estimates:
         """The (N, 4**k) estimates of all Pauli words on k wires, in base 4 over I, X, Y, Z."""
@@ -115,6 +142,11 @@ class Shadows(MeasuredStates):
 
     def _take(self, rows: np.ndarray) -> States:
         return type(self)(self.codes[rows, : self.shot_counts[rows].max()])
+
+
+def _means(sums: np.ndarray, counts: np.ndarray, squares: np.ndarray) -> Estimates:
+    """Outcomes whose mean square exceeds 1 are noisier, and count as fewer shots."""
+    return Estimates(sums / counts.clip(1), counts**2 / squares.clip(1))
 
 
 def padded_codes(bits: Sequence[np.ndarray], recipes: Sequence[Any]) -> np.ndarray:

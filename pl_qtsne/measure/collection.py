@@ -1,0 +1,172 @@
+"""`collect_shadows`: measure each state once in a few bases, and learn from the shots offline."""
+
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from pennylane.devices import Device
+
+from pl_qtsne.circuits.batch import Batch, row_chunks
+from pl_qtsne.circuits.preparation import Preparation
+from pl_qtsne.errors import require_count, require_memory
+from pl_qtsne.execution.context import ExecutionContext
+from pl_qtsne.execution.device_spec import DEFAULT_SHOTS, MAX_SHOTS, DeviceSpec
+from pl_qtsne.execution.runner import Runner
+from pl_qtsne.measure.bases import LEAST_SETTINGS, balanced_recipes, basis_rotations
+from pl_qtsne.measure.collected import CollectedShadows
+from pl_qtsne.plugins.qubit import NAME
+from pl_qtsne.runs.ledger import RunDir, RunName
+from pl_qtsne.runs.usage import Plan
+from pl_qtsne.seeds import own_generator
+from pl_qtsne.states.base import States, require_states
+from pl_qtsne.states.measured import require_one_width, require_room
+
+LEAST_SHOTS = 16 * LEAST_SETTINGS  # to which a budget may shrink the shots of a state
+_SHOTS_NOTE = "shadow_shots"  # the key under which a journal keeps a collection's size
+
+
+def collect_shadows(
+    states: States,
+    device: str | Device = NAME,
+    shots: int | None = None,
+    *,
+    assume_local: bool = False,
+    budget: float | None = None,
+    run_dir: RunDir = None,
+    random_state: Any = None,
+) -> CollectedShadows:
+    """Measure each state in Pauli bases that give all correlators of nearby qubits equal shots.
+
+    A chip runs one job of readout calibration and one of packed circuits. The result is `States`
+    with `usage` and `save(path)`, and maps of it need no device.
+
+    Args:
+        device: A PennyLane device, its name, or the name or path of a hardware config.
+        shots: For each state, over all its bases, rounded up to give them equal shares. None is
+            the device's own number or 1,024, and fewer if the budget requires that.
+        assume_local: Allow a device that is not known to be a free, local simulator.
+        budget: The QPU seconds that may be spent. A paid device gets nothing without one.
+        run_dir: The folder for a paid device's jobs, from which the same call carries on.
+        random_state: A seed for shot noise. A journal answers the same call again with the same
+            shots, at no cost, so give another seed for new ones.
+
+    Examples:
+        >>> from pl_qtsne import States, collect_shadows
+        >>> shadows = collect_shadows(States.from_vectors([[1, 0], [0.6, 0.8]]), shots=900)
+        >>> shadows, shadows.usage.shots
+        (<States: 2 classical shadows of 1 qubits>, 1800)
+    """
+    context = ExecutionContext(device, assume_local, budget, run_dir)
+    context.provider.require_budget(context.budget)
+    states, wanted = require_states(states), DeviceSpec(context.counting(), shots).shots
+    seed = int(random_state) if isinstance(random_state, Integral) else None
+    name = context.name_of("shadows", lambda: [states.identity(), shots, seed])
+    collection = Collection.planned(states, context, name, wanted or DEFAULT_SHOTS, shots is None)
+    return collection.run(context, random_state)
+
+
+class Collection(NamedTuple):
+    """The measurement of some states with `shots` for each, counted but not yet run."""
+
+    states: States
+    shots: int
+    name: RunName
+    plan: Plan
+
+    @classmethod
+    def planned(
+        cls, states: States, context: ExecutionContext, name: RunName, shots: int, may_shrink: bool
+    ) -> "Collection":
+        """Count the circuits. If `may_shrink`, the shots are cut to what the budget has left."""
+        wanted = require_count("shots", shots, LEAST_SETTINGS, MAX_SHOTS)
+        require_one_width([states.n_qubits])
+        counting, begun = context.counting(name), context.notes(name).get(_SHOTS_NOTE)
+        spec, start = DeviceSpec(counting, packed=True), counting.run.snapshot()
+
+        def counted(shots: int) -> Plan:
+            counting.run.roll_back(start)
+            runner, _, calls = _circuits(states, spec, shots)
+            for call in calls:
+                runner.sample([batch for _, batch in call], states.n_qubits)
+            return Plan(counting.run.usage, counting.run.calibration)
+
+        shots, seconds = begun or wanted, context.seconds_left()
+        plan = counted(shots)
+        if begun or plan.total.qpu_seconds <= seconds:
+            return cls(states, shots, name, plan)
+        fewer, smaller = shots, plan
+        while smaller.total.qpu_seconds > seconds and fewer >= LEAST_SHOTS:
+            fewer = int(fewer * min(0.95, _share_that_fits(smaller, context)))
+            smaller = counted(fewer) if fewer >= LEAST_SHOTS else smaller
+        if fewer < LEAST_SHOTS:
+            return cls(states, shots, name, plan._replace(advice="Measure fewer states."))
+        if may_shrink:
+            return cls(states, fewer, name, smaller)
+        return cls(states, shots, name, plan._replace(advice=f"What would fit: shots={fewer}."))
+
+    def run(self, context: ExecutionContext, random_state: Any) -> CollectedShadows:
+        """Measure, as one run that the same call resumes."""
+        with context.start_run(self.name, self.plan if context.budget else None) as run:
+            run.note(_SHOTS_NOTE, self.shots)
+            if run.folder is not None:  # so that a simulated run counts as begun, too
+                run.folder.mkdir(parents=True, exist_ok=True)
+            rng = own_generator(run.seed if random_state is None else random_state)
+            spec = DeviceSpec(context, rng=rng, packed=True)
+            codes, readout = _measured(self.states, spec, self.shots)
+        return CollectedShadows(codes, readout, run.usage)
+
+
+def _share_that_fits(plan: Plan, context: ExecutionContext) -> float:
+    """The factor on the shots at which the plan takes what is left of the budget."""
+    jobs = plan.total.jobs - plan.calibration.jobs
+    fixed = plan.calibration.qpu_seconds + jobs * context.provider.cost_model.job_seconds
+    return (context.seconds_left() - fixed) / (plan.total.qpu_seconds - fixed)
+
+
+def _measured(states: States, spec: DeviceSpec, shots: int) -> tuple[np.ndarray, np.ndarray]:
+    """The `codes` and the `readout` of `CollectedShadows`."""
+    runner, recipes, calls = _circuits(states, spec, shots)
+    n_settings, n_qubits = recipes.shape
+    codes = np.empty((len(states), n_settings, -(-shots // n_settings), n_qubits), np.uint8)
+    readout = np.empty((len(states), n_settings, n_qubits, 2), np.float32)
+    for call in calls:
+        results = runner.sample([batch for _, batch in call], n_qubits)
+        for (rows, _), found in zip(call, results, strict=True):
+            bits = found.bits.reshape(len(rows), *codes.shape[1:])
+            codes[rows] = 2 * recipes[:, None].astype(np.uint8) + bits
+            readout[rows] = found.values.reshape(len(rows), *readout.shape[1:])
+    return codes.reshape(len(states), -1, n_qubits), readout
+
+
+def _circuits(
+    states: States, spec: DeviceSpec, shots: int
+) -> tuple[Runner, np.ndarray, Iterator[list[tuple[np.ndarray, Batch]]]]:
+    """The runner, the (settings, n) recipes, and for each call its batches with their states."""
+    require_room([shots] * len(states), states.n_qubits)
+    parts = states.preparations()
+    n_wires = parts[0].n_wires
+    runner = spec.runner(n_wires)
+    # A setting runs on the same copy for every state, so no difference between copies can pass
+    # for one between states. Copies that would be idle repeat the first settings.
+    n_copies, recipes = len(runner.copies(n_wires)) or 1, balanced_recipes(states.n_qubits, shots)
+    recipes = recipes[np.arange(-(-len(recipes) // n_copies) * n_copies) % len(recipes)]
+    gates, angles = basis_rotations(recipes)
+
+    def rotated(part: Preparation) -> tuple[np.ndarray, Batch]:
+        n_rows, n_angles = len(part.rows) * len(recipes), part.angles.shape[1] + angles.shape[1]
+        require_memory(32 * n_rows * n_angles, "Binding the circuits", "Take fewer states.")
+        each = part.take(np.arange(n_rows) // len(recipes))
+        turns = each._replace(gates=gates, angles=np.tile(angles, (len(part.rows), 1)))
+        return part.rows, each.then(turns).batch(shots=-(-shots // len(recipes)))
+
+    if runner.capabilities.is_chip:
+        return runner, recipes, iter([[rotated(part.as_gates()) for part in parts]])
+    calls = (
+        [rotated(part.take(rows))]
+        for part in parts
+        for rows in row_chunks(
+            len(part.rows), (part.amplitudes is not None) * len(recipes) << n_wires
+        )
+    )
+    return runner, recipes, calls
