@@ -61,6 +61,10 @@ class ArrayFile:
         `name` defaults to the only array that can be the data, and `holds` to what its shape
         implies.
         """
+        if name is None and holds in (None, "shadows") and {"header", "codes"} <= set(self.names):
+            from pl_qtsne.measure.collected import CollectedShadows  # PennyLane is slow to import
+
+            return CollectedShadows.load(self.path), "as collect_shadows saved them"
         if name is None and holds in (None, "shadows") and self.find("bits"):
             states = States.from_shadows(self["bits"], self["recipes"])
             return states, "from the arrays bits and recipes"
