@@ -1,7 +1,6 @@
 """`collect_shadows`: measure each state once in a few bases, and learn from the shots offline."""
 
 from collections.abc import Iterator
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +17,7 @@ from pl_qtsne.measure.collected import CollectedShadows
 from pl_qtsne.plugins.qubit import NAME
 from pl_qtsne.runs.ledger import RunDir, RunName
 from pl_qtsne.runs.usage import Plan
-from pl_qtsne.seeds import own_generator
+from pl_qtsne.seeds import own_generator, seed_identity
 from pl_qtsne.states.base import States, require_states
 from pl_qtsne.states.measured import require_one_width, require_room
 
@@ -60,8 +59,9 @@ def collect_shadows(
     context = ExecutionContext(device, assume_local, budget, run_dir)
     context.provider.require_budget(context.budget)
     states, wanted = require_states(states), DeviceSpec(context.counting(), shots).shots
-    seed = int(random_state) if isinstance(random_state, Integral) else None
-    name = context.name_of("shadows", lambda: [states.identity(), shots, seed])
+    name = context.name_of(
+        "shadows", lambda: [states.identity(), shots, seed_identity(random_state)]
+    )
     collection = Collection.planned(states, context, name, wanted or DEFAULT_SHOTS, shots is None)
     return collection.run(context, random_state)
 
