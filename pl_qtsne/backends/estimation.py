@@ -69,7 +69,7 @@ class MitigatedCounts:
         """The raw (rows, shots, classical bits) outcomes, in a random order."""
         counts, bits = self._by_scale[0][1], self._bits[0].T
         require_memory(8 * self.n_rows * shots * bits.shape[1], "Listing each shot", "Take fewer.")
-        samples = np.zeros((self.n_rows, shots, bits.shape[1]), dtype=dtype)
+        samples: np.ndarray = np.zeros((self.n_rows, shots, bits.shape[1]), dtype=dtype)
         order = np.argsort(counts.rows, kind="stable")
         ends = np.searchsorted(counts.rows[order], np.arange(1, self.n_rows))
         for row, entries in enumerate(np.split(order, ends)):

@@ -36,7 +36,7 @@ class CollectedShadows(Shadows):
         return [*super().identity(), self.readout]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one .npz file, whole or not at all. `read_data(path).data` opens it."""
+        """Write one .npz file, whole or not at all. `read_data(path).features` opens it."""
         arrays = {"codes": self.codes, "readout": self.readout}
         storage.write_archive(path, FILE_KIND, FILE_VERSION, {"usage": asdict(self.usage)}, arrays)
 
@@ -55,7 +55,7 @@ class CollectedShadows(Shadows):
 
     def _gains(self, rows: slice, shots: slice, wires: slice) -> np.ndarray:
         settings = np.arange(self.n_shots)[shots] // (self.n_shots // self.readout.shape[1])
-        gains = (self.readout[rows, :, wires] * np.float32([1, -1]))[:, settings]
+        gains = (self.readout[rows, :, wires] * np.array([1, -1], np.float32))[:, settings]
         return np.where(self.codes[rows, shots, wires] % 2, gains[..., 1], gains[..., 0])
 
     def _take(self, rows: np.ndarray) -> States:

@@ -108,7 +108,9 @@ class Shadows(MeasuredStates):
                     factors *= gains[..., None]
                 ones = _OUTCOMES[codes[..., :1], 0]
                 flat = np.concatenate([ones, factors.reshape(*codes.shape[:2], -1)], axis=2)
-                terms = [flat, np.float32(flat != 0)] + ([] if gains is None else [flat**2])
+                terms = [flat, (flat != 0).astype(flat.dtype)] + (
+                    [] if gains is None else [flat**2]
+                )
                 found = [(numbers.mT @ numbers)[:, left, right] for numbers in terms]
                 totals[:, rows] += [*found[:2], found[-1]]  # squares of ±1 are their count
         return _means(*totals)

@@ -95,7 +95,7 @@ def test_only_the_default_shots_shrink_to_the_budget(circuits):
 def test_shadows_are_saved_and_read_again(circuits, tmp_path):
     shadows = collect_shadows(circuits, "fake_manila", 90, random_state=0)
     shadows.save(tmp_path / "shadows.npz")
-    again = read_data(tmp_path / "shadows.npz").data
+    again = read_data(tmp_path / "shadows.npz").features
     np.testing.assert_array_equal(again.local_expectations(), shadows.local_expectations())
     assert again.usage == shadows.usage
     arrays = {"codes": shadows.codes, "readout": shadows.readout[1:]}
