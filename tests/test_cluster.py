@@ -79,7 +79,7 @@ def test_noisy_rows_equal_the_serial_ones(executor, chain_batch, bundles):
 
 
 def test_rows_that_only_aer_can_run_equal_the_serial_ones(executor, chain_batch, monkeypatch):
-    monkeypatch.setattr(islands, "MAX_NOISY_QUBITS", 1)
+    monkeypatch.setattr(islands, "AXES", ())  # so that no rotation is known
     batch = chain_batch(2, 3, 64)
     np.testing.assert_array_equal(noisy_words(batch, executor), noisy_words(batch, None))
     assert executor.n_tasks == 6

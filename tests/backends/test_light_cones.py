@@ -12,7 +12,7 @@ from qiskit.primitives import BitArray
 from sklearn.datasets import make_blobs
 
 from pl_qtsne import QuantumTSNE
-from pl_qtsne.backends.fake import local
+from pl_qtsne.backends.fake import islands, pieces
 from pl_qtsne.backends.pubs import Counts, Pub
 from pl_qtsne.circuits.light_cone import without_idle_wires
 from pl_qtsne.errors import TooLargeError
@@ -56,7 +56,8 @@ def test_cones_have_the_noise_of_the_whole_circuit(chain_batch, exact_words, mon
     words = (*batch.structure.words, ((0, "X"), (7, "X")), ((3, "X"), (4, "X")))
     batch = replace(batch, structure=batch.structure._replace(words=words))
     whole = runner_on("fake_fez").run(batch)
-    monkeypatch.setattr(local, "MAX_NOISY_QUBITS", 3)
+    monkeypatch.setattr(pieces, "MAX_NOISY_QUBITS", 3)
+    monkeypatch.setattr(islands, "MAX_NOISY_QUBITS", 7)
     cones = runner_on("fake_fez").run(batch)
     assert 0 < np.abs(cones - whole).max() < 3e-4
     assert np.abs(cones - exact_words(batch)).max() > 3e-3
@@ -64,7 +65,7 @@ def test_cones_have_the_noise_of_the_whole_circuit(chain_batch, exact_words, mon
 
 def test_a_wide_and_deep_circuit_is_refused(chain_batch):
     with pytest.raises(TooLargeError, match="noisy qubits"):
-        runner_on("fake_fez").run(chain_batch(40, 1, 10, n_layers=12))
+        runner_on("fake_fez").run(chain_batch(40, 1, 10, n_layers=20))
 
 
 @given(st.integers(0, 2**32), st.integers(1, 20), st.integers(1, 12))

@@ -24,7 +24,6 @@ from pl_qtsne.backends.fake.noise import Noise, noise_of
 from pl_qtsne.backends.pipeline import Pipeline, Request
 from pl_qtsne.backends.pubs import REGISTER, Counts, Pub
 from pl_qtsne.circuits.gates import Gate
-from pl_qtsne.errors import TooLargeError
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 SHOTS = 20_000
@@ -144,11 +143,10 @@ def test_a_users_own_noise_is_never_ignored(make):
 
 
 @pytest.mark.parametrize("name", ["aer", "fake_fez"])
-def test_wider_circuits_go_to_aer_with_the_same_noise(name, monkeypatch):
+def test_gates_that_only_aer_knows_go_to_aer_with_the_same_noise(name, monkeypatch):
     pub = pub_for(pub_runner_of(name))
     shortcut = table_of(pub_runner_of(name).run([pub])[0])
-    monkeypatch.setattr(islands, "MAX_NOISY_QUBITS", 2)
-    monkeypatch.setattr(islands, "MAX_IDEAL_QUBITS", 2)
+    monkeypatch.setattr(islands, "AXES", ())
     runs, original = [], AerSimulator.run
 
     def recorded(self, circuit, **options):
@@ -195,16 +193,6 @@ def test_a_seed_repeats_a_run_but_no_two_rows_or_calls_share_their_noise(seed):
 
     np.testing.assert_array_equal(draws(), draws())
     assert len(np.unique(draws(), axis=0)) == 8
-
-
-def test_too_many_joined_noisy_qubits_are_refused():
-    pub_runner = pub_runner_of("fake_fez")
-    gates = tuple(
-        gate for k in range(44) for gate in (Gate("RY", (k,), 0), Gate("CNOT", (k, k + 1)))
-    )
-    found = Transpiler(Config(backend="any"), pub_runner)(CircuitSpec(45, gates, (44,), ()))
-    with pytest.raises(TooLargeError, match="45 noisy qubits"):
-        pub_runner.run([found.pub(np.ones((1, 1)), 10)])
 
 
 @given(seed=st.integers(0, 2**32), n_bits=st.integers(1, 20))

@@ -114,6 +114,11 @@ def instructions_of(circuit: QuantumCircuit) -> Iterator[IndexedInstruction]:
             yield step, tuple(map(number, step.qubits))
 
 
+def gates_of(circuit: QuantumCircuit) -> list[IndexedInstruction]:
+    """`instructions_of`, without the measurements."""
+    return [pair for pair in instructions_of(circuit) if pair[0].name != "measure"]
+
+
 def bits_read(circuit: QuantumCircuit) -> list[int]:
     """The qubit that is measured into each classical bit."""
     steps = (pair for pair in instructions_of(circuit) if pair[0].name == "measure")

@@ -27,6 +27,7 @@ from pl_qtsne.backends.compile.translation import (
     to_qiskit,
 )
 from pl_qtsne.backends.config import Config
+from pl_qtsne.backends.fake.backends import is_aer
 from pl_qtsne.backends.pubs import Pub, PubRunner
 from pl_qtsne.errors import NoSignalError, TooLargeError
 
@@ -138,7 +139,8 @@ class Transpiler:
     def _any_qubits(self, n_wires: int) -> list[int]:
         backend, wanted = self._pub_runner.backend, self._options.layout
         qubits = listed_qubits(wanted if isinstance(wanted, list) else range(n_wires), n_wires)
-        if max(qubits) >= (backend.num_qubits or np.inf):
+        # Aer's width is that of a whole state vector, which a sweep along a chain never holds.
+        if not is_aer(backend) and max(qubits) >= (backend.num_qubits or np.inf):
             raise TooLargeError(
                 f"The circuit has {max(qubits) + 1} qubits, but {backend.name} has room for only "
                 f"{backend.num_qubits}. Use fewer qubits."

@@ -22,10 +22,13 @@ def is_local_backend(backend: object) -> bool:
     return type(backend).__module__.startswith(_LOCAL_MODULES)
 
 
+def is_aer(backend: object) -> bool:
+    return type(backend).__module__.startswith("qiskit_aer.")
+
+
 def noise_model_of(backend: object) -> Any:
     """The noise model that a user gave an Aer simulator, or None."""
-    is_aer = type(backend).__module__.startswith("qiskit_aer.")
-    return getattr(backend.options, "noise_model", None) if is_aer else None  # type: ignore[attr-defined]
+    return getattr(backend.options, "noise_model", None) if is_aer(backend) else None  # type: ignore[attr-defined]
 
 
 @cache

@@ -9,7 +9,7 @@ import numpy as np
 from qiskit import QuantumCircuit
 from scipy.sparse import csr_array
 
-from pl_qtsne.backends.compile.translation import IndexedInstruction, bits_read, instructions_of
+from pl_qtsne.backends.compile.translation import IndexedInstruction, bits_read, gates_of
 from pl_qtsne.backends.estimation import on_each_bit
 from pl_qtsne.backends.fake.noise import Noise
 from pl_qtsne.backends.fake.noisy import AXES, NoisyProgram
@@ -97,9 +97,8 @@ class Island(NamedTuple):
 
 def islands_of(circuit: QuantumCircuit, noise: Noise) -> list[Island] | None:
     """The islands that are read, or None if one is too large or has gates that only Aer knows."""
-    steps = [(step, qubits) for step, qubits in instructions_of(circuit) if step.name != "measure"]
-    read, graph = bits_read(circuit), nx.Graph()
-    if not all(_is_simple(step, qubits) for step, qubits in steps):
+    steps, read, graph = gates_of(circuit), bits_read(circuit), nx.Graph()
+    if not are_simple(steps):
         return None
     graph.add_nodes_from(read)
     graph.add_edges_from(qubits for _, qubits in steps if len(qubits) == 2)
@@ -122,6 +121,11 @@ def islands_of(circuit: QuantumCircuit, noise: Noise) -> list[Island] | None:
     return islands
 
 
-def _is_simple(step: Any, qubits: tuple[int, ...]) -> bool:
-    is_gate = step.is_standard_gate() and len(qubits) <= 2
-    return is_gate and (step.name in AXES or not step.is_parameterized())
+def are_simple(steps: Sequence[IndexedInstruction]) -> bool:
+    """Whether all are standard gates on one or two qubits, with parameters only in rotations."""
+    return all(
+        step.is_standard_gate()
+        and len(qubits) <= 2
+        and (step.name in AXES or not step.is_parameterized())
+        for step, qubits in steps
+    )

@@ -6,20 +6,18 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
-from qiskit import QuantumCircuit
 from qiskit.providers import BackendV2
 
 from pl_qtsne.backends.fake.backends import is_local_backend
-from pl_qtsne.backends.fake.islands import MAX_IDEAL_QUBITS, MAX_NOISY_QUBITS
-from pl_qtsne.backends.fake.noise import Noise, noise_of
-from pl_qtsne.backends.fake.pieces import Piece, pieces_of
-from pl_qtsne.backends.fake.samplers import WORK_PER_TASK, Sampler, sampler_for
+from pl_qtsne.backends.fake.methods import SECONDS_PER_TASK, Method, require_feasible
+from pl_qtsne.backends.fake.pieces import Piece, Pieces
+from pl_qtsne.backends.fake.samplers import Sampler
 from pl_qtsne.backends.pubs import Counts, Pub, Selection
 from pl_qtsne.errors import InputError
 from pl_qtsne.parallel import seeded_map
 
 _KEPT_CIRCUITS = 256
-_LEAST_TO_SPREAD = WORK_PER_TASK // 4  # a smaller task is done before a worker has heard of it
+_LEAST_TO_SPREAD = SECONDS_PER_TASK / 4  # a smaller task is done before a worker has heard of it
 
 
 class _Task(NamedTuple):
@@ -53,7 +51,7 @@ class LocalPubRunner:
             raise InputError(f"backend must be a local simulator, but it is {backend.name!r}.")
         self.backend, self.rng, self._executor = backend, rng, executor
         self._memory: dict[str, Any] = {}
-        self._known: dict[Any, tuple[QuantumCircuit, list[tuple[Piece, Sampler]]]] = {}
+        self._known: dict[Any, Pieces] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the workers, and without the cache, whose keys are addresses."""
@@ -65,33 +63,34 @@ class LocalPubRunner:
         return self._memory[key]
 
     def run(self, pubs: Sequence[Pub]) -> list[Counts]:
-        shares = [self._shares(pub) for pub in pubs]
+        plans = [self._plan(pub) for pub in pubs]
+        methods = [method for plan in plans for _, method in plan]
+        require_feasible(methods, on_one_machine=self._executor is None)
+        shares = [_shares(plan) for plan in plans]
         tasks = (
             _Task(sampler, pub.values[rows, piece.columns], pub.shots, rows.start, piece.selection)
             for pub, own in zip(pubs, shares, strict=True)
             for piece, sampler, rows in own
         )
-        work = [s.work * (rows.stop - rows.start) for own in shares for _, s, rows in own]
-        executor = self._executor if len(work) > 1 and np.mean(work) >= _LEAST_TO_SPREAD else None
+        n_tasks, seconds = sum(map(len, shares)), sum(method.seconds for method in methods)
+        executor = self._executor if n_tasks > 1 and seconds >= n_tasks * _LEAST_TO_SPREAD else None
         results = seeded_map(_Task.counts, tasks, self.rng, executor)
         return [Counts.joined(list(islice(results, len(own)))) for own in shares]
 
-    def _shares(self, pub: Pub) -> list[tuple[Piece, Sampler, slice]]:
-        """The piece, sampler and rows of each task. They must not depend on the executor."""
-        n_rows = len(pub.values)
-        return [
-            (piece, sampler, slice(first, min(first + sampler.rows_per_task, n_rows)))
-            for piece, sampler in self._pieces(pub)
-            for first in range(0, n_rows, sampler.rows_per_task)
-        ]
-
-    def _pieces(self, pub: Pub) -> list[tuple[Piece, Sampler]]:
-        key = id(pub.circuit), pub.parts
+    def _plan(self, pub: Pub) -> list[tuple[Piece, Method]]:
+        key, load = (id(pub.circuit), pub.parts), (len(pub.values), pub.shots)
         if key not in self._known:
             if len(self._known) >= _KEPT_CIRCUITS:
                 del self._known[next(iter(self._known))]
-            widest = MAX_IDEAL_QUBITS if type(noise_of(self.backend)) is Noise else MAX_NOISY_QUBITS
-            pieces = pieces_of(pub.circuit, pub.parts, widest)
-            found = [(piece, sampler_for(piece.circuit, self.backend)) for piece in pieces]
-            self._known[key] = pub.circuit, found  # held, so that its address stays its own
-        return self._known[key][1]
+            # It holds the circuit, so that the address stays the circuit's own.
+            self._known[key] = Pieces(pub.circuit, pub.parts, self.backend)
+        return [(piece, piece.methods.fastest(*load)) for piece in self._known[key].chosen(*load)]
+
+
+def _shares(plan: list[tuple[Piece, Method]]) -> list[tuple[Piece, Sampler, slice]]:
+    """The piece, sampler and rows of each task. They must not depend on the executor."""
+    return [
+        (piece, method.sampler(), slice(first, first + method.rows_per_task))
+        for piece, method in plan
+        for first in range(0, method.n_rows, method.rows_per_task)
+    ]

@@ -1,4 +1,4 @@
-"""Samplers of a circuit's shots: from its exact distribution if that is small, or else by Aer.
+"""Samplers of a circuit's shots: from its exact distribution, by trajectories, or by Aer.
 
 A sampler pickles, so that its rows can be drawn on another machine.
 """
@@ -14,16 +14,15 @@ from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel
 
 from pl_qtsne.backends.compile.translation import bits_read, instructions_of
-from pl_qtsne.backends.fake.islands import Island, islands_of
-from pl_qtsne.backends.fake.noise import Noise, StoredNoise, noise_of
+from pl_qtsne.backends.fake.islands import Angles, Island
+from pl_qtsne.backends.fake.noise import Noise
+from pl_qtsne.backends.fake.trajectories import TrajectoryProgram
 from pl_qtsne.backends.pubs import Counts
 from pl_qtsne.circuits.batch import row_chunks
 from pl_qtsne.errors import require_memory
 
 _MAX_BITS_AS_TABLE = 12
-_MAX_DENSITY_QUBITS = 12  # beyond this, a trajectory for each shot is cheaper
-WORK_PER_TASK = 2**28  # lines of code × size of the state × rows: some hundredths of a second
-_LEAST_ROWS = 64  # of a task, so that its tiles can still be shared among threads
+MAX_DENSITY_QUBITS = 12  # beyond this, a trajectory for each shot is cheaper
 
 
 class ExactSampler(NamedTuple):
@@ -37,14 +36,14 @@ class ExactSampler(NamedTuple):
         return sum(island.program.work for island in self.islands)
 
     @property
-    def rows_per_task(self) -> int:
-        return max(_LEAST_ROWS, WORK_PER_TASK // self.work)
+    def as_table(self) -> bool:
+        """Whether the tallies of all outcomes are drawn at once, and not shot by shot."""
+        return self.n_bits <= _MAX_BITS_AS_TABLE or len(self.islands) == 1
 
     def draw(self, values: np.ndarray, shots: int, rng: np.random.Generator) -> Counts:
-        islands, n_bits = self
-        as_table = n_bits <= _MAX_BITS_AS_TABLE or len(islands) == 1
+        islands, n_bits, as_table = *self, self.as_table
         size = 2**n_bits if as_table else shots * n_bits
-        require_memory(32 * size, f"Drawing {shots:,} shots of {n_bits} bits", "Take fewer.")
+        _require_room(32 * size, shots, n_bits)
         size += sum(len(i.angles.offsets) + i.program.numbers_per_row for i in islands)
         bits = [bit for island in islands for bit in island.bits]
         parts, chunks = [], list(row_chunks(len(values), size))
@@ -59,13 +58,24 @@ class ExactSampler(NamedTuple):
         return Counts.joined(parts, [rows.start for rows in chunks])
 
 
+class SweepSampler(NamedTuple):
+    """Draws each shot as a trajectory, measuring and dropping each qubit after its last gate."""
+
+    angles: Angles
+    program: TrajectoryProgram
+    n_bits: int
+
+    def draw(self, values: np.ndarray, shots: int, rng: np.random.Generator) -> Counts:
+        _require_room(len(values) * shots * (32 + 4 * self.n_bits), shots, self.n_bits)
+        bits = self.program.bits(self.angles.of(values), shots, rng)
+        return Counts.of_bits(BitArray.from_bool_array(bits, order="little"))
+
+
 class BackendSampler(NamedTuple):
     """Has a simulator run the circuit, one row at a time."""
 
     backend: BackendV2
     circuit: QuantumCircuit
-    work: int = WORK_PER_TASK
-    rows_per_task: int = 1
 
     def draw(self, values: np.ndarray, shots: int, rng: np.random.Generator) -> Counts:
         (row,) = values
@@ -77,16 +87,11 @@ class BackendSampler(NamedTuple):
         return Counts(np.zeros_like(tallies), outcomes, tallies)
 
 
-Sampler = ExactSampler | BackendSampler
+Sampler = ExactSampler | SweepSampler | BackendSampler
 
 
-def sampler_for(circuit: QuantumCircuit, backend: BackendV2) -> Sampler:
-    noise = noise_of(backend)
-    if noise is not None and (islands := islands_of(circuit, noise)) is not None:
-        return ExactSampler(islands, circuit.num_clbits)
-    if isinstance(noise, StoredNoise):
-        return _on_active_qubits(circuit, noise)
-    return BackendSampler(backend, circuit)
+def _require_room(n_bytes: int, shots: int, n_bits: int) -> None:
+    require_memory(n_bytes, f"Drawing {shots:,} shots of {n_bits} bits", "Take fewer.")
 
 
 def _each_shot(probabilities: np.ndarray, shots: int, rng: np.random.Generator) -> np.ndarray:
@@ -106,13 +111,10 @@ def _joint(each: list[np.ndarray], bits: list[int]) -> np.ndarray:
     return joint.reshape(n_rows, *(2,) * n_bits).transpose(0, *axes).reshape(n_rows, -1)
 
 
-def _on_active_qubits(circuit: QuantumCircuit, noise: Noise) -> BackendSampler:
+def on_active_qubits(circuit: QuantumCircuit, noise: Noise) -> BackendSampler:
     """The circuit without its idle qubits, and a simulator with the noise of the rest."""
     steps = list(instructions_of(circuit))
     active = sorted({qubit for _, qubits in steps for qubit in qubits})
-    is_dense = len(active) <= _MAX_DENSITY_QUBITS
-    n_bytes = 16 << min(len(active) * (1 + is_dense), 64)
-    require_memory(n_bytes, f"Simulating {len(active)} noisy qubits", "Use fewer qubits.")
     narrow = QuantumCircuit(QuantumRegister(len(active), "q"), *circuit.cregs)
     for step, qubits in steps:
         narrow.append(step.operation, [active.index(qubit) for qubit in qubits], step.clbits)
@@ -122,5 +124,5 @@ def _on_active_qubits(circuit: QuantumCircuit, noise: Noise) -> BackendSampler:
             model.add_quantum_error(error, name, [active.index(qubit) for qubit in qubits])
     for qubit in bits_read(circuit):
         model.add_readout_error(noise.readout(qubit).T, [active.index(qubit)])
-    method = "density_matrix" if is_dense else "statevector"
+    method = "density_matrix" if len(active) <= MAX_DENSITY_QUBITS else "statevector"
     return BackendSampler(AerSimulator(method=method, noise_model=model), narrow)
