@@ -38,7 +38,7 @@ _MOST_QUBITS_COUNTED = 200  # so that 2**n stays a float
 # Seconds: about twice those measured on a core with AVX-512.
 _EXACT_WORK, _EXACT_OUTCOME, _EXACT_BIT = 2e-10, 5e-8, 2e-8
 _SWEEP_GATE, _SWEEP_BLOCK, _SWEEP_AMPLITUDE = 1e-7, 4e-8, 1e-9
-_AER_ROW, _AER_AMPLITUDE, _AER_OTHER_METHOD = 0.015, 2e-9, 1.0
+_AER_ROW, _AER_SHOT, _AER_AMPLITUDE, _AER_OTHER_METHOD = 0.015, 2e-6, 2e-9, 1.0
 _AER_DENSE_METHODS = ("automatic", "statevector", "density_matrix")
 
 
@@ -98,7 +98,7 @@ class Methods:
         n_qubits, size = self._n_qubits, 2 ** min(self._n_qubits, _MOST_QUBITS_COUNTED)
         is_dense = not self._is_ideal and n_qubits <= MAX_DENSITY_QUBITS
         size, runs = (size**2, 1) if is_dense else (size, 1 if self._is_ideal else shots)
-        row = _AER_ROW + _AER_AMPLITUDE * size * runs * len(self._steps)
+        row = _AER_ROW + _AER_SHOT * shots + _AER_AMPLITUDE * size * runs * len(self._steps)
         if getattr(self._backend.options, "method", "automatic") not in _AER_DENSE_METHODS:
             row, size = _AER_OTHER_METHOD, 0  # the user's choice, whose cost we cannot tell
         job = self._job(shots, n_qubits)
