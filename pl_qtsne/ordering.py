@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pl_qtsne.errors import InputError
+from pl_qtsne.mps.conversion import holds_mps
 from pl_qtsne.seeds import own_generator
 from pl_qtsne.seriation import Seriation, seriate_samples, seriate_similarity
 from pl_qtsne.states import States
@@ -61,6 +62,8 @@ def seriate(
     }
     if data is None:
         return seriate_similarity(similarity, **options)
+    if holds_mps(data):
+        raise InputError("data holds matrix product states. Pass States.from_mps(data).")
     if not isinstance(data, States):
         return seriate_samples(data, discrete=discrete, **options)
 

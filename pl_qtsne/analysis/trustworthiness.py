@@ -12,9 +12,10 @@ from pl_qtsne.seeds import random_sample
 from pl_qtsne.tsne.metric import Metric, StateMetric
 
 N_NEIGHBOURS = 5
-_MOST_JUDGED = 2000
+_FEWEST_JUDGED, _MOST_JUDGED = 30, 2000
 _MOST_PRODUCTS = 2**33  # of amplitudes, for the overlaps of all pairs of a sample
 _MOST_QUBITS = 20
+_LEAST_BOND = 8  # a smaller one saves little time
 _DISTANCES_AT_ONCE = 2**22
 
 
@@ -32,10 +33,13 @@ def trust_in(embedding: np.ndarray, metric: Metric) -> Trust | None:
         return trustworthiness(metric.geometry(DeviceSpec()), embedding)
     states = metric.points
     n_qubits = 0 if states.n_shots else states.n_qubits  # shots are not simulated
-    if n_qubits > _MOST_QUBITS:
+    if chains := states.as_mps():
+        products = n_qubits * max(chains.bond_dimension, _LEAST_BOND) ** 3 // 4
+    elif n_qubits > _MOST_QUBITS:
         return None
-    products = (2 if states.are_pure else 4) ** n_qubits
-    most = min(_MOST_JUDGED, int((_MOST_PRODUCTS / products) ** 0.5))
+    else:
+        products = (2 if states.are_pure else 4) ** n_qubits
+    most = int(np.clip((_MOST_PRODUCTS / products) ** 0.5, _FEWEST_JUDGED, _MOST_JUDGED))
     sample = np.sort(random_sample(len(states), most))
     return trustworthiness(metric.subset(sample).exact().geometry(DeviceSpec()), embedding[sample])
 

@@ -29,8 +29,12 @@ class MeteredRunner(Runner):
         super().__init__(inner.device, inner.rng, inner.capabilities)
         self._inner, self._context, self._cost = inner, context, cost
 
-    def run(self, batch: Batch) -> np.ndarray:
+    def charge(self, batch: Batch) -> None:
+        """Count a batch in the run's usage."""
         self._context.run.charge(self._cost(batch))
+
+    def run(self, batch: Batch) -> np.ndarray:
+        self.charge(batch)
         return self._inner.run(batch)
 
     def run_tests(self, tests: OverlapTests) -> list[np.ndarray]:

@@ -10,9 +10,11 @@ from pl_qtsne.circuits.library import x_readouts
 from pl_qtsne.circuits.readouts import Readouts, Word, local_words
 from pl_qtsne.errors import InputError
 from pl_qtsne.execution.device_spec import DeviceSpec
-from pl_qtsne.measure.fidelity import fidelities, overlaps
+from pl_qtsne.measure.fidelity import fidelities, overlap_method, overlaps, require_room_to_compare
 from pl_qtsne.states.base import Estimates, States
 from pl_qtsne.states.exact import run_preparations
+from pl_qtsne.states.mps import MpsStates
+from pl_qtsne.states.tiles import TiledMatrix
 
 OF_FIDELITIES = ("infidelity", "log_fidelity", "hilbert_schmidt")
 METRICS = (*OF_FIDELITIES, "observables", "correlations")
@@ -26,12 +28,18 @@ class Geometry(NamedTuple):
     are_distances: bool
 
 
+def contracted(states: States, spec: DeviceSpec) -> MpsStates | None:
+    """The MPS that stand in for wide states on `qtsne.qubit`. Circuits with shots are run."""
+    may = spec.is_exact_simulator if states.needs_device else spec.capabilities.is_native
+    return states.as_mps() if may else None
+
+
 def expectation_values(states: States, words: Sequence[Word] | None, spec: DeviceSpec) -> Estimates:
     """The (N, words) expectation values, measured on the device for states that need one.
 
     `words=None` means all words on one or two qubits.
     """
-    if not states.needs_device:
+    if not states.needs_device or contracted(states, spec):
         return states.local_expectations() if words is None else states.expectations(words)
     chosen = local_words(states.n_qubits) if words is None else tuple(words)
     runner = spec.runner(states.n_qubits)
@@ -57,11 +65,23 @@ def geometry_of(
         half_impurities = (1 - values.diagonal()) / 2  # so that 1 − values is Tr(ρ − σ)² / 2
         values += half_impurities
         values += half_impurities[:, None]
+    elif overlap_method(states, method, spec) == "exact":
+        require_room_to_compare(states)
+        values = exact_fidelities(states, metric).whole(spec.context.executor)
     else:
         values = fidelities(states, method, spec, frugal_for)
     distances = fidelity_distances(values, metric)
     np.fill_diagonal(distances, 0)
     return Geometry(distances, True)
+
+
+def exact_fidelities(states: States, metric: str) -> TiledMatrix:
+    """What `fidelity_distances` takes. For "log_fidelity" of long chains they are per site.
+
+    That divides all distances by the number of sites, which changes no affinity.
+    """
+    chains = states.as_mps() if metric == "log_fidelity" else None
+    return chains.fidelities_per_site() if chains else states.fidelities()
 
 
 def signal_shares(estimates: Estimates) -> np.ndarray:

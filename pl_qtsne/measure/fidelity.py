@@ -39,8 +39,8 @@ def fidelity_matrix(
 
     Args:
         method: "exact" is computed here, without the device. "swap", "bell" and "inversion" run
-            one circuit for each pair on the device. "auto" is exact for vectors and matrices and
-            on `qtsne.qubit` without shots, and the inversion test for circuits on other devices.
+            one circuit for each pair on the device. "auto" is exact for vectors, matrices and MPS
+            and on `qtsne.qubit` without shots, and else the inversion test.
         device: A PennyLane device, its name, or the name or path of a hardware config.
         shots: Shots for each pair. None is exact, except on a device that can only sample.
         frugal_for: A perplexity. Shots then go mostly to the pairs that are near enough to matter
@@ -159,7 +159,7 @@ def overlaps(
     states: States, method: str, spec: DeviceSpec, frugal_for: float | None = None
 ) -> np.ndarray:
     """The (N, N) matrix Tr(ρ_i ρ_j), unclipped. The arguments are those of `fidelity_matrix`."""
-    _require_room(states)
+    require_room_to_compare(states)
     if (method := overlap_method(states, method, spec)) == "exact":
         return states.overlaps().whole(spec.context.executor)
     tests = PairTests(states, method, spec)
@@ -180,9 +180,10 @@ def fidelities(
             "method='exact' for the fidelity, or overlap_matrix and metric='hilbert_schmidt' for "
             "Tr(ρσ)."
         )
-    _require_room(states)
+    require_room_to_compare(states)
     return states.fidelities().whole(spec.context.executor)
 
 
-def _require_room(states: States) -> None:
+def require_room_to_compare(states: States) -> None:
+    """Refuse states whose (N, N) matrix would not fit in memory."""
     require_memory(9 * len(states) ** 2, f"Comparing {len(states):,} states", "Take fewer of them.")

@@ -17,6 +17,14 @@ def is_library_mps(item: Any) -> bool:
     return _is_tenpy(item) or _is_quimb(item)
 
 
+def holds_mps(values: Any) -> bool:
+    """Whether this is a library's MPS, a list of those, or a list of lists of site tensors."""
+    first = values[0] if isinstance(values, list | tuple) and values else values
+    if isinstance(first, list | tuple) and first:
+        return getattr(first[len(first) // 2], "ndim", 0) == 3
+    return is_library_mps(first)
+
+
 def tensors_of(item: Any) -> Mps:
     """The (left, 2, right) arrays of one state in double precision, real where they can be."""
     if _is_tenpy(item):

@@ -10,7 +10,7 @@ from pl_qtsne.circuits.readouts import Word
 from pl_qtsne.mps.tensors import Mps, Stack, stacks
 
 # With Y = i·(−iY), real states need only real arithmetic. The factors of i are put back at the end.
-_REAL_PAULIS = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1], [1, 0]], [[1, 0], [0, -1]]])
+REAL_PAULIS = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1], [1, 0]], [[1, 0], [0, -1]]])
 
 
 class _Site(NamedTuple):
@@ -56,7 +56,7 @@ def _sweep(stack: Stack, sites: list[_Site], n_words: int) -> np.ndarray:
     environments = np.ones((n_states, 1, 1, 1))  # state, prefix, bra's bond, ket's bond
     for tensor, ((positions, prefixes, paulis), sources) in zip(stack, sites, strict=False):
         _, left, _, right = tensor.shape
-        kets = (_REAL_PAULIS[:, None, None] @ tensor).reshape(4, n_states, left, 2 * right)
+        kets = (REAL_PAULIS[:, None, None] @ tensor).reshape(4, n_states, left, 2 * right)
         bra = tensor.conj()
         closing = (bra.reshape(n_states, left, -1) @ kets.mT).reshape(4, n_states, -1)
         closed = environments.reshape(n_states, -1, left**2) @ closing.transpose(1, 2, 0)

@@ -50,11 +50,13 @@ def padded(tensors: Sequence[np.ndarray]) -> np.ndarray:
     return block
 
 
-def stacks(states: Sequence[Mps], n_numbers: int = 2**12) -> Iterator[tuple[slice, Stack]]:
-    """Runs of states and their stacks, in which states × bond² is at most about `n_numbers`."""
+def stacks(
+    states: Sequence[Mps], n_numbers: int = 2**12, most: int = 256
+) -> Iterator[tuple[slice, Stack]]:
+    """Runs of up to `most` states and their stacks, with states × bond² within `n_numbers`."""
     start, bonds = 0, [bond_dimension(tensors) for tensors in states]
     while start < len(states):
-        sizes = np.maximum.accumulate(bonds[start : start + n_numbers]) ** 2
+        sizes = np.maximum.accumulate(bonds[start : start + most]) ** 2
         count = int(np.count_nonzero(sizes * np.arange(1, len(sizes) + 1) <= n_numbers))
         rows = slice(start, start + max(count, 1))
         yield rows, [padded(site) for site in zip(*states[rows], strict=True)]

@@ -16,14 +16,18 @@ from pl_qtsne.circuits.light_cone import cones_by_word
 from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.circuits.readouts import Word
 from pl_qtsne.errors import InputError
+from pl_qtsne.measure.distances import contracted
 from pl_qtsne.nn.circuit_function import GradientEstimator, expectations
 from pl_qtsne.nn.circuit_map import DEFAULT_LAYERS, CircuitMap
+from pl_qtsne.nn.mps_input import MpsInput
 from pl_qtsne.nn.shadow_input import ShadowInput
 from pl_qtsne.states.base import States, require_states
 from pl_qtsne.states.exact import amplitudes_of
+from pl_qtsne.states.mps import MpsStates
 from pl_qtsne.states.shadows import Shadows
 
 _MAX_KEPT_AMPLITUDES = 2**26
+_MAX_REDUCED_BYTES = 2**24  # of one circuit's state; beyond this its own gates are simulated
 
 
 @dataclass(frozen=True)
@@ -84,8 +88,8 @@ class StateEmbedding(CircuitMap):
         function = paper_layer if ansatz is None else ansatz
         self._start(AnsatzCircuit(self.n_qubits, layers, function, weight_shape))
 
-    def prepare(self, states: Any) -> PreparedStates | ShadowInput:
-        if isinstance(states, PreparedStates | ShadowInput):
+    def prepare(self, states: Any) -> PreparedStates | ShadowInput | MpsInput:
+        if isinstance(states, PreparedStates | ShadowInput | MpsInput):
             return states
         if isinstance(self._checked(states), Shadows):
             if self.n_qubits > self.n_features:
@@ -96,6 +100,8 @@ class StateEmbedding(CircuitMap):
             prepared = ShadowInput(states, self.wire_order)
             prepared.require_support(self.circuit, self.weights, self.readouts.words)
             return prepared
+        if (chains := self._as_mps_input(states)) is not None:
+            return chains
         parts = self.placed(states)
         self.device_spec.runner(parts[0].n_wires)  # refuses a device that is too narrow
         if (
@@ -128,7 +134,7 @@ class StateEmbedding(CircuitMap):
     def forward(self, states: Any, gradient: GradientEstimator = expectations) -> torch.Tensor:
         """The (states, n_components) map. Shadows are read with fresh noise in training."""
         prepared = self.prepare(states)
-        if isinstance(prepared, PreparedStates):
+        if not isinstance(prepared, ShadowInput):
             return super().forward(prepared, gradient)
         values, variances = prepared.read(self.circuit, self.weights, self.readouts.words)
         if self.training:
@@ -139,6 +145,10 @@ class StateEmbedding(CircuitMap):
         prepared = self.prepare(states)
         if isinstance(prepared, PreparedStates):
             return super().with_variance(prepared)
+        if isinstance(prepared, MpsInput):  # products of words would need far wider light cones
+            values = self._measure(prepared, self.readouts.words)
+            by_word = (1 - values**2)[..., None] * self._slopes(values) ** 2
+            return self.apply_head(values), by_word.sum(dim=1).clamp_min(1e-30)
         values, variances = prepared.read(self.circuit, self.weights, self.readouts.words)
         by_word = variances[..., None] * self._slopes(values) ** 2
         return self.apply_head(values), by_word.sum(dim=1) * prepared.n_shots
@@ -148,10 +158,26 @@ class StateEmbedding(CircuitMap):
         return self.circuit.after([no_gates], self.weights.double(), self.readouts.words)
 
     def circuits(self, points: Any) -> list[Angles]:
+        if isinstance(points, MpsStates) and contracted(points, self.device_spec):
+            return self.sample_circuits(points)
         return self.batches(PreparedStates(self.placed(points)), self.readouts.words)
 
     def batches(self, x: PreparedStates, words: tuple[Word, ...]) -> list[Angles]:
         return self.circuit.after(x.parts, self.weights.double(), words)
+
+    def _measure(
+        self, x: Any, words: tuple[Word, ...], gradient: GradientEstimator = expectations
+    ) -> torch.Tensor:
+        if not isinstance(x, MpsInput):
+            return super()._measure(x, words, gradient)
+        return x.measure(x.batch(self.circuit, self.weights, words), self.device_spec, self.rng)
+
+    def _as_mps_input(self, states: States) -> MpsInput | None:
+        if (as_mps := contracted(states, self.device_spec)) is None:
+            return None
+        chains = MpsInput(as_mps, self.wire_order, self.n_qubits)
+        plan = chains.plan_for(chains.batch(self.circuit, self.weights, self.readouts.words))
+        return None if states.needs_device and plan.bytes_per_state > _MAX_REDUCED_BYTES else chains
 
     def _cones(self, x: PreparedStates) -> list[int] | None:
         if any(part.amplitudes is not None for part in x.parts):

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn
 import numpy as np
 
 from pl_qtsne.errors import InputError
+from pl_qtsne.mps.conversion import holds_mps
 
 if TYPE_CHECKING:
     from pl_qtsne.circuits.preparation import Preparation
     from pl_qtsne.circuits.readouts import Word
+    from pl_qtsne.states.mps import MpsStates
     from pl_qtsne.states.tiles import TiledMatrix
 
 
@@ -42,7 +44,6 @@ class States(ABC):
     """
 
     kind: ClassVar[str]
-    default_metric: ClassVar[str] = "infidelity"
     needs_device: ClassVar[bool] = False  # whether the states are measured on the user's device
     n_qubits: int
     n_shots: int | None = None  # of each state, if it is known only by measurements
@@ -187,6 +188,14 @@ class States(ABC):
     def shape(self) -> tuple[int]:
         return (len(self),)
 
+    @property
+    def default_metric(self) -> str:
+        return "infidelity"
+
+    def as_mps(self) -> "MpsStates | None":
+        """The same states as MPS, if they are too wide for state vectors and have small bonds."""
+        return None
+
     @abstractmethod
     def preparations(self) -> "list[Preparation]":
         """The circuits or amplitudes that prepare the states, grouped by their gates."""
@@ -242,6 +251,8 @@ def require_states(states: object) -> States:
     """Return `states` if they are `States`, and say how to make them otherwise."""
     if isinstance(states, States):
         return states
+    if holds_mps(states):
+        raise InputError("Expected States, but got MPS. Wrap them in States.from_mps.")
     raise InputError(
         f"Expected States, but got {type(states).__name__}. Wrap amplitudes in "
         "States.from_vectors, or use another of the States.from_… methods."

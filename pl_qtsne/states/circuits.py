@@ -1,7 +1,8 @@
 """States given as circuits. Only their gates and angles are kept."""
 
 import inspect
-from functools import partial
+from collections.abc import Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,12 @@ from pennylane.operation import Channel
 from pl_qtsne.circuits.blocks import Group, QuantumFunction, TracedBlock, name_of
 from pl_qtsne.circuits.gates import Gate, decompose
 from pl_qtsne.circuits.preparation import Preparation, grouped
+from pl_qtsne.circuits.readouts import Word
 from pl_qtsne.errors import CircuitError, InputError, require_count
-from pl_qtsne.states.base import States, refuse_first, stacked
+from pl_qtsne.states.base import Estimates, States, refuse_first, stacked
+from pl_qtsne.states.exact import joined_wires
+from pl_qtsne.states.mps import MAX_DENSE_SITES, MpsStates, circuits_as_mps
+from pl_qtsne.states.tiles import TiledMatrix
 
 MAX_QUBITS = 1000
 
@@ -47,6 +52,27 @@ class CircuitStates(States):
 
     def preparations(self) -> list[Preparation]:
         return self._parts
+
+    @property
+    def default_metric(self) -> str:
+        return MpsStates.default_metric if self._is_wide else super().default_metric
+
+    def as_mps(self) -> MpsStates | None:
+        return self._mps
+
+    def expectations(self, words: Sequence[Word]) -> Estimates:
+        return self._mps.expectations(words) if self._mps else super().expectations(words)
+
+    def overlaps(self) -> TiledMatrix:
+        return self._mps.overlaps() if self._mps else super().overlaps()
+
+    @cached_property
+    def _is_wide(self) -> bool:
+        return max(map(len, joined_wires(self._parts))) > MAX_DENSE_SITES
+
+    @cached_property
+    def _mps(self) -> MpsStates | None:
+        return circuits_as_mps(self._parts) if self._is_wide else None
 
     def _take(self, rows: np.ndarray) -> States:
         part_of, place = np.empty((2, len(self)), dtype=int)

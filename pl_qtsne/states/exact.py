@@ -55,6 +55,15 @@ def pure_overlaps(parts: list[Preparation]) -> TiledMatrix:
     return TiledMatrix(_squared_products, tables, side, diagonal=1)
 
 
+def joined_wires(parts: list[Preparation]) -> list[set[int]]:
+    """The sets of wires that gates join, directly or through other wires."""
+    joined = DisjointSet(range(parts[0].n_wires))
+    for wires in {gate.wires for part in parts for gate in part.gates}:
+        for wire in wires[1:]:
+            joined.merge(wires[0], wire)
+    return joined.subsets()
+
+
 def _squared_products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     sizes = np.abs(np.conjugate(left, order="C") @ np.ascontiguousarray(right).T)
     sizes[sizes < _ROUNDING] = 0
@@ -66,13 +75,9 @@ def _tensor_factors(parts: list[Preparation]) -> Iterator[list[Preparation]]:
     if parts[0].amplitudes is not None:
         yield parts
         return
-    joined = DisjointSet(range(parts[0].n_wires))
-    for wires in {gate.wires for part in parts for gate in part.gates}:
-        for wire in wires[1:]:
-            joined.merge(wires[0], wire)
     # Small sets are merged, since a pass over all pairs costs as much as dozens of amplitudes do.
     merged: list[list[int]] = [[]]
-    for subset in sorted(joined.subsets(), key=len):
+    for subset in sorted(joined_wires(parts), key=len):
         if merged[-1] and len(merged[-1]) + len(subset) > 5:
             merged.append([])
         merged[-1] += subset

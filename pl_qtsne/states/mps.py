@@ -1,6 +1,7 @@
 """States given as matrix product states."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.circuits.readouts import Word
 from pl_qtsne.errors import InputError, TooLargeError, require_memory
 from pl_qtsne.mps.conversion import is_library_mps, tensors_of
+from pl_qtsne.mps.evolution import prepared_mps
 from pl_qtsne.mps.expectations import pauli_expectations
 from pl_qtsne.mps.overlaps import log_fidelities
 from pl_qtsne.mps.tensors import Mps, amplitudes, bond_dimension, right_canonical
@@ -17,6 +19,7 @@ from pl_qtsne.states.tiles import TiledMatrix
 
 MAX_SITES = 1000
 MAX_DENSE_SITES = 16  # up to here a state vector is small enough to stand in for the chain
+_MAX_CIRCUIT_BOND, _ROWS_AT_ONCE = 128, 64
 _BONDS_PER_SIDE = 192  # states × bond dimension along a tile, whose environments stay in the cache
 
 
@@ -61,6 +64,14 @@ class MpsStates(States):
         require_memory(32 * len(self) << self.n_qubits, "Preparing the states", "Take fewer.")
         return [Preparation.of_amplitudes(np.array(list(map(amplitudes, self.tensors)), complex))]
 
+    def as_mps(self) -> Self | None:
+        return self if self.n_qubits > MAX_DENSE_SITES else None
+
+    @property
+    def bond_dimension(self) -> int:
+        """The largest bond of any state."""
+        return max(map(bond_dimension, self.tensors))
+
     def identity(self) -> list[Any]:
         return [self.n_qubits, self.tensors]
 
@@ -70,9 +81,16 @@ class MpsStates(States):
         return Estimates(means, np.broadcast_to(np.inf, means.shape))
 
     def overlaps(self) -> TiledMatrix:
+        return self._powers_of_fidelities(1)
+
+    def fidelities_per_site(self) -> TiledMatrix:
+        """The (N, N) matrix F^(1/n) for n sites, which stays in range where F underflows."""
+        return self._powers_of_fidelities(1 / self.n_qubits)
+
+    def _powers_of_fidelities(self, power: float) -> TiledMatrix:
         table = np.fromiter(self.tensors, dtype=object)
-        side = max(_BONDS_PER_SIDE // max(map(bond_dimension, self.tensors)), 1)
-        return TiledMatrix(_fidelities, [table], side, diagonal=1)
+        side = max(_BONDS_PER_SIDE // self.bond_dimension, 1)
+        return TiledMatrix(partial(_fidelities, power), [table], side, diagonal=1)
 
     def _take(self, rows: np.ndarray) -> States:
         return MpsStates([self.tensors[row] for row in rows])
@@ -81,8 +99,22 @@ class MpsStates(States):
         return len(self.tensors)
 
 
-def _fidelities(bras: Any, kets: Any) -> np.ndarray:
-    return np.exp(log_fidelities(bras, kets))
+def circuits_as_mps(parts: list[Preparation]) -> MpsStates | None:
+    """The states of wide circuits, or None if their bonds make MPS dearer than state vectors."""
+    n_sites = parts[0].n_wires
+    max_bond = min(int((2 ** min(n_sites, 64) / n_sites) ** (1 / 3)), _MAX_CIRCUIT_BOND)
+    chains: dict[int, Mps] = {}
+    for part in parts:
+        # One row goes first, since it shows at little cost that a circuit is too deep.
+        for rows in np.split(np.arange(len(part.rows)), range(1, len(part.rows), _ROWS_AT_ONCE)):
+            if (found := prepared_mps(part.take(rows), max_bond)) is None:
+                return None
+            chains.update(zip(part.rows[rows].tolist(), found, strict=True))
+    return MpsStates([chains[row] for row in range(len(chains))])
+
+
+def _fidelities(power: float, bras: Any, kets: Any) -> np.ndarray:
+    return np.exp(power * log_fidelities(bras, kets))
 
 
 def _listed(items: Any) -> list[Any]:

@@ -134,7 +134,9 @@ def resolve_config(params: Params, data: TrainingData, context: ExecutionContext
     strategy, notes = kind.at_full_size(params, data, probe), context.notes(name)
     if is_resumed := STRATEGY_NOTE in notes and not notes.get(NOTHING_SPENT):
         strategy = strategy.restored(notes[STRATEGY_NOTE])
-    method = None if data.are_distances else seriation_method(params, probe)
+    is_auto = isinstance(params.seriation, str) and params.seriation == "auto"
+    keeps_order = data.are_distances or (is_auto and data.is_chain(probe.device_spec))
+    method = None if keeps_order else seriation_method(params, probe)
     return TrainingConfig(
         layer, metric, strategy, name, **options, is_resumed=is_resumed, seriation=method
     )

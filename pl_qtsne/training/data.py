@@ -10,6 +10,7 @@ from pl_qtsne.circuits.library import local_layer, pair_layer
 from pl_qtsne.circuits.readouts import Readouts, local_words, word_operator
 from pl_qtsne.errors import InputError
 from pl_qtsne.execution.device_spec import DeviceSpec
+from pl_qtsne.measure.distances import contracted
 from pl_qtsne.measure.information import qubit_information
 from pl_qtsne.nn.circuit_map import DEFAULT_LAYERS, CircuitMap
 from pl_qtsne.nn.embedding import MAX_AUTO_QUBITS, QuantumEmbedding
@@ -18,6 +19,7 @@ from pl_qtsne.nn.state_embedding import StateEmbedding
 from pl_qtsne.seeds import even_sample
 from pl_qtsne.seriation import mutual_information
 from pl_qtsne.states.base import States
+from pl_qtsne.states.mps import MpsStates
 from pl_qtsne.training.mixing import training_inputs
 from pl_qtsne.training.wire_order import given_order
 
@@ -74,6 +76,10 @@ class TrainingData:
     def layer_keywords(self, params: "Params", for_shots: bool) -> Keywords:
         """The layer's keywords, with the width, depth and head that suit the data."""
         raise NotImplementedError
+
+    def is_chain(self, spec: DeviceSpec) -> bool:
+        """Whether the sites are those of an MPS, whose order keeps the light cones cheap."""
+        return False
 
     def similarity(self, spec: DeviceSpec) -> np.ndarray:
         """The (sites, sites) mutual information."""
@@ -150,6 +156,9 @@ class StateData(TrainingData):
         n_layers = _n_layers(params, width, for_shots, if_narrow=DEFAULT_LAYERS)
         return self.given_keywords(params) | {"n_layers": n_layers}
 
+    def is_chain(self, spec: DeviceSpec) -> bool:
+        return contracted(self.points, spec) is not None
+
     def similarity(self, spec: DeviceSpec) -> np.ndarray:
         sample = self.points[even_sample(len(self.points), _SERIATED_STATES)]
         return qubit_information(sample, spec).similarity
@@ -184,7 +193,22 @@ class ShadowData(StateData):
         return keywords
 
 
+class MpsData(StateData):
+    """Matrix product states too long for state vectors, which support only narrow light cones."""
+
+    def layer_keywords(self, params: "Params", for_shots: bool) -> Keywords:
+        if for_shots and params.strategy not in ("auto", "warm"):
+            raise InputError(
+                f"strategy={params.strategy!r} runs shifted circuits, and no device can prepare "
+                f"matrix product states of {self.n_sites} sites. Leave the strategy at 'auto'."
+            )
+        n_layers = 1 if params.n_layers == "auto" else params.n_layers
+        return self.given_keywords(params) | {"n_layers": n_layers}
+
+
 def state_data(states: States, distances: np.ndarray | None) -> StateData:
+    if isinstance(states, MpsStates) and states.as_mps():
+        return MpsData(states, distances)
     return (ShadowData if states.n_shots else StateData)(states, distances)
 
 

@@ -11,6 +11,7 @@ from sklearn.utils.validation import validate_data
 from pl_qtsne._kernels.bridge import USE_STATES, require_finite
 from pl_qtsne.circuits.batch import row_chunks
 from pl_qtsne.errors import InputError, require_flag
+from pl_qtsne.mps.conversion import holds_mps
 from pl_qtsne.nn.scaling import ColumnScaler
 from pl_qtsne.states.base import States, as_numbers, require_states
 from pl_qtsne.training.data import TableData, TrainingData, state_data
@@ -50,6 +51,8 @@ def checked_points(model: BaseEstimator, X: Any, fitted: FittedMap | None) -> An
         model.n_features_in_ = X.n_qubits
         vars(model).pop("feature_names_in_", None)
         return X
+    if holds_mps(X):
+        raise InputError("X holds matrix product states. Pass States.from_mps(X).")
     if fitted is not None and fitted.scaler is None:
         return require_states(X)
     if isinstance(X, States):

@@ -18,6 +18,7 @@ from pl_qtsne.measure.distances import (
     METRICS,
     OF_FIDELITIES,
     Geometry,
+    exact_fidelities,
     fidelity_distances,
     geometry_of,
 )
@@ -129,7 +130,7 @@ class StateMetric(Metric):
             return super().neighbours(spec, k)
         if self.name == "hilbert_schmidt" and isinstance(self.points, MixedStates):
             return nearest_rows(self.points.coordinates, k)
-        indices, values = self.points.fidelities().largest(k, spec.context.executor)
+        indices, values = exact_fidelities(self.points, self.name).largest(k, spec.context.executor)
         return Neighbours(indices, fidelity_distances(values, self.name) ** 2)
 
 
