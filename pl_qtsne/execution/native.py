@@ -80,5 +80,6 @@ class NativeRunner(PennyLaneRunner):
 
 
 def _exact_means(observable: OverlapObservable, batch: Batch) -> np.ndarray:
+    probabilities = Simulation(batch).probabilities  # first, as it refuses what is too wide
     by_outcome = diagonal(observable.factors, range(batch.structure.n_wires))
-    return np.einsum("ij,j", Simulation(batch).probabilities, by_outcome)
+    return np.einsum("ij,j", probabilities, by_outcome)

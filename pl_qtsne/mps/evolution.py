@@ -1,7 +1,9 @@
 """The matrix product states that a shallow circuit prepares, exact to rounding."""
 
 from functools import lru_cache
+from itertools import pairwise
 
+import networkx as nx
 import numpy as np
 import pennylane as qp
 
@@ -11,6 +13,21 @@ from pl_qtsne.mps.tensors import Mps, Stack
 
 _ROUNDING = 1e-14  # singular values below this are dropped
 _MAX_GATE_WIRES = 4
+
+
+def chain_sites(parts: list[Preparation]) -> np.ndarray:
+    """A site for each wire: its own number, unless another order has fewer links across a cut."""
+    own = np.arange(parts[0].n_wires)
+    links = {pair for part in parts for g in part.gates for pair in pairwise(sorted(g.wires))}
+    graph = nx.Graph(sorted(links))
+    graph.add_nodes_from(own.tolist())
+
+    def widest_cut(sites: np.ndarray) -> int:
+        starts, stops = np.sort(sites[np.array(list(links))]).T
+        opened = np.bincount(starts, minlength=len(own)) - np.bincount(stops, minlength=len(own))
+        return opened.cumsum().max()
+
+    return min(own, np.argsort(list(nx.utils.cuthill_mckee_ordering(graph))), key=widest_cut)
 
 
 def prepared_mps(part: Preparation, max_bond: int) -> list[Mps] | None:

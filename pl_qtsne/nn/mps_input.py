@@ -21,14 +21,14 @@ _ZERO = np.reshape([1.0, 0.0], (1, 2, 1))
 
 
 class MpsInput:
-    """MPS on the wires of one layer. `order[k]` is the site on wire k, and further wires are |0⟩.
+    """MPS on the wires of one layer. `order[k]` is the qubit on wire k, and further wires are 0.
 
     Training keeps the light cones' reduced states, which subsets share.
     """
 
     def __init__(self, states: MpsStates, order: np.ndarray, n_wires: int) -> None:
         self._states = [tensors + [_ZERO] * (n_wires - len(order)) for tensors in states.tensors]
-        self._sites = np.concatenate([order, np.arange(len(order), n_wires)])
+        self._sites = np.concatenate([states.sites[order], np.arange(len(order), n_wires)])
         self._rows = np.arange(len(states))
         self._plans: dict[Structure, LightConePlan] = {}
         self._runners: dict[Structure, LightConeRunner] = {}

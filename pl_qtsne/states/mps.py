@@ -10,7 +10,7 @@ from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.circuits.readouts import Word
 from pl_qtsne.errors import InputError, TooLargeError, require_memory
 from pl_qtsne.mps.conversion import is_library_mps, tensors_of
-from pl_qtsne.mps.evolution import prepared_mps
+from pl_qtsne.mps.evolution import chain_sites, prepared_mps
 from pl_qtsne.mps.expectations import pauli_expectations
 from pl_qtsne.mps.overlaps import log_fidelities
 from pl_qtsne.mps.tensors import Mps, amplitudes, bond_dimension, right_canonical
@@ -24,12 +24,16 @@ _BONDS_PER_SIDE = 192  # states × bond dimension along a tile, whose environmen
 
 
 class MpsStates(States):
-    """Pure states, stored as normalised, right-canonical `tensors[state][site]`."""
+    """Pure states, stored as normalised, right-canonical `tensors[state][site]`.
+
+    `sites[k]` is the site of qubit k. It differs from k only in the MPS of wide circuits.
+    """
 
     kind, default_metric = "matrix product states", "log_fidelity"
 
-    def __init__(self, tensors: list[Mps]) -> None:
+    def __init__(self, tensors: list[Mps], sites: np.ndarray | None = None) -> None:
         self.tensors, self.n_qubits = tensors, len(tensors[0])
+        self.sites = np.arange(self.n_qubits) if sites is None else sites
 
     @classmethod
     def checked(cls, items: Any) -> Self:
@@ -57,9 +61,9 @@ class MpsStates(States):
     def preparations(self) -> list[Preparation]:
         if self.n_qubits > MAX_DENSE_SITES:
             raise TooLargeError(
-                f"Matrix product states of {self.n_qubits} sites cannot be prepared on a device: "
-                f"the limit is {MAX_DENSE_SITES} sites. Use device='qtsne.qubit', with or without "
-                "shots, and their exact fidelities."
+                f"Matrix product states of {self.n_qubits} sites cannot be prepared by a circuit: "
+                f"the limit is {MAX_DENSE_SITES} sites. On device='qtsne.qubit' they can be fitted "
+                "and placed, with or without shots, and compared by exact fidelities."
             )
         require_memory(32 * len(self) << self.n_qubits, "Preparing the states", "Take fewer.")
         return [Preparation.of_amplitudes(np.array(list(map(amplitudes, self.tensors)), complex))]
@@ -77,7 +81,9 @@ class MpsStates(States):
 
     def expectations(self, words: Sequence[Word]) -> Estimates:
         require_memory(32 * len(self) * len(words), "Measuring the states", "Take fewer of them.")
-        means = pauli_expectations(self.tensors, words)
+        sites = self.sites.tolist()
+        moved = [tuple(sorted((sites[qubit], pauli) for qubit, pauli in word)) for word in words]
+        means = pauli_expectations(self.tensors, moved)
         return Estimates(means, np.broadcast_to(np.inf, means.shape))
 
     def overlaps(self) -> TiledMatrix:
@@ -93,7 +99,7 @@ class MpsStates(States):
         return TiledMatrix(partial(_fidelities, power), [table], side, diagonal=1)
 
     def _take(self, rows: np.ndarray) -> States:
-        return MpsStates([self.tensors[row] for row in rows])
+        return MpsStates([self.tensors[row] for row in rows], self.sites)
 
     def __len__(self) -> int:
         return len(self.tensors)
@@ -101,16 +107,16 @@ class MpsStates(States):
 
 def circuits_as_mps(parts: list[Preparation]) -> MpsStates | None:
     """The states of wide circuits, or None if their bonds make MPS dearer than state vectors."""
-    n_sites = parts[0].n_wires
+    n_sites, sites = parts[0].n_wires, chain_sites(parts)
     max_bond = min(int((2 ** min(n_sites, 64) / n_sites) ** (1 / 3)), _MAX_CIRCUIT_BOND)
     chains: dict[int, Mps] = {}
-    for part in parts:
+    for part in (part.on_wires(sites.tolist(), n_sites) for part in parts):
         # One row goes first, since it shows at little cost that a circuit is too deep.
         for rows in np.split(np.arange(len(part.rows)), range(1, len(part.rows), _ROWS_AT_ONCE)):
             if (found := prepared_mps(part.take(rows), max_bond)) is None:
                 return None
             chains.update(zip(part.rows[rows].tolist(), found, strict=True))
-    return MpsStates([chains[row] for row in range(len(chains))])
+    return MpsStates([chains[row] for row in range(len(chains))], sites)
 
 
 def _fidelities(power: float, bras: Any, kets: Any) -> np.ndarray:

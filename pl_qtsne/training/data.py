@@ -78,7 +78,7 @@ class TrainingData:
         raise NotImplementedError
 
     def is_chain(self, spec: DeviceSpec) -> bool:
-        """Whether the sites are those of an MPS, whose order keeps the light cones cheap."""
+        """Whether the sites are in the order of an MPS, which keeps the light cones cheap."""
         return False
 
     def similarity(self, spec: DeviceSpec) -> np.ndarray:
@@ -157,7 +157,8 @@ class StateData(TrainingData):
         return self.given_keywords(params) | {"n_layers": n_layers}
 
     def is_chain(self, spec: DeviceSpec) -> bool:
-        return contracted(self.points, spec) is not None
+        chains = contracted(self.points, spec)
+        return chains is not None and np.array_equal(chains.sites, range(self.n_sites))
 
     def similarity(self, spec: DeviceSpec) -> np.ndarray:
         sample = self.points[even_sample(len(self.points), _SERIATED_STATES)]

@@ -1,6 +1,9 @@
+from functools import partial
+
 import numpy as np
 import pennylane as qp
 import pytest
+import torch
 from sklearn.manifold import trustworthiness
 
 from pl_qtsne import QuantumTSNE, States, fidelity_matrix, seriate
@@ -9,6 +12,8 @@ from pl_qtsne.execution.device_spec import DeviceSpec
 from pl_qtsne.measure.distances import geometry_of
 from pl_qtsne.mps.evolution import prepared_mps
 from pl_qtsne.mps.tensors import amplitudes
+from pl_qtsne.nn import StateEmbedding
+from pl_qtsne.states.circuits import CircuitStates
 
 
 def trotter(n_qubits, couplings, steps=1):
@@ -58,6 +63,18 @@ def test_only_wide_and_shallow_circuits_become_mps():
     assert np.allclose(fidelity_matrix(wide), States.overlaps(wide).whole(None), 1e-9, 1e-14)
 
 
+def test_a_chain_of_shuffled_qubits_is_found():
+    order = np.random.default_rng(0).permutation(40).tolist()
+    ordered = trotter(40, couplings(12), 2)
+    shuffled = CircuitStates([part.on_wires(order, 40) for part in ordered.preparations()])
+    assert np.allclose(fidelity_matrix(shuffled), fidelity_matrix(ordered), 1e-9, 0)
+    expected = ordered.expectations([((0, "Y"), (1, "Z"))]).means
+    word = tuple(sorted([(order[0], "Y"), (order[1], "Z")]))
+    assert np.allclose(shuffled.expectations([word]).means, expected, 0, 1e-12)
+    layer = partial(StateEmbedding, 40, n_layers=1, head="linear", random_state=0)
+    assert torch.allclose(layer(wire_order=order)(shuffled), layer()(ordered), 0, 1e-11)
+
+
 def test_distances_per_site_survive_where_fidelities_underflow():
     angles = np.array([0, 0.01, 1.2, 1.3])
     states = States.from_mps(products(angles, 1000))
@@ -96,6 +113,8 @@ def test_what_needs_long_chains_on_a_device_is_refused():
         QuantumTSNE(device="default.qubit", shots=100).fit(states)
     with pytest.raises(TooLargeError, match="20 sites cannot be prepared"):
         fidelity_matrix(states, "swap")
+    with pytest.raises(TooLargeError, match="Simulating 40 qubits"):
+        fidelity_matrix(trotter(40, couplings(2)), "inversion")
     with pytest.raises(InputError, match="runs shifted circuits"):
         QuantumTSNE(shots=100, strategy="scratch").fit(states)
 
