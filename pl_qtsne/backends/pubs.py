@@ -120,16 +120,17 @@ class Counts(NamedTuple):
             found = Counts.of_table(tallies.reshape(n_rows * n_chosen, -1), width)
             rows, chosen = np.divmod(found.rows, n_chosen)
             return found._replace(rows=rows * n_parts + numbers[chosen])
-        bits, each = np.pad(self.bits(n_bits), ((0, 0), (0, 1))), []
+        bits, each = np.pad(self.bits(n_bits), ((0, 0), (0, 1))).T.copy(), []
         for number, own in zip(numbers, places, strict=True):
-            outcomes = np.packbits(bits[:, own], axis=1, bitorder="little")[:, ::-1]
-            part = Counts(self.rows, outcomes, self.tallies)
             if width <= _MAX_BITS_TO_TALLY:  # few outcomes, so each is listed once
-                each.append(
-                    part.of(Selection(number[None], np.arange(width)[None], n_parts, width))
-                )
+                outcomes = sum(bits[place] << k for k, place in enumerate(own))
+                size = self.rows.max(initial=0) + 1 << width
+                table = np.bincount((self.rows << width) + outcomes, self.tallies, size)
+                part = Counts.of_table(table.astype(np.int64).reshape(-1, 2**width), width)
             else:
-                each.append(part._replace(rows=self.rows * n_parts + number))
+                packed = np.packbits(bits[own].T, axis=1, bitorder="little")[:, ::-1]
+                part = Counts(self.rows, packed, self.tallies)
+            each.append(part._replace(rows=part.rows * n_parts + number))
         return Counts.joined(each)
 
     def as_asked(self, pub: Pub) -> "Counts":
