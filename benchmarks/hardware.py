@@ -198,10 +198,13 @@ def packing() -> None:
 def simulation() -> None:
     print_header("`fake_fez`", "Jobs", "Executions", "QPU seconds", "CPU seconds")
     packed = replace(random_batch(4, 4, 4600, 64), bundles=np.arange(4600) // 2)
-    runner_on("fake_fez", max_copies=1)[1].run(packed.take(slice(2)))  # compiles the kernel
+    for batch in (packed.take(slice(2)), random_batch(12, 6, 1, 8)):
+        runner_on("fake_fez", max_copies=1)[1].run(batch)  # compiles the kernels
     for label, batch, n_jobs in [
         ("4 qubits, 4 layers, packed", packed, 100),
         ("100 qubits, 1 layer, 500 rows", random_batch(100, 1, 500, SHOTS), 1),
+        ("100 qubits, 2 layers, 100 rows", random_batch(100, 2, 100, SHOTS), 1),
+        ("12 qubits, 6 layers, 20 rows", random_batch(12, 6, 20, SHOTS), 1),
     ]:
         start = time.process_time()
         context, runner = runner_on("fake_fez", packed=batch is packed)

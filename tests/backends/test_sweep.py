@@ -1,5 +1,6 @@
 """Trajectories along a sweep, held to exact distributions, to Aer and to closed forms."""
 
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -19,8 +20,9 @@ from pl_qtsne.backends.config import Config
 from pl_qtsne.backends.fake.backends import local_backend
 from pl_qtsne.backends.fake.islands import islands_of
 from pl_qtsne.backends.fake.local import LocalPubRunner
-from pl_qtsne.backends.fake.methods import Methods
+from pl_qtsne.backends.fake.methods import Methods, require_feasible
 from pl_qtsne.backends.fake.noise import Noise, noise_of
+from pl_qtsne.backends.fake.pieces import Pieces
 from pl_qtsne.backends.fake.samplers import BackendSampler, ExactSampler, SweepSampler
 from pl_qtsne.backends.fake.schedule import schedule
 from pl_qtsne.backends.pubs import Pub
@@ -220,3 +222,25 @@ def test_words_that_share_wires_come_from_the_same_shots(name):
 def test_what_would_take_hours_is_refused(name, n, layers, n_rows, message):
     with pytest.raises(TooLargeError, match=message):
         runner_on(name).run([pub_on(name, entangling(bricks(n, layers)), 1000, n_rows)])
+
+
+def test_only_a_long_wait_is_announced_and_workers_lift_the_limit_on_all_rows():
+    backend = local_backend("fake_fez")
+    methods = Methods(pub_on("fake_fez", entangling(bricks(16, 8)), 1).circuit, backend)
+    with pytest.warns(UserWarning, match=r"16 noisy qubits.* will take about \d+ minutes"):
+        require_feasible([methods.fastest(100, 1000)], on_one_machine=True)
+    with warnings.catch_warnings(action="error"):
+        require_feasible([methods.fastest(5, 1000)], on_one_machine=True)
+        require_feasible([methods.fastest(10**5, 1000)], on_one_machine=False)
+
+
+@pytest.mark.parametrize(
+    ("shots", "share_wires", "n_pieces"),
+    [(100, False, 1), (10**6, False, 20), (10**6, True, 1), (10**10, True, 21)],
+)
+def test_light_cones_are_taken_by_cost_and_for_shared_wires_only_as_a_last_resort(
+    shots, share_wires, n_pieces
+):
+    circuit = pub_on("fake_fez", entangling(bricks(20, 1)), 1).circuit
+    parts = [(k,) for k in range(20)] + [(0, 1)] * share_wires
+    assert len(Pieces(circuit, parts, local_backend("fake_fez")).chosen(1, shots)) == n_pieces

@@ -139,8 +139,10 @@ class Transpiler:
     def _any_qubits(self, n_wires: int) -> list[int]:
         backend, wanted = self._pub_runner.backend, self._options.layout
         qubits = listed_qubits(wanted if isinstance(wanted, list) else range(n_wires), n_wires)
-        # Aer's width is that of a whole state vector, which a sweep along a chain never holds.
-        if not is_aer(backend) and max(qubits) >= (backend.num_qubits or np.inf):
+        room = backend.num_qubits or np.inf
+        if is_aer(backend):  # its limit is for a whole state vector, which a sweep never holds
+            room = max(room, n_wires)
+        if max(qubits) >= room:
             raise TooLargeError(
                 f"The circuit has {max(qubits) + 1} qubits, but {backend.name} has room for only "
                 f"{backend.num_qubits}. Use fewer qubits."

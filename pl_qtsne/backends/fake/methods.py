@@ -4,6 +4,7 @@ The estimates are for one core of a laptop. They use no clock, so that a seed re
 """
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -27,8 +28,9 @@ from pl_qtsne.backends.fake.schedule import Stage, amplitudes_touched, schedule
 from pl_qtsne.backends.fake.trajectories import TrajectoryProgram
 from pl_qtsne.errors import TooLargeError, require_memory
 
-MAX_ROW_SECONDS = 300  # a row cannot be shared among workers
-MAX_SECONDS = 1800  # of one call on one machine
+_MAX_ROW_SECONDS = 300  # a row cannot be shared among workers
+_MAX_SECONDS = 1800  # of one call on one machine
+_SECONDS_TO_WARN = 120
 SECONDS_PER_TASK = 0.05
 _WORK_PER_TASK = 2**28  # of exact distributions: lines of code × size of the state × rows
 _LEAST_ROWS = 64  # of such a task, so that its tiles can still be shared among threads
@@ -51,6 +53,15 @@ class Method(NamedTuple):
     rows_per_task: int
     n_bytes: int  # of the state, where that can be large
     job: str  # for a refusal
+
+    @property
+    def row_seconds(self) -> float:
+        return self.seconds / max(1, self.n_rows)
+
+    @property
+    def is_too_slow(self) -> bool:
+        """Whether one machine would refuse it."""
+        return self.row_seconds > _MAX_ROW_SECONDS or self.seconds > _MAX_SECONDS
 
 
 class Methods:
@@ -135,21 +146,25 @@ class Methods:
 
 
 def require_feasible(methods: Sequence[Method], on_one_machine: bool) -> None:
-    """Raise `TooLargeError` if the methods of one call need too much time or memory."""
+    """Refuse the methods of one call if they need too much time or memory. Warn of a long wait."""
     advice = "Use fewer qubits, layers or shots, or gates that join only neighbours on a chain."
     for method in methods:
-        if (seconds := method.seconds / max(1, method.n_rows)) > MAX_ROW_SECONDS:
+        if method.row_seconds > _MAX_ROW_SECONDS:
             raise TooLargeError(
-                f"{method.job} would take {_duration(seconds)} for each row, and the limit is "
-                f"{MAX_ROW_SECONDS // 60} minutes. {advice}"
+                f"{method.job} would take {_duration(method.row_seconds)} for each row, and the "
+                f"limit is {_MAX_ROW_SECONDS // 60} minutes. {advice}"
             )
         require_memory(method.n_bytes, method.job, advice)
-    if on_one_machine and (seconds := sum(method.seconds for method in methods)) > MAX_SECONDS:
-        slowest = max(methods, key=lambda method: method.seconds)
+    seconds = sum(method.seconds for method in methods)
+    if not on_one_machine or seconds < _SECONDS_TO_WARN:
+        return
+    job = max(methods, key=lambda method: method.seconds).job
+    if seconds > _MAX_SECONDS:
         raise TooLargeError(
-            f"{slowest.job} would take {_duration(seconds)} for all rows, and the limit is "
-            f"{MAX_SECONDS // 60} minutes. {advice} An executor lifts this limit."
+            f"{job} would take {_duration(seconds)} for all rows, and the limit is "
+            f"{_MAX_SECONDS // 60} minutes. {advice} An executor lifts this limit."
         )
+    warnings.warn(f"{job} will take {_duration(seconds)} of one core for all rows.", stacklevel=2)
 
 
 def _duration(seconds: float) -> str:

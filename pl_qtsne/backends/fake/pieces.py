@@ -16,7 +16,7 @@ from pl_qtsne.backends.compile.translation import (
     gates_of,
 )
 from pl_qtsne.backends.fake.islands import MAX_IDEAL_QUBITS, MAX_NOISY_QUBITS
-from pl_qtsne.backends.fake.methods import MAX_ROW_SECONDS, Methods
+from pl_qtsne.backends.fake.methods import Methods
 from pl_qtsne.backends.fake.noise import Noise, noise_of
 from pl_qtsne.backends.pubs import REGISTER, Selection
 
@@ -68,7 +68,8 @@ class Pieces:
             options = [[group.whole]]
             bits = [bit for number in group.numbers for bit in self._parts[number]]
             are_apart = len(set(bits)) == len(bits)
-            if group.n_qubits > widest and (are_apart or seconds(options[0]) > MAX_ROW_SECONDS):
+            is_too_slow = group.whole.methods.fastest(n_rows, shots).is_too_slow
+            if group.n_qubits > widest and (are_apart or is_too_slow):
                 if k not in self._cones:
                     self._cones[k] = self._cones_of(group)
                 options += [self._cones[k]] if self._cones[k] else []
