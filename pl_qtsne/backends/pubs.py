@@ -123,9 +123,9 @@ class Counts(NamedTuple):
         bits, each = np.pad(self.bits(n_bits), ((0, 0), (0, 1))).T.copy(), []
         for number, own in zip(numbers, places, strict=True):
             if width <= _MAX_BITS_TO_TALLY:  # few outcomes, so each is listed once
-                outcomes = sum(bits[place] << k for k, place in enumerate(own))
+                indices = sum(bits[place] << k for k, place in enumerate(own))
                 size = self.rows.max(initial=0) + 1 << width
-                table = np.bincount((self.rows << width) + outcomes, self.tallies, size)
+                table = np.bincount((self.rows << width) + indices, self.tallies, size)
                 part = Counts.of_table(table.astype(np.int64).reshape(-1, 2**width), width)
             else:
                 packed = np.packbits(bits[own].T, axis=1, bitorder="little")[:, ::-1]
