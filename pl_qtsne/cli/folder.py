@@ -51,7 +51,7 @@ class Folder:
         return self.path / name
 
     def remove_stale(self, names: Sequence[str]) -> None:
-        """With --overwrite, delete the files that describe the model which is being replaced."""
+        """With --overwrite, delete the files of an `embed` whose results are being replaced."""
         if self._overwrite and (self / MODEL).exists():
             for name in names:
                 (self / name).unlink(missing_ok=True)

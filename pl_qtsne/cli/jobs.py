@@ -105,6 +105,7 @@ def transform(name: str, data: Dataset, model: "QuantumTSNE", out: Folder) -> No
         features = features.to_numpy()
     title = f"{plain_text(name)}, with the training points in grey"
     points = model.transform(features)
+    out.remove_stale([REPORT])
     with out.writing():
         _write_map(out, title, points, data, backdrop=model.embedding_)
     typer.echo(out.written())

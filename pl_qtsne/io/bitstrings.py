@@ -51,7 +51,7 @@ def read_counts(path: Path) -> Dataset:
     """The shots of `result.get_counts()`, with a column for each of Qiskit's bits."""
     expected = 'Qiskit\'s counts, such as {"011": 40, "101": 24}'
     try:
-        counts = json.loads(read_text(path, "a JSON file"))
+        counts = json.loads(read_text(path, "a JSON file").content)
     except (json.JSONDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not JSON ({error}). Expected are {expected}.") from None
     if isinstance(counts, list) and len(counts) == 1:

@@ -18,15 +18,26 @@ from pl_qtsne.io.other_formats import refuse_other_format
 _SEPARATORS = "\t;|, "  # a comma or a space may just as well be part of a cell, so they come last
 _SAMPLE_LINES = 40
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_ENCODING_NOTES = {
+    "utf_16": "UTF-16.",
+    "cp1252": "Windows-1252, since it is not UTF-8. If letters look wrong, save it as UTF-8.",
+}
+_COMMENT_MARK = re.compile(r"# +|#(?![0-9a-fA-F]{6}\b)(?=[A-Za-z]\w)|#*\s*$")  # not of a colour
 
 
 class Cells(NamedTuple):
     text: np.ndarray  # (rows, columns), stripped, with "" for an empty cell
     lines: np.ndarray  # the line on which each row starts, counted from 1
     separator: str
+    notes: list[str]
 
 
-def read_text(path: Path, kind: str, advice: str = "") -> str:
+class Text(NamedTuple):
+    content: str
+    notes: list[str]  # on the encoding, unless it is UTF-8
+
+
+def read_text(path: Path, kind: str, advice: str = "") -> Text:
     """A text file's content, in whichever common encoding it was saved."""
     storage.require_size(path, storage.MAX_TABLE_BYTES, "a text file")
     raw = path.read_bytes()
@@ -40,12 +51,14 @@ def read_text(path: Path, kind: str, advice: str = "") -> str:
             f"{path} is not {kind}: it holds bytes that are no text in UTF-8, UTF-16 or "
             f"Windows-1252.{advice}"
         )
-    return content
+    note = _ENCODING_NOTES.get(text.encoding)
+    return Text(content, [f"Read {path.name} as {note}"] if note else [])
 
 
 def read_cells(path: Path, separator: str | None = None, skip_rows: int = 0) -> Cells:
     """Split every non-blank line into cells. The header, if any, is a row like the others."""
-    lines = _lines(path, skip_rows)
+    content, notes = read_text(path, "a text table", " Save it as CSV in UTF-8.")
+    lines = _lines(path, content, skip_rows)
     refuse_other_format(path, lines)
     separator = "\t" if separator in ("tab", r"\t") else separator or _sniff(lines)
     if len(separator) != 1 or separator in '"\r\n':
@@ -74,21 +87,36 @@ def read_cells(path: Path, separator: str | None = None, skip_rows: int = 0) -> 
     cells = np.full((len(rows), max(map(len, rows))), "", dtype=object)
     for k, row in enumerate(rows):
         cells[k, : len(row)] = row
-    return Cells(cells, np.array(starts), separator)
+    return Cells(cells, np.array(starts), separator, notes)
 
 
-def _lines(path: Path, skip_rows: int) -> list[str]:
-    content = read_text(path, "a text table", " Save it as CSV in UTF-8.")
+def _lines(path: Path, content: str, skip_rows: int) -> list[str]:
     storage.require_table_size(path, max(content.count("\n"), content.count("\r")), 0)
     given = io.TextIOWrapper(io.BytesIO(content.encode()), "utf-8")
     lines = [line.rstrip(" \n") + "\n" for line in islice(given, skip_rows, None)]
     if all(map(str.isspace, lines)):
         raise InputError(f"{path} is empty{' below --skip-rows' * bool(skip_rows)}.")
+    if _cells_start_with_hash(lines):
+        return lines
     for k, line in enumerate(lines):  # a header in a comment, as numpy.savetxt writes it
-        if not (mark := re.match(r"# +|#(?=[A-Za-z]\w)|#*\s*$", line)):
+        if not (mark := _COMMENT_MARK.match(line)):
             break
         lines[k] = line[mark.end() :]
     return lines
+
+
+def _cells_start_with_hash(lines: list[str]) -> bool:
+    """Whether # starts every line, or the first line's own first cell recurs among the data."""
+    written = [line for line in lines if not line.isspace()]
+    plain = next((k for k, line in enumerate(written) if line[0] != "#"), None)
+    if plain is None or plain == 0:
+        return plain is None
+    # A header that is repeated whole, as in concatenated files, has several cells.
+    first = re.split(r"[\t;|,\n]", written[0])[0]
+    is_one_cell = written[0] == first + "\n" and " " not in first
+    return any(
+        line.startswith(first) and (is_one_cell or line != written[0]) for line in written[plain:]
+    ) and bool(re.match(r"#\w", first))
 
 
 def _sniff(lines: list[str]) -> str:

@@ -50,12 +50,25 @@ class Dataset(NamedTuple):
         text = label_text.to_numpy(dtype=object)
         numbers = parse_numbers(text, None) if label_numbers is None else label_numbers
         is_code = label_text.str.fullmatch(r"0\d+").any()
-        if not is_code and (np.isfinite(numbers) | is_missing(text)).all():
+        are_numbers = not is_code and (np.isfinite(numbers) | is_missing(text)).all()
+        clash = _equal_numbers(text, numbers) if are_numbers else []
+        if are_numbers and not clash:
             labels = pd.Series(numbers, name=label_text.name)
         else:
             labels = label_text.mask(text == "")
-            notes = notes + _spellings(labels)
+            notes = notes + clash + _spellings(labels)
         return cls(features, labels[complete], complete, label_text, notes)
+
+
+def _equal_numbers(text: np.ndarray, numbers: np.ndarray) -> list[str]:
+    """A note if two labels are one number, as 1.1 and 1.10 are. 2 and 2.0 are one label."""
+    frame = pd.DataFrame({"text": text, "number": numbers}).dropna().drop_duplicates("text")
+    frame["text"] = frame["text"].str.replace(r"^\+|^-(?=0[.,]?0*$)|[.,]0*$", "", regex=True)
+    frame = frame.drop_duplicates("text")
+    if not (twice := frame["number"].duplicated()).any():
+        return []
+    first, second = frame["text"][frame["number"] == frame["number"][twice].iloc[0]].iloc[:2]
+    return [f"The labels {first!r} and {second!r} are equal as numbers, and count as two classes."]
 
 
 def _spellings(labels: pd.Series) -> list[str]:

@@ -12,7 +12,8 @@ from pl_qtsne.io.strings import counts_up, key_of, listed
 _SUMMARY = re.compile(
     r"(grand )?(totals?|sum|summe|gesamt|mean|average|avg|median|std|sd|stdev|count)"
 )
-_MOST_SUMMARIES, _MOST_TITLES = 8, 50  # rows
+_MOST_SUMMARIES, _MOST_TITLES, _SAMPLE = 8, 50, 200  # rows
+_CHANCE = 1e-4  # at most, that a record is taken for a row of sums
 
 
 class Grid:
@@ -151,7 +152,8 @@ class Grid:
         """Whether a row is named as a total or a mean, or holds the sums of the rows above."""
         if row < len(self.cells) - _MOST_SUMMARIES:
             return False
-        column = self.filled[row].argmax()
+        words = np.flatnonzero(np.isnan(self.numbers[row]) & ~self.missing[row])
+        column = words[0] if len(words) == 1 else self.filled[row].argmax()
         name = key_of(self.cells[row, column]).removesuffix(":")
         columns = self.numeric & np.isfinite(self.numbers[row])
         above = np.nan_to_num(self.numbers[start:row, columns], posinf=0, neginf=0)
@@ -159,14 +161,28 @@ class Grid:
         is_extreme = name in ("min", "max") and (above == self.numbers[row, columns]).any(0).all()
         if (is_extreme or _SUMMARY.fullmatch(name)) and self._is_alone(row, column):
             return True
-        adds_up = np.isclose(above.sum(axis=0), self.numbers[row, columns], rtol=1e-4, atol=0)
-        has_many_terms = ((above != 0).sum(axis=0) > 4) & (above >= 0).all(axis=0)
-        return bool(2 * (adds_up & has_many_terms).sum() > columns.sum())
+        return _are_sums(self.numbers[row, columns], above)
 
     def _is_alone(self, row: int, column: int) -> bool:
         alike = self.cells[:, column] == self.cells[row, column]
         alike[row] = False
         return not self.n_numbers[alike].any()
+
+
+def _are_sums(values: np.ndarray, above: np.ndarray) -> bool:
+    """Whether most of a row's values are the sums of the columns above, and not by chance."""
+    sums, has_many_terms = above.sum(axis=0), (above != 0).sum(axis=0) > 4
+    adds_up = np.isclose(sums, values, rtol=1e-4, atol=0) & has_many_terms
+    if 2 * (adds_up & (abs(sums) >= 0.999 * abs(above).sum(axis=0))).sum() > len(values):
+        return True  # a sum of terms of one sign is larger than any record
+    # Terms of both signs may add up to an ordinary value, so count how unlikely the matches are.
+    printed, step = np.vstack([above[:_SAMPLE], values]), np.full(len(values), 1e-9)
+    for decimals in range(8, -1, -1):
+        step[(printed.round(decimals) == printed).all(axis=0)] = 10.0**-decimals
+    rounding = (step < 1) * step * np.sqrt(len(above)) + 1e-5 * abs(values)
+    adds_up = (abs(sums - values) <= rounding) & has_many_terms & (abs(values) > rounding)
+    chances = (step + 2 * rounding)[adds_up] / np.linalg.norm(above[:, adds_up], axis=0)
+    return bool(2 * adds_up.sum() > len(values) and chances.clip(max=1).prod() < _CHANCE)
 
 
 def _looks_like_a_scale(values: np.ndarray, below: pd.DataFrame) -> bool:

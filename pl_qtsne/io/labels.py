@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,60 +11,85 @@ from pl_qtsne.errors import InputError
 from pl_qtsne.io.array_files import SUFFIXES, ArrayFile
 from pl_qtsne.io.cells import Cells, read_cells
 from pl_qtsne.io.columns import is_id_name
+from pl_qtsne.io.joins import Join, by_file_name, by_id
 from pl_qtsne.io.strings import counts_up, is_missing, key_of, listed, parse_numbers
 
 _USUAL_NAMES = ("label", "labels", "class", "phase", "target")
 _UNNAMED = ("", "0")  # pandas heads a Series without a name with 0
 
 
+class Labels(NamedTuple):
+    text: pd.Series
+    notes: list[str]  # on how the labels were matched with the rows
+
+
+class _Column(NamedTuple):
+    name: str
+    values: np.ndarray
+    how: str = ""
+
+
 def read_labels(
-    label: str, count: int, beside: ArrayFile | None, files: Sequence[Path] = ()
-) -> pd.Series:
+    label: str,
+    count: int,
+    beside: ArrayFile | None = None,
+    files: Sequence[Path] = (),
+    ids: Sequence[pd.Series] = (),
+) -> Labels:
     """The labels as text, from an array in the data's own file or from the file `label`.
 
-    A text file has one label in each row, alone or beside row numbers or the names of `files`.
+    A text file has one label in each row, alone or beside row numbers, the names of `files`, or
+    the cells of one of the data's columns of `ids`.
     """
-    path = Path(label)
+    path, notes = Path(label), []
     if beside is not None and (beside.find(label) or not path.exists()):
         name, values = label, beside[label]
     elif path.suffix.lower() in SUFFIXES:
         own = ArrayFile(path)
         name, values = path.stem, own[own.names[0] if len(own.names) == 1 else "labels"]
     else:
-        name, values = _from_text(path, count, files)
+        read = read_cells(path)
+        name, values, how = _from_text(path, read, count, files, ids)
+        notes = [*read.notes, f"Took the labels in {path.name} {how or 'in order'}."]
     if values.shape not in ((count,), (count, 1)):
         raise InputError(
             f"--label must give one label for each of the {count:,} states or rows, but {label} "
             f"has shape {values.shape}."
         )
-    return pd.Series(values.ravel().astype(str), name=name, dtype=object)
+    return Labels(pd.Series(values.ravel().astype(str), name=name, dtype=object), notes)
 
 
-def _from_text(path: Path, count: int, files: Sequence[Path]) -> tuple[str, np.ndarray]:
-    """The labels' name and the labels, of which there may be another number than `count`."""
-    read = read_cells(path)
+def _from_text(
+    path: Path, read: Cells, count: int, files: Sequence[Path], row_ids: Sequence[pd.Series]
+) -> _Column:
+    """The labels, of which there may be another number than `count`."""
     cells = _without_notes(read)
     if cells.shape == (1, count):
-        return path.stem, cells[0]
-    if named := _by_file_name(path, cells, files):
-        return named
+        return _Column(path.stem, cells[0])
+    if join := by_file_name(path, cells, files) or by_id(path, cells, row_ids):
+        return _joined(path, cells, join)
     if cells.shape[1] == 1 or _is_one_column(path, cells, read.separator, count):
         return _from_lines(path, count)
     has_header = len(cells) == count + 1 or (cells[0, 0] == "" and all(cells[1:, 0]))
     if has_header and cells[0, 0].isdecimal() and counts_up(cells[:, 0]):
         has_header = False
-    elif _is_number(cells[1:, 0]).all() and not _is_number(cells[:1, 0]).any():
+    elif not _is_number(cells[:1, 0]).any() and (
+        _is_number(cells[1:, 0]).all() or is_id_name(cells[0, 0]) or _is_label_name(cells[0, -1])
+    ):
         has_header = True
+    elif has_header and cells[0, 0] and not _could_be_header(cells[:, -1]):
+        has_header = False
     names = list(cells[0]) if has_header else [""] * cells.shape[1]
     body = cells[int(has_header) :]
     if len(body) != count:
-        return path.stem, body[:, 0]
+        return _Column(path.stem, body[:, 0])
     ids = [k for k in range(len(names) - 1) if _holds_ids(names[k], body[:, k], k, has_header)]
     ids += [k for k, name in enumerate(names) if k not in ids and is_id_name(name)]
     for k in ids:
         _refuse_shuffled(path, body[:, k])
     column = _label_column(path, names, [k for k in range(len(names)) if k not in ids])
-    return path.stem if names[column] in _UNNAMED else names[column], body[:, column]
+    name = path.stem if names[column] in _UNNAMED else names[column]
+    return _Column(name, body[:, column], "in order, below a header" * has_header)
 
 
 def _without_notes(read: Cells) -> np.ndarray:
@@ -91,33 +117,21 @@ def _without_notes(read: Cells) -> np.ndarray:
     return cells[:, (cells != "").any(axis=0)]
 
 
-def _by_file_name(
-    path: Path, cells: np.ndarray, files: Sequence[Path]
-) -> tuple[str, np.ndarray] | None:
-    """The labels in the order of `files`, if a column holds the files' names."""
-    for key in range(cells.shape[1] if files and cells.shape[1] > 1 else 0):
-        rows = {Path(cell).name.casefold(): k for k, cell in enumerate(cells[:, key])}
-        found = [rows.get(file.name.casefold(), rows.get(file.stem.casefold())) for file in files]
-        is_index = cells[0, key] == "" and counts_up(cells[1:, key])
-        # Files may be named by numbers, which a few row numbers or labels then match by chance.
-        is_chance = None in found and all(file.stem.isdecimal() for file in files)
-        if (
-            is_index
-            or all(row is None for row in found)
-            or (is_chance and (key or counts_up(cells[:, 0])))
-        ):
-            continue
-        if None in found:
-            raise InputError(f"{path} has no label for {files[found.index(None)].name}.")
-        has_header = 0 not in found and cells[0, key].rpartition(".")[2] != files[0].suffix[1:]
-        names = list(cells[0]) if has_header else [""] * cells.shape[1]
-        others = [k for k in range(len(names)) if k != key]
-        if len(others) > 1:
-            body = cells[int(has_header) :]
-            others = [k for k in others if not _holds_ids(names[k], body[:, k], k, has_header)]
-        column = _label_column(path, names, others)
-        return names[column] or path.stem, cells[np.array(found), column]
-    return None
+def _joined(path: Path, cells: np.ndarray, join: Join) -> _Column:
+    """The labels in the rows that a join has found."""
+    has_header = 0 not in join.rows and _could_be_header(cells[:, -1 if join.key == 0 else 0])
+    has_header = has_header or (0 not in join.rows and _is_label_name(cells[0, -1]))
+    names = list(cells[0]) if has_header else [""] * cells.shape[1]
+    others = [k for k in range(len(names)) if k != join.key]
+    body = cells[int(has_header) :]
+    if len(others) > 1:
+        others = [k for k in others if not _holds_ids(names[k], body[:, k], k, has_header)]
+    column = _label_column(path, names, others)
+    pairs = pd.DataFrame(body[:, [join.key, column]]).drop_duplicates()[0]
+    if len(twice := pairs[pairs.duplicated() & pairs.isin(cells[join.rows, join.key])]):
+        raise InputError(f"{path} has several labels for {twice.iloc[0]!r}. Keep one.")
+    name = path.stem if names[column] in _UNNAMED else names[column]
+    return _Column(name, cells[join.rows, column], join.how)
 
 
 def _is_one_column(path: Path, cells: np.ndarray, separator: str, count: int) -> bool:
@@ -141,8 +155,8 @@ def _is_one_column(path: Path, cells: np.ndarray, separator: str, count: int) ->
     return not is_index
 
 
-def _from_lines(path: Path, count: int) -> tuple[str, np.ndarray]:
-    """The name and the labels of a one-column file, less a header and footnotes."""
+def _from_lines(path: Path, count: int) -> _Column:
+    """The labels of a one-column file, less a header and footnotes."""
     read = read_cells(path, "\t")
     values = np.array([cell.rstrip(",;|") for cell in read.text[:, 0]], dtype=object)
     lines = read.lines
@@ -162,10 +176,27 @@ def _from_lines(path: Path, count: int) -> tuple[str, np.ndarray]:
         is_header = extra == 1 and values[0] == "0"
         if is_header or (is_lone[:extra].all() and (extra == 1 or not is_lone[extra])):
             start = extra
-    elif stop > 1 and is_lone[0] and (is_number[1:].all() or key_of(values[0]) in _USUAL_NAMES):
+    elif stop > 1 and is_lone[0] and (is_number[1:].all() or _is_label_name(values[0])):
         start = 1  # a header, above too few labels
+    elif stop > 1 and values[0] == "0" and not _is_number(values[1:stop]).any():
+        start = 1  # the same, as pandas heads it
     is_named = start and lines[start] == lines[start - 1] + 1 and values[start - 1] not in _UNNAMED
-    return values[start - 1] if is_named else path.stem, values[start:stop]
+    how = f"in order, from line {lines[start]} on" if start < stop else ""
+    if stop > 1 and values[0] == "0" and is_number[1:stop].all():
+        guess = "pandas' header, and no label" if start else "a label, and not pandas' header"
+        how += f". That is a guess: their number fits if the first 0 is {guess}"
+    elif start or (stop > 1 and is_lone[0] and not is_lone[1:stop].any()):
+        how += ", with a header above" if start else ", with the first as a label and no header"
+    return _Column(values[start - 1] if is_named else path.stem, values[start:stop], how)
+
+
+def _is_label_name(cell: str) -> bool:
+    return key_of(cell) in _USUAL_NAMES
+
+
+def _could_be_header(cells: np.ndarray) -> bool:
+    """Whether a column's first cell is pandas' 0, or a word that is none of the labels below."""
+    return cells[0] == "0" or not (_is_number(cells[:1]).any() or cells[0] in cells[1:])
 
 
 def _holds_ids(name: str, cells: np.ndarray, position: int, has_header: bool) -> bool:
@@ -186,7 +217,7 @@ def _refuse_shuffled(path: Path, ids: np.ndarray) -> None:
 
 
 def _label_column(path: Path, names: list[str], columns: list[int]) -> int:
-    usual = [k for k in columns if key_of(names[k]) in _USUAL_NAMES]
+    usual = [k for k in columns if _is_label_name(names[k])]
     if len(columns) != 1 and len(usual) != 1:
         which = f" ({listed([names[k] for k in columns])})" * any(names[k] for k in columns)
         raise InputError(

@@ -79,7 +79,7 @@ def _with_sorted_parameters(definition: re.Match[str]) -> str:
 def _circuit(path: Path) -> Any:
     from qiskit import qasm2, qasm3
 
-    text = read_text(path, "an OpenQASM file")
+    text = read_text(path, "an OpenQASM file").content
     code = _COMMENTS.sub(lambda comment: " " + "\n" * comment[0].count("\n"), text)
     for sizes in _REGISTER_SIZES.findall(code):  # the parsers would make every qubit at once
         if not (size := "".join(sizes).strip()).isdecimal() or float(size) > _MAX_REGISTER:

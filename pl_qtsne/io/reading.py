@@ -14,8 +14,10 @@ from pl_qtsne.io import array_files, pairwise, qasm_files
 from pl_qtsne.io.bitstrings import bitstrings_in, read_counts
 from pl_qtsne.io.dataset import Dataset, select, under_names, with_label
 from pl_qtsne.io.grid import Grid
-from pl_qtsne.io.labels import read_labels
-from pl_qtsne.io.tables import Table, read_grid, table_in
+from pl_qtsne.io.joins import id_columns
+from pl_qtsne.io.labels import Labels, read_labels
+from pl_qtsne.io.strings import numbered_names
+from pl_qtsne.io.tables import INDEX, Table, read_grid, table_in
 from pl_qtsne.states import States
 
 Source = str | os.PathLike[str]
@@ -99,12 +101,12 @@ def read_data(
     else:
         grid = read_grid(path, separator, decimal, sheet, skip_rows)
         is_file = label is not None and Path(label).is_file() and label not in grid.cells[:100]
-        data = _from_grid(
+        data, ids = _from_grid(
             grid, path, header, holds, None if is_file else label, columns, exclude, like
         )
         if label is not None and is_file:
-            labels = read_labels(label, len(data.complete), None)
-            data = Dataset.of(data.features, labels, data.notes, data.complete)
+            labels, notes = read_labels(label, len(data.complete), ids=ids)
+            data = Dataset.of(data.features, labels, data.notes + notes, data.complete)
     if holds == "vectors" and isinstance(data.features, pd.DataFrame):
         data = _as_states(data)
     return under_names(data, like) if like and isinstance(data.features, pd.DataFrame) else data
@@ -140,8 +142,8 @@ def _from_grid(
     columns: list[str],
     exclude: list[str],
     like: list[str],
-) -> Dataset:
-    """Read the cells as a pairwise matrix, bitstrings, state vectors or a table."""
+) -> tuple[Dataset, list[pd.Series]]:
+    """The cells as a pairwise matrix, bitstrings, state vectors or a table, and the rows' ids."""
     others, found = [*filter(None, [label]), *exclude], None
     if holds == "pairwise" and not columns:
         found = pairwise.read_matrix(grid, path, header, others, like)
@@ -151,13 +153,22 @@ def _from_grid(
         matrix, table = found
         note = f"Read a matrix of {len(matrix):,} rows and {matrix.shape[1]:,} columns."
         data = with_label(matrix, table, label, [*table.notes, note])
+        ids = id_columns(table, list(matrix))
+        if not like and list(matrix) != numbered_names(len(matrix)):
+            ids.append(pd.Series(list(matrix), name=INDEX, dtype=object))
     else:
         named = [part for name in (*others, *columns) for part in (name, *name.split(",")) if part]
         table = table_in(grid, path, header, named + like)
         if bits := None if holds or columns else bitstrings_in(table, path, label, exclude):
-            return bits
+            return bits, []
         data = _from_table(table, label, columns, exclude, like)
-    if holds or like or not array_files.are_state_vectors(np.asarray(data.features)):
+        # Whole numbers may be ids even where they were taken as a feature.
+        ids = id_columns(table, list(data.features.loc[:, (data.features % 1 != 0).any()]))
+    return data if holds or like else _table_or_vectors(data), ids
+
+
+def _table_or_vectors(data: Dataset) -> Dataset:
+    if not array_files.are_state_vectors(np.asarray(data.features)):
         return data
     # Measurements have names of their own, and rows of 0 and 1 may be samples of a W state.
     are_numbered = len({re.sub(r"\d+", "", name) for name in data.features}) == 1
@@ -187,7 +198,7 @@ def _built_in_states(name: str) -> Dataset:
     else:
         states, values = datasets.ising_chain() if name == "ising" else datasets.xxz_chain()
         labels = values.map("{:.6g}".format)
-    return _whole(states, labels, "from a built-in data set")
+    return _whole(states, Labels(labels, []), "from a built-in data set")
 
 
 def _from_arrays(path: Path, array: str | None, holds: str | None, label: str | None) -> Dataset:
@@ -205,6 +216,7 @@ def _from_qasm(paths: list[Path], label: str | None) -> Dataset:
     return _whole(states, None, note)._replace(label_text=names)
 
 
-def _whole(data: States | pd.DataFrame, labels: pd.Series | None, note: str) -> Dataset:
+def _whole(data: States | pd.DataFrame, labels: Labels | None, note: str) -> Dataset:
     what = f"{data.kind} of {data.n_qubits} qubits" if isinstance(data, States) else "rows"
-    return Dataset.of(data, labels, [f"Read {len(data):,} {what} {note}."])
+    text, notes = labels or (None, [])
+    return Dataset.of(data, text, [f"Read {len(data):,} {what} {note}.", *notes])

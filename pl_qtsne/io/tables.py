@@ -71,7 +71,7 @@ def read_grid(
     elif sheet is not None:
         raise InputError(f"--sheet is for Excel workbooks, and {path} is none.")
     else:
-        cells, lines, _ = read_cells(path, separator, skip_rows)
+        cells, lines, _, notes = read_cells(path, separator, skip_rows)
         numbers = parse_numbers(cells, decimal)
     if (no_number := np.isnan(numbers)).all():
         raise InputError(

@@ -12,7 +12,7 @@ import numpy as np
 import pennylane as qp
 from pennylane.devices import Device, ExecutionConfig, preprocess
 from pennylane.devices.modifiers import simulator_tracking, single_tape_support
-from pennylane.measurements import SampleMeasurement
+from pennylane.measurements import ExpectationMP, SampleMeasurement
 from pennylane.tape import QuantumScript
 from qiskit.providers import BackendV2
 
@@ -192,7 +192,7 @@ class QiskitDevice(Device):
         pipeline.add_transform(_prepare_by_gates)
         pipeline.add_transform(to_gates, differentiates=differentiates, takes_amplitudes=False)
         pipeline.add_transform(unbatch_single_row)
-        pipeline.add_transform(qp.transforms.split_to_single_terms)
+        pipeline.add_transform(_split_means)
         pipeline.add_transform(
             preprocess.validate_observables, lambda obs: obs.has_diagonalizing_gates, name=NAME
         )
@@ -251,6 +251,22 @@ def _config_for(source: Any, backend: str | None, settings: dict[str, Any]) -> C
 @qp.transform
 def _with_shots(tape: QuantumScript, shots: Any) -> Transformed:
     return (tape if tape.shots else tape.copy(shots=shots),), preprocess.null_postprocessing
+
+
+@qp.transform
+@qp.QueuingManager.stop_recording()
+def _split_means(tape: QuantumScript) -> Transformed:
+    """Split expectation values into terms. Other measurements of a sum stay in its eigenbasis."""
+    # PennyLane's transform refuses those, so each has a placeholder on a wire of its own.
+    measurements, kept = list(tape.measurements), {}
+    for k, measurement in enumerate(measurements):
+        if measurement.obs is not None and not isinstance(measurement, ExpectationMP):
+            measurements[k] = qp.probs(wires=[f"{NAME} placeholder {k}"])
+            kept[measurements[k]] = measurement
+    if not kept:
+        return qp.transforms.split_to_single_terms(tape)
+    (split,), combine = qp.transforms.split_to_single_terms(tape.copy(measurements=measurements))
+    return (split.copy(measurements=[kept.get(m, m) for m in split.measurements]),), combine
 
 
 @qp.transform

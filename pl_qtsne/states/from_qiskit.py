@@ -44,7 +44,7 @@ def converted_states(given: Any) -> States:
     )
     refuse_first(
         np.array(counts) != counts[0],
-        lambda k: f"has {counts[k]} qubits, unlike state 0 with {counts[0]}",
+        lambda k: f"has {counts[k]} qubits, unlike state 0 with {counts[0]}{_idle_qubits(items)}",
     )
     n_qubits = require_count("The number of qubits", counts[0], highest=MAX_QUBITS)
     circuits = [_compiled(k, item) for k, item in enumerate(items) if isinstance(item, _KINDS[0])]
@@ -56,6 +56,20 @@ def converted_states(given: Any) -> States:
         (DensityMatrix if mixed else Statevector)(item).reverse_qargs().data for item in items
     ]
     return (States.from_density_matrices if mixed else States.from_vectors)(arrays)
+
+
+def _idle_qubits(items: list[Any]) -> str:
+    """The end of a message, if the widest state is a circuit that leaves qubits idle."""
+    state, widest = max(enumerate(items), key=lambda pair: pair[1].num_qubits)
+    gates = [gate for gate in getattr(widest, "data", []) if isinstance(gate, CircuitInstruction)]
+    used = {qubit for gate in gates if not _has_no_effect(gate) for qubit in gate.qubits}
+    if len(used) in (0, widest.num_qubits):
+        return ""
+    return (
+        f". State {state} leaves {widest.num_qubits - len(used)} of its {widest.num_qubits} qubits "
+        "idle. A circuit that was transpiled twice, or rebuilt after transpiling as by decompose, "
+        "keeps the whole chip and loses its layout: pass the circuit from before that"
+    )
 
 
 def _on_source_qubits(state: int, item: Any) -> Any:

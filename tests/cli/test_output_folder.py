@@ -61,3 +61,4 @@ def test_pictures_of_no_earlier_model_or_of_a_kept_one_stay(run):
     run(f"{EMBED} --overwrite")
     run("transform out iris --out out --overwrite")
     assert Path("out/landscape.png").read_text() == "my own" and Path("out/model.npz").exists()
+    assert not Path("out/report.html").exists()  # it showed the map that was replaced

@@ -246,3 +246,25 @@ def test_what_pandas_writes_is_read_back(read, seed, marks, encoding, title, hea
     data = read((title + text).encode(encoding))
     assert data.features.to_numpy().tolist() == frame.to_numpy().tolist()
     assert data.complete.all() and (not header or list(data.features) == list(frame))
+
+
+@pytest.mark.parametrize("name", ["", "Total", "All"])
+@pytest.mark.parametrize("mean", [0, -10])
+def test_a_row_of_sums_is_skipped_whatever_the_signs(read, name, mean):
+    exact = np.random.default_rng(0).normal(mean, size=(12, 4))
+    frame = pd.DataFrame([*exact, exact.sum(axis=0)]).round(3).add_prefix("x")
+    data = read(frame.assign(who=[*"ABCDEFGHIJKL", name]).to_csv(index=False))
+    np.testing.assert_array_equal(data.features, exact.round(3))
+
+
+def test_spins_that_add_up_by_chance_are_kept(read):
+    rows = [[1, -1], [-1, 1]] * 3 + [[1, 1], [1, 1]]
+    assert len(read(pd.DataFrame(rows, columns=["a", "b"]).to_csv(index=False)).features) == 8
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name"), [("cp1252", "Windows-1252"), ("utf-16", "UTF-16"), ("utf-8-sig", None)]
+)
+def test_an_encoding_other_than_utf_8_is_named(read, encoding, name):
+    said = [note for note in read(CLEAN.encode(encoding)).notes if "table.csv as" in note]
+    assert [name in note for note in said] == [True] * bool(name)

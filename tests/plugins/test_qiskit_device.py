@@ -257,3 +257,20 @@ def test_pennylanes_conformance_suite(tmp_path):
         [*command, "--device=qtsne.qiskit", "--shots=20000"], cwd=tmp_path, capture_output=True
     )
     assert result.returncode == 0, result.stdout.decode()[-5000:]
+
+
+@pytest.mark.parametrize(
+    "observable",
+    [qp.Z(2) + qp.X(0), 2 * (qp.Z(0) + qp.X(0)), qp.Hamiltonian([1, 0.5], [qp.Y(2), qp.Z(0)])],
+)
+def test_a_sum_has_a_variance_and_samples(observable):
+    def circuit(measure):
+        qp.RY(0.7, 0)
+        qp.CNOT([0, 2])
+        qp.RX(0.5, 2)
+        return measure(op=observable)
+
+    exact = qp.QNode(circuit, qp.device("default.qubit"))(qp.var)
+    sampled = qp.QNode(circuit, qp.device("qtsne.qiskit", seed=1), shots=20_000)
+    assert sampled(qp.var) == pytest.approx(exact, rel=0.05)
+    assert sampled(qp.sample).var() == pytest.approx(exact, rel=0.05)

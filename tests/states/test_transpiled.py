@@ -99,3 +99,14 @@ def test_a_files_own_names_come_before_qiskits(tmp_path, head, name, register):
     (tmp_path / "0.qasm").write_text(f"{head}{definition}{register}{name}(0.5, 0.9) {qubits};")
     (tmp_path / "1.qasm").write_text(f"{QASM2}qreg q[2]; ry(0.5) q[0]; ry(1.8) q[1];")
     np.testing.assert_allclose(fidelity_matrix(read_data(tmp_path).features), 1)
+
+
+def test_a_lost_layout_is_named():
+    circuit = QuantumCircuit(2)
+    circuit.h(0)
+    circuit.cx(0, 1)
+    chip = {"coupling_map": [[k, k + 1] for k in range(4)], "basis_gates": ["rz", "sx", "cx"]}
+    once = transpile(circuit, **chip, seed_transpiler=0)
+    for rebuilt in transpile(once, **chip, seed_transpiler=0), once.decompose():
+        with pytest.raises(InputError, match=r"3 of its 5 qubits idle.*transpiled twice"):
+            States.from_qiskit([circuit, rebuilt])
