@@ -116,6 +116,13 @@ def require_size(path: str | os.PathLike[str], limit: int, kind: str) -> None:
     if size <= limit and zipfile.is_zipfile(path):
         with reporting_damage(path, "zip archive"), zipfile.ZipFile(path) as archive:
             size, verb = sum(entry.file_size for entry in archive.infolist()), "unpacks to"
+    require_unpacked_size(path, size, limit, kind, verb)
+
+
+def require_unpacked_size(
+    path: str | os.PathLike[str], size: int, limit: int, kind: str, verb: str = "unpacks to"
+) -> None:
+    """Refuse a file whose content of `size` bytes is past `limit`, or past the free memory."""
     if size > limit:
         raise TooLargeError(
             f"{path} {verb} {size / 2**30:,.2f} GiB, and the limit for {kind} is "
@@ -129,11 +136,13 @@ _DAMAGED_ARCHIVE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError)
 
 
 @contextmanager
-def reporting_damage(path: str | os.PathLike[str], kind: str) -> Iterator[None]:
+def reporting_damage(
+    path: str | os.PathLike[str], kind: str, passing: type[Exception] = FileFormatError
+) -> Iterator[None]:
     """Convert parsing errors raised in the block into a `DamagedFileError` that names `path`."""
     try:
         yield
-    except (FileFormatError, TooLargeError):
+    except (passing, TooLargeError):
         raise
     except (*_DAMAGE, *_DAMAGED_ARCHIVE, MemoryError) as error:
         reason = f"{error} is missing" if isinstance(error, KeyError) else str(error).split("\n")[0]

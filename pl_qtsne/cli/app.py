@@ -220,7 +220,8 @@ def seriate(
         from pl_qtsne.cli import jobs
 
         picture = jobs.picture_path(_title(sources), out, overwrite)
-        data = _read(sources, reading, is_matrix=similarity).features
+        reading |= {"holds": "similarities"} if similarity else {}
+        data = _read(sources, reading).features
         options = given(method=method, n_redraws=redraws, device=device, shots=shots)
         options |= given(budget=budget, run_dir=out and picture.parent)
         matrix_or_data = {"similarity" if similarity else "data": data}
@@ -259,7 +260,7 @@ def _number_or_word(text: str | None) -> float | str | None:
         return text
 
 
-def _read(sources: list[str], reading: dict[str, Any], is_matrix: bool) -> "Dataset":
+def _read(sources: list[str], reading: dict[str, Any], is_matrix: bool = False) -> "Dataset":
     from pl_qtsne.io.reading import read_data
 
     if is_matrix:
@@ -276,7 +277,7 @@ def _folder(context: typer.Context, out: Path, names: Sequence[str]) -> Folder:
 
 
 def _title(sources: list[str]) -> str:
-    return Path(sources[0]).resolve().name if len(sources) == 1 else f"{len(sources)} circuits"
+    return Path(sources[0]).resolve().name if len(sources) == 1 else f"{len(sources)} inputs"
 
 
 @contextmanager

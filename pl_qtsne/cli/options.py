@@ -20,9 +20,9 @@ Input = Annotated[
     list[str],
     typer.Argument(
         metavar="INPUT",
-        help="A text table, an Excel workbook, bitstrings, Qiskit's counts as .json, an .npy or "
-        ".npz file, OpenQASM files or their folder, or one of iris, wine, breast_cancer, digits, "
-        "annealing, ising and xxz.",
+        help="A table, a file of arrays or of a job's results, files that hold a state each (such "
+        "as OpenQASM), their folders, or one of iris, wine, breast_cancer, digits, annealing, "
+        "ising and xxz.",
     ),
 ]
 Out = Annotated[Path, typer.Option(help="The folder for the results.", metavar="DIR")]
@@ -49,10 +49,16 @@ _READING = {
     "decimal": Annotated[str | None, option("Input", "The decimal mark, if not detected.")],
     "header": Annotated[bool | None, option("Input", "Whether there is one, if not detected.")],
     "skip_rows": Annotated[int | None, option("Input", "Lines to pass over at the top.", min=0)],
+    "transpose": Annotated[
+        bool | None, option("Input", "The file has a column for each point.", "--transpose")
+    ],
     "sheet": Annotated[str | None, option("Input", "Which sheet of a workbook to use.")],
-    "array": Annotated[str | None, option("Input", "Which array of an .npz file to use.")],
+    "array": Annotated[str | None, option("Input", "Which array of a file of arrays to use.")],
     "holds": Annotated[
-        Literal["table", "vectors", "matrices", "shadows", "pairwise"] | None,
+        Literal[
+            "table", "vectors", "matrices", "samples", "shadows", "mps", "pairwise", "similarities"
+        ]
+        | None,
         option("Input", "What the file holds, if its content misleads."),
     ],
 }

@@ -1,6 +1,5 @@
-"""Measured bits, from a table of bitstrings or from Qiskit's counts as JSON."""
+"""Measured bits, from a table of bitstrings or of their counts."""
 
-import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from pl_qtsne import storage
-from pl_qtsne.errors import InputError
-from pl_qtsne.io.cells import read_text
+from pl_qtsne.errors import InputError, require_memory
 from pl_qtsne.io.dataset import Dataset
 from pl_qtsne.io.strings import key_of
 from pl_qtsne.io.tables import INDEX, Table
 
-_BITS = re.compile(r"[01]+(?: [01]+)*")  # with spaces between registers
+BITS = re.compile(r"[01]+(?: [01]+)*")  # with spaces between registers
+QISKIT_ORDER = "as in Qiskit, the rightmost is qubit 0"
 _COUNTS = {"count", "counts", "shots", "frequency", "freq", "n", "occurrences"}
 
 
@@ -33,55 +32,33 @@ def bitstrings_in(
     text = table.text[:, columns[: -1 if has_counts else None]]
     if not all(_holds_bits(table, k) for k in columns[1 : text.shape[1]]):
         return None
-    # Among several columns, only a leading zero tells 10 and 11 from numbers.
-    pattern = "0[01 ]" if len(columns) > 1 else "[01][01 ]"
+    # Among several columns, only a leading zero or their length tells 10 and 11 from numbers.
+    is_alone = text.shape[1] == 1 and (not has_counts or table.names[last] != "column_2")
+    pattern = "[01][01 ]" if is_alone else "0[01 ]|[01]{7}"
     if not any(re.match(pattern, cell) for cell in pd.unique(text.ravel())):
         return None
     strings = ["".join(row) for row in text]
     counts = table.numbers[:, last] if has_counts else np.ones(len(strings))
-    bits = _samples(path, strings, counts)
+    bits = repeated_bits(path, strings, counts)
     labels = None
     if label is not None:
         column = table.column(label)
         labels = pd.Series(table.text[:, column].repeat(counts.astype(int)), name=label)
-    return _dataset(bits, labels, table.notes, "the leftmost is site 0")
-
-
-def read_counts(path: Path) -> Dataset:
-    """The shots of `result.get_counts()`, with a column for each of Qiskit's bits."""
-    expected = 'Qiskit\'s counts, such as {"011": 40, "101": 24}'
-    try:
-        counts = json.loads(read_text(path, "a JSON file").content)
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not JSON ({error}). Expected are {expected}.") from None
-    if isinstance(counts, list) and len(counts) == 1:
-        counts = counts[0]
-    if isinstance(counts, dict):
-        counts = counts.get("counts", counts)
-    if not (isinstance(counts, dict) and counts):
-        raise InputError(f"{path} must hold one set of {expected}.")
-    strings = list(counts)
-    if all(re.fullmatch("0x[0-9a-fA-F]+", key) for key in strings):  # as in Result.to_dict()
-        width = max(int(key, 16) for key in strings).bit_length()
-        storage.require_sample_size(path, len(strings), width)
-        strings = [f"{int(key, 16):0{width}b}" for key in strings]
-    for string, (key, count) in zip(strings, counts.items(), strict=True):
-        if not _BITS.fullmatch(string) or type(count) not in (int, float) or count > 1e18:
-            raise InputError(f"{path} has the entry {key[:40]!r}, but must hold {expected}.")
-    bits = _samples(path, strings, np.array(list(counts.values()), dtype=float))
-    return _dataset(bits[:, ::-1], None, [], "as in Qiskit, the rightmost is qubit 0")
+    return shots_table(bits, labels, table.notes, "the leftmost is site 0")
 
 
 def _holds_bits(table: Table, column: int, with_zero: bool = False) -> bool:
     """`with_zero` asks for a cell that starts with 0, as no count does."""
     cells = table.text[:, column]
-    if not all(map(_BITS.fullmatch, cells[:100])) or not all(map(_BITS.fullmatch, set(cells))):
+    if not all(map(BITS.fullmatch, cells[:100])) or not all(map(BITS.fullmatch, set(cells))):
         return False
     return not with_zero or any(cell.startswith("0") for cell in cells)
 
 
-def _samples(path: Path, strings: list[str], counts: np.ndarray) -> np.ndarray:
-    """A row of bits for each shot."""
+def repeated_bits(
+    path: Path, strings: list[str], counts: np.ndarray, n_earlier: int = 0
+) -> np.ndarray:
+    """A row of bits for each shot. The file's `n_earlier` shots count towards its limits."""
     strings = [string.replace(" ", "") for string in strings]
     width = len(strings[0])
     if other := next((string for string in strings if len(string) != width), None):
@@ -96,11 +73,15 @@ def _samples(path: Path, strings: list[str], counts: np.ndarray) -> np.ndarray:
             f"{counts[faulty][0]:g}. Multiply probabilities by the number of shots, and round."
         )
     n_shots = int(counts.sum())
-    storage.require_sample_size(path, n_shots, width)
+    storage.require_sample_size(path, n_earlier + n_shots, width)
+    require_memory(3 * n_shots * width, f"Reading {path}", "Take fewer shots.")
     bits = np.frombuffer("".join(strings).encode(), np.uint8).reshape(-1, width) - ord("0")
     return bits.repeat(counts.astype(int), axis=0)
 
 
-def _dataset(bits: np.ndarray, labels: pd.Series | None, notes: list[str], order: str) -> Dataset:
+def shots_table(
+    bits: np.ndarray, labels: pd.Series | None, notes: list[str], order: str
+) -> Dataset:
+    """A table with a row for each shot and a column for each site."""
     note = f"Read {len(bits):,} bitstrings of {bits.shape[1]} bits: {order}."
     return Dataset.of(pd.DataFrame(bits).rename(columns=str), labels, [*notes, note])

@@ -1,6 +1,7 @@
 """A delimited text file as a grid of strings."""
 
 import csv
+import gzip
 import io
 import math
 import re
@@ -17,6 +18,7 @@ from pl_qtsne.io.other_formats import refuse_other_format
 
 _SEPARATORS = "\t;|, "  # a comma or a space may just as well be part of a cell, so they come last
 _SAMPLE_LINES = 40
+_BYTES_AT_ONCE = 2**24
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _ENCODING_NOTES = {
     "utf_16": "UTF-16.",
@@ -37,10 +39,15 @@ class Text(NamedTuple):
     notes: list[str]  # on the encoding, unless it is UTF-8
 
 
+def suffix_of(path: Path) -> str:
+    """The suffix that tells a file's format, which is the one before any .gz."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
 def read_text(path: Path, kind: str, advice: str = "") -> Text:
     """A text file's content, in whichever common encoding it was saved."""
     storage.require_size(path, storage.MAX_TABLE_BYTES, "a text file")
-    raw = path.read_bytes()
+    raw = _unpacked(path) if path.suffix.lower() == ".gz" else path.read_bytes()
     # The first encoding that decodes every byte is meant. Scoring the text would take short words
     # among numbers for noise, and would prefer Windows-1252 to UTF-8 for a lone β or €.
     text = charset_normalizer.from_bytes(
@@ -53,6 +60,16 @@ def read_text(path: Path, kind: str, advice: str = "") -> Text:
         )
     note = _ENCODING_NOTES.get(text.encoding)
     return Text(content, [f"Read {path.name} as {note}"] if note else [])
+
+
+def _unpacked(path: Path) -> bytes:
+    """A gzip file's content. Its trailer's size cannot be trusted, so it is measured first."""
+    with storage.reporting_damage(path, "gzip file"), gzip.open(path) as file:
+        while file.read(_BYTES_AT_ONCE):
+            limit, kind = storage.MAX_TABLE_BYTES, "a text file"
+            storage.require_unpacked_size(path, file.tell(), limit, kind, "unpacks to at least")
+        file.seek(0)
+        return file.read()
 
 
 def read_cells(path: Path, separator: str | None = None, skip_rows: int = 0) -> Cells:

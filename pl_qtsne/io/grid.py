@@ -19,7 +19,8 @@ _CHANCE = 1e-4  # at most, that a record is taken for a row of sums
 class Grid:
     """Cells without empty rows. Each is missing, a number, or a word.
 
-    `lines` has each row's line in the file, and `notes` says how the file was read.
+    `lines` has each row's line in the file, and `notes` says how the file was read. If the
+    grid `is_complex`, `numbers` has the magnitudes of its complex cells.
     """
 
     def __init__(
@@ -29,9 +30,10 @@ class Grid:
         missing: np.ndarray,
         lines: np.ndarray,
         notes: list[str],
+        is_complex: bool,
     ) -> None:
         self.cells, self.numbers, self.missing = cells, numbers, missing
-        self.lines, self.notes = lines, notes
+        self.lines, self.notes, self.is_complex = lines, notes, is_complex
         is_number = ~np.isnan(numbers)
         self.filled = is_number.copy()
         self.filled[~is_number] = cells[~is_number] != ""

@@ -51,12 +51,21 @@ def read_labels(
         read = read_cells(path)
         name, values, how = _from_text(path, read, count, files, ids)
         notes = [*read.notes, f"Took the labels in {path.name} {how or 'in order'}."]
-    if values.shape not in ((count,), (count, 1)):
+    if values.shape not in ((count,), (count, 1), (1, count)):
         raise InputError(
             f"--label must give one label for each of the {count:,} states or rows, but {label} "
             f"has shape {values.shape}."
         )
     return Labels(pd.Series(values.ravel().astype(str), name=name, dtype=object), notes)
+
+
+def labels_in_each(name: str, files: Sequence[Path]) -> Labels:
+    """The one value of the array `name` in each of the states' files."""
+    values = [ArrayFile(file)[name] for file in files]
+    for file, value in zip(files, values, strict=True):
+        if value.size != 1:
+            raise InputError(f"{name!r} in {file} must be one label, but has shape {value.shape}.")
+    return Labels(pd.Series([str(value.item()) for value in values], name=name, dtype=object), [])
 
 
 def _from_text(

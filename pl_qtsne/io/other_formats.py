@@ -10,7 +10,7 @@ _SAMPLE_LINES, _SAMPLE_CHARACTERS = 2000, 4000
 _AS_TABLE = "and save it as CSV or .npy"
 # A name, a line that only this format has, and the remedy.
 _BY_MARK = (
-    ("Matrix Market", r"%%?MatrixMarket\b", f"Load it with scipy.io.mmread, {_AS_TABLE}."),
+    ("Matrix Market", r"%%?MatrixMarket\b", "End its name in .mtx."),
     ("ARFF", r"@(relation|attribute)\s", f"Load it with scipy.io.arff.loadarff, {_AS_TABLE}."),
     ("OpenQASM", r"OPENQASM\s+[\d.]+\s*;", "End its name in .qasm."),
     ("XML or HTML", r"<(\?xml|!doctype|html|table)\b", f"Load it with pandas, {_AS_TABLE}."),
@@ -20,7 +20,7 @@ _BY_RECORD = (
     (
         "LIBSVM",
         r"([-+.,\de]+\s+)?(qid:\d+\s+)?\d+:[-+.\de]+(\s+\d+:|\s*#|$)",
-        f"Load it with sklearn.datasets.load_svmlight_file, {_AS_TABLE}.",
+        "End its name in .svm.",
     ),
     (
         "JSON or Python",
@@ -42,7 +42,8 @@ def refuse_other_format(path: Path, lines: Sequence[str]) -> None:
     if sum(map(_is_shadow_shot, sample)) > len(sample) / 2:
         raise InputError(
             f"{path} holds classical shadows, as Pauli bases and outcomes, and is no table. Save "
-            "them as the arrays bits and recipes of an .npz file, or use States.from_shadows."
+            "them as the arrays bits and recipes of an .npz file, or with a line such as "
+            "'X 1 Z -1' for each shot."
         )
 
 

@@ -1,6 +1,5 @@
 """OpenQASM 2 and 3 files, one for each state."""
 
-import re
 from collections.abc import Sequence
 from itertools import combinations
 from pathlib import Path
@@ -8,39 +7,61 @@ from typing import Any
 
 from pl_qtsne.errors import InputError, TooLargeError
 from pl_qtsne.io.cells import read_text
+from pl_qtsne.io.state_files import StatesInFiles, naming_files
 from pl_qtsne.states import States
 
 SUFFIXES = (".qasm", ".qasm2", ".qasm3")
-_MAX_REGISTER = 1000
-_COMMENTS = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
-_REGISTER_SIZES = re.compile(r"\b(?:[qc]reg\s+\w+|qubit|bit)\s*\[([^\]]{0,99})|\$(\d+)")
-_DECLARED = re.compile(r"\b(?:gate|[qc]reg)\s+(\w+)")
-_GATE_DEFINITION = re.compile(r"(\bgate\s+\w+\s*)(\(([^(){}]*)\)[^{}]*\{[^{}]*\})")
 _NATIVE_GATES = {"rz", "sx", "x", "id", "cx", "cz", "ecr", "rzz", "rx", "barrier", "delay", "reset"}
 
 
-def qasm_files_in(folder: Path) -> list[Path]:
-    """A folder's OpenQASM files by name, with state_2 before state_10."""
-
-    def natural(path: Path) -> list[Any]:
-        parts = re.split(r"(\d+(?:\.\d+)?)", path.name.casefold())
-        return [float(part) if k % 2 else part for k, part in enumerate(parts)]
-
-    visible = (path for path in sorted(folder.iterdir()) if not path.name.startswith("."))
-    if not (files := [path for path in visible if path.suffix.lower() in SUFFIXES]):
-        raise InputError(f"The folder {folder} holds no .qasm file.")
-    return sorted(files, key=natural)
-
-
-def read_qasm(paths: Sequence[Path]) -> States:
-    """The states that the files' circuits prepare."""
+def read_qasm(paths: Sequence[Path]) -> StatesInFiles:
+    """The states that the files' circuits prepare before their final measurements."""
     circuits = list(map(_circuit, paths))
+    n_measured = sum(map(_drop_final_measurements, paths, circuits))
     _refuse_different_layouts(paths, circuits)
+    with naming_files(paths):
+        states = States.from_qiskit(circuits)
+    note = f". Dropped the final measurements and barriers of {n_measured:,}" * bool(n_measured)
+    return StatesInFiles(states, list(paths), [""] * len(paths), note)
+
+
+def _circuit(path: Path) -> Any:
+    from pl_qtsne.io.qasm_dialects import parse_qasm  # Qiskit is slow to import
+
+    text = read_text(path, "an OpenQASM file").content
     try:
-        return States.from_qiskit(circuits)
-    except InputError as error:
-        named = re.sub(r"^State (\d+)", lambda m: f"{m[0]} ({paths[int(m[1])]})", str(error))
-        raise type(error)(named) from error
+        circuit = parse_qasm(text)
+    except Exception as error:  # three parsers, each with errors of its own
+        reason = str(error).strip("'\"") or "a syntax error"
+        kind = TooLargeError if isinstance(error, TooLargeError) else InputError
+        raise kind(f"{path} cannot be read as OpenQASM: {reason}.") from error
+    circuit.name = path.stem
+    return circuit
+
+
+def _drop_final_measurements(path: Path, circuit: Any) -> bool:
+    """Remove the measurements and barriers, and say whether there were any."""
+    from qiskit.circuit import Barrier, Delay, Measure
+
+    kept, measured = [], set()
+    for instruction in circuit.data:
+        operation = None if instruction.is_standard_gate() else instruction.operation
+        if isinstance(operation, Measure):
+            measured.update(instruction.qubits)
+        elif isinstance(operation, Barrier):
+            continue
+        elif not isinstance(operation, Delay) and (
+            instruction.is_control_flow() or measured.intersection(instruction.qubits)
+        ):
+            raise InputError(
+                f"{path} has {instruction.name!r} after a measurement or under a condition, so it "
+                "prepares no single state. Only final measurements can be dropped."
+            )
+        else:
+            kept.append(instruction)
+    if has_changed := len(kept) < len(circuit.data):
+        circuit.data = kept
+    return has_changed
 
 
 def _refuse_different_layouts(paths: Sequence[Path], circuits: list[Any]) -> None:
@@ -64,39 +85,3 @@ def _refuse_different_layouts(paths: Sequence[Path], circuits: list[Any]) -> Non
                 "chip, and OpenQASM does not record which of them holds which qubit of the state. "
                 "Export the circuits before transpiling them, or pass them to States.from_qiskit."
             )
-
-
-def _with_sorted_parameters(definition: re.Match[str]) -> str:
-    """A gate's definition, with its parameters renamed so that they are in alphabetical order.
-
-    Qiskit's OpenQASM 3 importer binds a gate's arguments in that order, and not as declared.
-    """
-    names = re.findall(r"\w+", definition[3])
-    renamed = {name: f"_{k:06}_{name}" for k, name in enumerate(names)}
-    return definition[1] + re.sub(r"\w+", lambda word: renamed.get(word[0], word[0]), definition[2])
-
-
-def _circuit(path: Path) -> Any:
-    from qiskit import qasm2, qasm3
-
-    text = read_text(path, "an OpenQASM file").content
-    code = _COMMENTS.sub(lambda comment: " " + "\n" * comment[0].count("\n"), text)
-    for sizes in _REGISTER_SIZES.findall(code):  # the parsers would make every qubit at once
-        if not (size := "".join(sizes).strip()).isdecimal() or float(size) > _MAX_REGISTER:
-            raise TooLargeError(
-                f"A register's size must be a plain number of at most {_MAX_REGISTER:,}, but one "
-                f"in {path} is {size[:20]!r}."
-            )
-    try:
-        if re.match(r"\s*OPENQASM\s+2|(?s:.*)qelib1\.inc", code):
-            # Qiskit writes these gates without defining them. A file's own names come first.
-            own = set(_DECLARED.findall(code))
-            gates = [gate for gate in qasm2.LEGACY_CUSTOM_INSTRUCTIONS if gate.name not in own]
-            circuit = qasm2.loads(text, include_path=(), custom_instructions=gates)
-        else:
-            circuit = qasm3.loads(_GATE_DEFINITION.sub(_with_sorted_parameters, code))
-    except Exception as error:  # three parsers, each with errors of its own
-        reason = str(error).strip("'\"") or "a syntax error"
-        raise InputError(f"{path} cannot be read as OpenQASM: {reason}.") from error
-    circuit.name = path.stem
-    return circuit

@@ -2,21 +2,34 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from pl_qtsne import datasets
-from pl_qtsne.errors import InputError, require_choice
-from pl_qtsne.io import array_files, pairwise, qasm_files
-from pl_qtsne.io.bitstrings import bitstrings_in, read_counts
+from pl_qtsne.errors import InputError, require_choice, require_flag
+from pl_qtsne.io import (
+    array_content,
+    array_files,
+    pairwise,
+    parquet_files,
+    qasm_files,
+    sparse_files,
+    state_files,
+    workbooks,
+)
+from pl_qtsne.io.array_content import PAIRWISE
+from pl_qtsne.io.bitstrings import bitstrings_in, shots_table
+from pl_qtsne.io.cells import suffix_of
 from pl_qtsne.io.dataset import Dataset, select, under_names, with_label
+from pl_qtsne.io.folders import data_files, folder_labels, holds_data, relative_names
 from pl_qtsne.io.grid import Grid
+from pl_qtsne.io.job_results import read_results
 from pl_qtsne.io.joins import id_columns
-from pl_qtsne.io.labels import Labels, read_labels
-from pl_qtsne.io.strings import numbered_names
+from pl_qtsne.io.labels import Labels, labels_in_each, read_labels
+from pl_qtsne.io.strings import complex_values, numbered_names
 from pl_qtsne.io.tables import INDEX, Table, read_grid, table_in
 from pl_qtsne.states import States
 
@@ -24,6 +37,8 @@ Source = str | os.PathLike[str]
 
 _BUILT_IN_STATES = ("annealing", "ising", "xxz")
 _BUILT_IN = (*datasets.LABELS, *_BUILT_IN_STATES)
+_STATES = ("vectors", "matrices", "samples", "shadows", "mps")
+_BINARY_TABLES = (*workbooks.SUFFIXES, *parquet_files.SUFFIXES)
 _NAME_THEM = " If yours have other names, list them in the model's order in --columns."
 
 
@@ -38,6 +53,7 @@ def read_data(
     header: bool | None = None,
     sheet: str | None = None,
     skip_rows: int = 0,
+    transpose: bool = False,
     array: str | None = None,
     holds: str | None = None,
     like: Sequence[str] | None = None,
@@ -45,8 +61,8 @@ def read_data(
     """Read a table, states or samples. Where a message names `--header`, the keyword is `header`.
 
     Args:
-        source: A text table, an Excel workbook, bitstrings, Qiskit's counts as .json, an .npy or
-            .npz file, OpenQASM files or their folder, or the name of a built-in data set.
+        source: A table, a file of arrays or of a job's results, files that hold a state each,
+            their folders, or the name of a built-in data set.
         label: The column, the array or the file that holds the labels.
         columns: The columns to use. By default, all that hold measurements.
         exclude: Columns to leave out.
@@ -55,9 +71,10 @@ def read_data(
         header: Whether the table has one, if not detected.
         sheet: Which sheet of a workbook to use.
         skip_rows: How many lines to pass over before anything is detected.
-        array: Which array of an .npz file to use.
-        holds: "table", "vectors", "matrices" (density matrices), "shadows" or "pairwise" (a matrix
-            of distances or similarities), if the content misleads.
+        transpose: Whether the file has a column, and not a row, for each point.
+        array: Which array of a NumPy, MATLAB or HDF5 file to use.
+        holds: "table", "vectors", "matrices" (density matrices), "samples", "shadows", "mps",
+            "pairwise" (distances) or "similarities", if the content misleads.
         like: A model's `feature_names_in_`. Those columns are found in any order and spelling,
             and returned under the model's names.
 
@@ -74,32 +91,56 @@ def read_data(
     columns, exclude = _as_list(columns), _as_list(exclude)
     like = [] if like is None else list(like)
     if holds is not None:
-        require_choice("--holds", holds, ("table", "vectors", "matrices", "shadows", "pairwise"))
-    paths, built_in = _resolve(source)
-    path, suffix = paths[0], paths[0].suffix.lower()
-    are_circuits = all(each.suffix.lower() in qasm_files.SUFFIXES for each in paths)
-    if len(paths) > 1 and not are_circuits:
-        raise InputError("Only OpenQASM files can be given several at a time, one for each state.")
-    if suffix not in array_files.SUFFIXES and (array or holds in ("matrices", "shadows")):
-        raise InputError("--array and --holds matrices or shadows are for .npy and .npz files.")
-    has_no_columns = are_circuits or suffix in (*array_files.SUFFIXES, ".json")
-    if (columns or exclude) and (has_no_columns or built_in in _BUILT_IN_STATES):
-        raise InputError("--columns and --exclude are for the columns of a table file.")
+        require_choice("--holds", holds, ("table", *_STATES, *PAIRWISE))
+    transpose = require_flag("--transpose", transpose)
+    paths, built_in, skipped = _resolve(source, label)
+    path, suffix = paths[0], suffix_of(paths[0])
+    is_text = suffix not in (*array_files.SUFFIXES, *_BINARY_TABLES)
+    if suffix not in array_files.SUFFIXES and (array or holds == "mps"):
+        raise InputError("--array and --holds mps are for NumPy, MATLAB and HDF5 files.")
+    if path.suffix.lower() == ".gz" and not is_text:
+        raise InputError(f"Only text is read from a .gz file. Unpack {path} first.")
+    if header is None and suffix in parquet_files.SUFFIXES:
+        header = True
 
-    if built_in in _BUILT_IN_STATES:
-        data = _built_in_states(built_in)
-    elif built_in:
+    def grid_of(path: Path) -> Grid:
+        return read_grid(path, separator, decimal, sheet, skip_rows, transpose)
+
+    def table_of(path: Path) -> Table:
+        return table_in(grid_of(path), path, header, [])
+
+    def refuse_columns() -> None:
+        if columns or exclude:
+            raise InputError("--columns and --exclude are for the columns of a table file.")
+
+    if built_in and built_in not in _BUILT_IN_STATES:
         table = Table.of(pd.concat(datasets.load(built_in), axis=1))
         own_label = datasets.LABELS[built_in]
         data = _from_table(table, label or own_label, columns, [*exclude, own_label], like)
-    elif are_circuits:
-        data = _from_qasm(paths, label)
-    elif suffix in array_files.SUFFIXES:
-        data = _from_arrays(path, array, "table" if holds == "pairwise" else holds, label)
+    elif built_in:
+        refuse_columns()
+        data = _built_in_states(built_in)
+    elif suffix in qasm_files.SUFFIXES:
+        refuse_columns()
+        data = _from_files(qasm_files.read_qasm(paths), label)
     elif suffix == ".json":
-        data = read_counts(path)
+        refuse_columns()
+        data = _from_results(paths, holds, label)
+    elif len(paths) == 1 and suffix in array_files.SUFFIXES:
+        refuse_columns()
+        data = _from_arrays(path, array, holds, label, transpose, bool(like))
+    elif len(paths) == 1 and suffix in sparse_files.SUFFIXES:
+        refuse_columns()
+        data = _from_sparse(path, holds, label, transpose, len(like) or None)
+    elif (
+        len(paths) > 1
+        or holds in ("matrices", "samples", "shadows")
+        or (is_text and not holds and state_files.shadows_in_text(path))
+    ):
+        refuse_columns()
+        data = _from_files(_states_in(paths, array, holds, label, table_of), label)
     else:
-        grid = read_grid(path, separator, decimal, sheet, skip_rows)
+        grid = grid_of(path)
         is_file = label is not None and Path(label).is_file() and label not in grid.cells[:100]
         data, ids = _from_grid(
             grid, path, header, holds, None if is_file else label, columns, exclude, like
@@ -107,6 +148,7 @@ def read_data(
         if label is not None and is_file:
             labels, notes = read_labels(label, len(data.complete), ids=ids)
             data = Dataset.of(data.features, labels, data.notes + notes, data.complete)
+    data = data._replace(notes=skipped + data.notes)
     if holds == "vectors" and isinstance(data.features, pd.DataFrame):
         data = _as_states(data)
     return under_names(data, like) if like and isinstance(data.features, pd.DataFrame) else data
@@ -116,21 +158,28 @@ def _as_list(names: str | Sequence[str] | None) -> list[str]:
     return [] if names is None else [names] if isinstance(names, str) else list(map(str, names))
 
 
-def _resolve(source: Source | Sequence[Source]) -> tuple[list[Path], str | None]:
-    """The files, and the name of the built-in data set if one is meant."""
+def _resolve(
+    source: Source | Sequence[Source], label: str | None
+) -> tuple[list[Path], str | None, list[str]]:
+    """The files, the name of the built-in data set if one is meant, and notes on other files."""
     paths = list(map(Path, [source] if isinstance(source, str | os.PathLike) else source))
     if not paths:
         raise InputError("source must name a file, but it is empty.")
-    first, name = paths[0], str(paths[0]).lower()
-    if name in _BUILT_IN and len(paths) == 1 and not (first.is_file() or any(first.glob("*.qasm"))):
-        return paths, name
-    if first.is_dir():
-        return [*qasm_files.qasm_files_in(first), *paths[1:]], None
-    if not first.is_file():
+    if (
+        len(paths) == 1
+        and (name := str(paths[0]).lower()) in _BUILT_IN
+        and not holds_data(paths[0])
+    ):
+        return paths, name, []
+    if absent := next((path for path in paths if not (path.is_file() or path.is_dir())), None):
         raise InputError(
-            f"{first} is neither a file nor a built-in data set ({', '.join(_BUILT_IN)})."
+            f"{absent} is neither a file nor a built-in data set ({', '.join(_BUILT_IN)})."
         )
-    return paths, None
+    files, notes = data_files(paths, label)
+    formats = {suffix_of(file).rstrip("23") for file in files}
+    if len(formats) > 1 and formats & {".qasm", ".json"}:
+        raise InputError(f"The files must be of one kind, but end in {', '.join(sorted(formats))}.")
+    return files, None, notes
 
 
 def _from_grid(
@@ -145,10 +194,12 @@ def _from_grid(
 ) -> tuple[Dataset, list[pd.Series]]:
     """The cells as a pairwise matrix, bitstrings, state vectors or a table, and the rows' ids."""
     others, found = [*filter(None, [label]), *exclude], None
-    if holds == "pairwise" and not columns:
+    if holds in PAIRWISE and not columns:
         found = pairwise.read_matrix(grid, path, header, others, like)
-    elif not (columns or like):
+    elif not (columns or like or grid.is_complex):
         found = pairwise.symmetric_matrix_in(grid, path, header, others)
+    if grid.is_complex and holds not in (None, "vectors"):
+        raise InputError(f"{path} holds complex numbers, which only states can have.")
     if found:
         matrix, table = found
         note = f"Read a matrix of {len(matrix):,} rows and {matrix.shape[1]:,} columns."
@@ -162,13 +213,24 @@ def _from_grid(
         if bits := None if holds or columns else bitstrings_in(table, path, label, exclude):
             return bits, []
         data = _from_table(table, label, columns, exclude, like)
+        if grid.is_complex:
+            data = _with_complex_cells(data, table)
         # Whole numbers may be ids even where they were taken as a feature.
-        ids = id_columns(table, list(data.features.loc[:, (data.features % 1 != 0).any()]))
+        ids = id_columns(table, list(data.features.loc[:, (abs(data.features) % 1 != 0).any()]))
+        if np.iscomplexobj(data.features):
+            return _as_states(data), ids
     return data if holds or like else _table_or_vectors(data), ids
 
 
+def _with_complex_cells(data: Dataset, table: Table) -> Dataset:
+    features = data.features
+    cells = table.text[np.ix_(features.index, [table.names.index(name) for name in features])]
+    values = complex_values(cells, features.to_numpy())
+    return data._replace(features=pd.DataFrame(values, features.index, features.columns))
+
+
 def _table_or_vectors(data: Dataset) -> Dataset:
-    if not array_files.are_state_vectors(np.asarray(data.features)):
+    if not array_content.are_state_vectors(np.asarray(data.features)):
         return data
     # Measurements have names of their own, and rows of 0 and 1 may be samples of a W state.
     are_numbered = len({re.sub(r"\d+", "", name) for name in data.features}) == 1
@@ -201,19 +263,68 @@ def _built_in_states(name: str) -> Dataset:
     return _whole(states, Labels(labels, []), "from a built-in data set")
 
 
-def _from_arrays(path: Path, array: str | None, holds: str | None, label: str | None) -> Dataset:
+def _from_arrays(
+    path: Path,
+    array: str | None,
+    holds: str | None,
+    label: str | None,
+    transpose: bool,
+    are_new: bool,
+) -> Dataset:
     file = array_files.ArrayFile(path)
-    data, note = file.content(array, holds, label)
-    label = label or file.find("labels") or file.find("label")
-    return _whole(data, read_labels(label, len(data), file) if label else None, note)
+    data, note = array_content.content(file, array, holds, label, transpose, are_new)
+    label, ids = label or file.find("labels", "label"), file.find("ids", "id", "names")
+    own_ids = [pd.Series(file[ids].ravel().astype(str), name="id")] if ids and label else []
+    return _whole(data, read_labels(label, len(data), file, ids=own_ids) if label else None, note)
 
 
-def _from_qasm(paths: list[Path], label: str | None) -> Dataset:
-    states, note = qasm_files.read_qasm(paths), f"from {paths[0].name} to {paths[-1].name}"
+def _from_sparse(
+    path: Path, holds: str | None, label: str | None, transpose: bool, n_columns: int | None
+) -> Dataset:
+    matrix, own_labels = sparse_files.read_sparse(path, None if transpose else n_columns)
+    data, note = sparse_files.sparse_table(
+        path, matrix.T if transpose else matrix, holds, bool(n_columns)
+    )
+    labels = None if own_labels is None or transpose else Labels(own_labels, [])
+    labels = read_labels(label, len(data)) if label else labels
+    return _whole(data, labels, f"from {path.name}{note}")
+
+
+def _from_results(paths: list[Path], holds: str | None, label: str | None) -> Dataset:
+    """One set of shots is a table with a row for each shot, and several are states."""
+    if len(paths) == 1 and holds != "samples" and len(sets := read_results(paths[0])) == 1:
+        return shots_table(sets[0].bits, None, [], sets[0].order)
+    return _from_files(state_files.read_result_files(paths), label)
+
+
+def _states_in(
+    paths: list[Path],
+    array: str | None,
+    holds: str | None,
+    label: str | None,
+    table_of: Callable[[Path], Table],
+) -> state_files.StatesInFiles:
+    if holds not in (None, *_STATES):
+        raise InputError("Several files must hold a state each. Join tables into one file.")
+    return state_files.read_state_files(paths, array, holds, label, table_of)
+
+
+def _from_files(found: state_files.StatesInFiles, label: str | None) -> Dataset:
+    """States with the labels that `label`, their names in a file or their folders give them."""
+    states, files, own_names, about = found
+    names = pd.Series([name.as_posix() for name in relative_names(files)], name="file")
+    note = f"from {' to '.join(dict.fromkeys(names.iloc[[0, -1]]))}{about}"
+    if label and files[0].suffix.lower() in array_files.SUFFIXES and not Path(label).exists():
+        return _whole(states, labels_in_each(label, files), note)
     if label:
-        return _whole(states, read_labels(label, len(paths), None, paths), note)
-    names = pd.Series([path.name for path in paths], name="file")
-    return _whole(states, None, note)._replace(label_text=names)
+        ids = [pd.Series(own_names, name=INDEX)] * all(own_names)
+        return _whole(states, read_labels(label, len(files), None, files, ids), note)
+    labels = folder_labels(files)
+    if labels is None and all(own_names):
+        labels = pd.Series(own_names, name="setting")
+    if labels is not None:
+        return _whole(states, Labels(labels, []), note)
+    return _whole(states, None, note)._replace(label_text=names if len(set(files)) > 1 else None)
 
 
 def _whole(data: States | pd.DataFrame, labels: Labels | None, note: str) -> Dataset:

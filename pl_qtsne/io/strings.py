@@ -17,12 +17,23 @@ _SPACES = " '’\u00a0\u202f"
 _ROWS_AT_ONCE = 256
 _SAMPLE = 100_000  # cells that decide the decimal mark
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+_FLOAT = r"(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
+_COMPLEX = re.compile(
+    rf"\(?(?:(?P<real>[-+]?{_FLOAT})(?= ?[-+]))?(?P<sign>[-+ ]{{0,4}})(?P<imag>{_FLOAT})"
+    r"\*?(?:im|[ijIJ])\)?"
+)
 
 
 def key_of(name: str) -> str:
     """A name without case and punctuation, so that "Bill length (mm)" matches bill_length_mm."""
     folded = unicodedata.normalize("NFKC", name).casefold()
     return re.sub(r"[\s_.()\[\]]+", " ", folded).strip()
+
+
+def natural_key(name: str) -> list[float | str]:
+    """A key that sorts state_2 before state_10."""
+    parts = re.split(r"(\d+(?:\.\d+)?)", name.casefold())
+    return [float(part) if k % 2 else part for k, part in enumerate(parts)]
 
 
 def numbered_names(count: int) -> list[str]:
@@ -54,6 +65,27 @@ def parse_numbers(cells: np.ndarray, decimal: str | None) -> np.ndarray:
     """The value of each string, or NaN. By default, the decimal mark that reads more is used."""
     mark = _decimal_mark(cells) if decimal is None else require_choice("--decimal", decimal, _MARKS)
     return _values(cells, mark)
+
+
+def complex_values(cells: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """The cells' real `numbers`, and their complex ones as NumPy, MATLAB or Julia write them."""
+    values = numbers.astype(complex)
+    for place, cell in np.ndenumerate(cells):
+        if parts := _COMPLEX.fullmatch(cell):
+            sign = -1 if parts["sign"].count("-") % 2 else 1
+            values[place] = complex(float(parts["real"] or 0), sign * float(parts["imag"]))
+    return values
+
+
+def has_complex(cells: np.ndarray) -> bool:
+    """Whether cells that are no real numbers are complex, and not only names such as 2i."""
+    found = [
+        parts for cell in cells[:: 1 + len(cells) // 1000] if (parts := _COMPLEX.fullmatch(cell))
+    ]
+    return any(
+        parts["real"] or not parts["imag"].isdecimal() or ("j" in parts[0] and parts["imag"] == "0")
+        for parts in found
+    )
 
 
 def _decimal_mark(cells: np.ndarray) -> str:

@@ -9,10 +9,18 @@ import numpy as np
 import pandas as pd
 
 from pl_qtsne.errors import InputError, require_count
-from pl_qtsne.io import workbooks
+from pl_qtsne.io import parquet_files, workbooks
 from pl_qtsne.io.cells import read_cells
 from pl_qtsne.io.grid import Grid
-from pl_qtsne.io.strings import is_missing, key_of, listed, numbered_names, parse_numbers
+from pl_qtsne.io.strings import (
+    complex_values,
+    has_complex,
+    is_missing,
+    key_of,
+    listed,
+    numbered_names,
+    parse_numbers,
+)
 
 INDEX = "index"  # the name for a first column that pandas or R left unnamed
 
@@ -26,6 +34,7 @@ class Table:
     numbers: np.ndarray  # NaN where the cell is no number
     missing: np.ndarray
     notes: list[str] = field(default_factory=list)  # what the user should know of the reading
+    is_complex: bool = False  # whether some `numbers` are the magnitudes of complex cells
 
     @classmethod
     def of(cls, frame: pd.DataFrame) -> "Table":
@@ -61,18 +70,31 @@ class Table:
 
 
 def read_grid(
-    path: Path, separator: str | None, decimal: str | None, sheet: str | None, skip_rows: int
+    path: Path,
+    separator: str | None,
+    decimal: str | None,
+    sheet: str | None,
+    skip_rows: int,
+    transpose: bool,
 ) -> Grid:
-    """The cells of a text table or of a workbook's sheet."""
+    """The cells of a text table, a Parquet file or a workbook's sheet."""
     skip_rows, notes = require_count("--skip-rows", skip_rows, 0), []
     if path.suffix.lower() in workbooks.SUFFIXES:
         _, position, lines, cells, numbers = workbooks.read_sheet(path, sheet, decimal, skip_rows)
         notes.append(f"Read sheet {position} of the workbook.")
     elif sheet is not None:
         raise InputError(f"--sheet is for Excel workbooks, and {path} is none.")
+    elif path.suffix.lower() in parquet_files.SUFFIXES:
+        cells, numbers = parquet_files.read_parquet(path, decimal)
+        lines = np.arange(len(cells))
     else:
         cells, lines, _, notes = read_cells(path, separator, skip_rows)
         numbers = parse_numbers(cells, decimal)
+    if transpose:
+        cells, numbers, lines = cells.T, numbers.T, 1 + np.arange(cells.shape[1])
+        notes.append("Transposed the table, so its columns count as lines and rows.")
+    if is_complex := has_complex(cells[np.isnan(numbers)]):
+        numbers = np.where(np.isnan(numbers), abs(complex_values(cells, numbers)), numbers)
     if (no_number := np.isnan(numbers)).all():
         raise InputError(
             f"{path} has no row of numbers. If its columns were not split, name the separator with "
@@ -83,7 +105,9 @@ def read_grid(
     if n_empty := int(empty.all(axis=1).sum()):
         notes.append(f"Skipped {n_empty} empty rows.")
     kept = np.ix_(~empty.all(axis=1), ~empty.all(axis=0))
-    return Grid(cells[kept], numbers[kept], missing[kept], lines[~empty.all(axis=1)], notes)
+    return Grid(
+        cells[kept], numbers[kept], missing[kept], lines[~empty.all(axis=1)], notes, is_complex
+    )
 
 
 def table_in(grid: Grid, path: Path, header: bool | None, expected_names: Sequence[str]) -> Table:
@@ -98,7 +122,9 @@ def table_in(grid: Grid, path: Path, header: bool | None, expected_names: Sequen
     body = np.ix_(data, own)
     names = _names(None if row is None else list(grid.cells[row, own]), grid.filled[body])
     notes = grid.notes + skipped
-    return Table(names, grid.cells[body], grid.numbers[body], grid.missing[body], notes)
+    return Table(
+        names, grid.cells[body], grid.numbers[body], grid.missing[body], notes, grid.is_complex
+    )
 
 
 def _names(given: list[str] | None, filled: np.ndarray) -> list[str]:

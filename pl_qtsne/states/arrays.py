@@ -26,7 +26,7 @@ class VectorStates(States):
 
     @classmethod
     def checked(cls, values: Any) -> Self:
-        given = np.atleast_2d(stacked("vectors", values))
+        given = np.atleast_2d(stacked("vectors", _from_qutip(values, as_matrices=False)))
         if given.ndim == 3 and given.shape[2] == 1:
             given = given[..., 0]
         if given.ndim != 2:
@@ -75,7 +75,7 @@ class MixedStates(States):
 
     @classmethod
     def checked(cls, values: Any) -> Self:
-        given = stacked("matrices", values)
+        given = stacked("matrices", _from_qutip(values, as_matrices=True))
         if given.ndim == 2 and given.shape[0] == given.shape[1]:
             given = given[None]
         if given.ndim != 3 or given.shape[1] != given.shape[2]:
@@ -162,6 +162,37 @@ def nearest_weights(estimates: np.ndarray) -> np.ndarray:
 
 def _squared_trace_norms(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return np.array([np.linalg.svdvals(a.conj().T @ right).sum(axis=1) ** 2 for a in left])
+
+
+def _from_qutip(values: Any, as_matrices: bool) -> Any:
+    """The arrays of one or more of QuTiP's `Qobj`, and anything else as it is."""
+    items = [values] if _is_qobj(values) else values
+    is_list = isinstance(items, list | tuple) or getattr(items, "dtype", None) == "O"
+    if not (is_list and np.iterable(items) and any(map(_is_qobj, items))):
+        return values
+    side = max(max(item.shape) for item in items if _is_qobj(item))
+    n_cells = max(item.shape[0] * item.shape[1] for item in items if _is_qobj(item))
+    n_bytes = 32 * len(items) * (side**2 if as_matrices else n_cells)
+    require_memory(n_bytes, "Holding the states", "Take fewer of them.")
+    return [_qobj_array(k, x, as_matrices) if _is_qobj(x) else x for k, x in enumerate(items)]
+
+
+def _is_qobj(item: Any) -> bool:
+    return hasattr(item, "isket") and hasattr(item, "full")
+
+
+def _qobj_array(state: int, item: Any, as_matrix: bool) -> np.ndarray:
+    item = item.dag() if item.isbra else item
+    if not (item.isket or (item.isoper and as_matrix)):
+        advice = " Use States.from_density_matrices." * item.isoper
+        raise InputError(f"State {state} is a Qobj of type {item.type!r}, and no ket.{advice}")
+    # One dimension alone is what Qobj gives any plain array.
+    if len(dims := item.dims[0]) > 1 and set(dims) != {2}:
+        raise InputError(f"State {state} has sites of dimensions {dims}, where a qubit has 2.")
+    if not item.isket:
+        return item.full()
+    vector = item.full().ravel()
+    return np.outer(vector, vector.conj()) if as_matrix else vector
 
 
 def _finite_copy(given: np.ndarray, n_copies: int) -> np.ndarray:

@@ -68,8 +68,8 @@ def test_arrays_are_known_by_their_shapes(arrays, kind):
     [
         ({"a": VECTORS, "b": VECTORS}, "Choose with --array"),
         ({"a": VECTORS.real * np.where(np.arange(12) == 7, 2, 1)[:, None]}, "State 7 has norm 2"),
-        ({"a": CODES % 2}, "bits and recipes"),
-        ({"bits": CODES % 2}, "no array 'recipes'"),
+        ({"a": CODES / 2}, "recipes|bits"),
+        ({"bits": CODES % 2, "axes": CODES // 2}, "no array 'recipes'"),
         ({"a": np.array([print])}, "plain arrays"),
         ({"a": VECTORS, "labels": np.arange(5)}, "each of the 12"),
     ],
@@ -97,7 +97,7 @@ def test_qasm_files_are_read_in_natural_order_with_their_labels(run, qasm_folder
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ("qreg q[2]; creg c[2]; measure q -> c;", r"State 3 \(runs/s3.qasm\).* measurements"),
+        ("qreg q[2]; creg c[2]; measure q -> c; reset q;", r"runs/s3.qasm.* after a measurement"),
         ("qreg q[3];", r"State 3 \(runs/s3.qasm\) has 3 qubits"),
         ("qreg q[2]; nothing q;", "s3.qasm cannot be read"),
         ('include "runs/s0.qasm";', "s3.qasm cannot be read"),

@@ -62,8 +62,9 @@ def test_counts_are_in_qiskits_bit_order(read):
         ("counts.json", '{"01": 0.25, "10": 0.75}', "whole numbers of shots, but one is 0.25"),
         ("counts.json", '{"01": -3, "10": 5}', "whole numbers of shots"),
         ("counts.json", '{"01": "3"}', "the entry '01'"),
-        ("counts.json", '{"3": 3}', "the entry '3'"),
-        ("counts.json", '[{"01": 3}, {"01": 3}]', "one set of Qiskit's counts"),
+        ("counts.json", '{"up": 3}', "the entry 'up'"),
+        ("counts.json", '{"1": 3, "10": 4}', "differ in length"),
+        ("counts.json", "[]", "holds no shots"),
         ("counts.json", "{'01': 3}", "is not JSON"),
     ],
 )

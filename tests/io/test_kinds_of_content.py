@@ -152,7 +152,6 @@ def text_file(text):
         ("LIBSVM", lambda path: dump_svmlight_file(VECTORS, HOPS.ravel()[:30], path)),
         ("LIBSVM", text_file("# by hand\n" + "+1 3:1\n-1 1:0.5 7:2e-3\n" * 5)),
         ("ARFF", text_file("% c\n@RELATION r\n@ATTRIBUTE a REAL\n@DATA\n" + "1,2\n3,5\n" * 9)),
-        ("shadows", text_file("3\n" + "X 1 Y -1 Z 1\nZ -1 Z -1 X 1\n" * 9)),
         ("shadows", text_file("bases,bits,count\n" + "XZY,011,7\nZZX,100,12\n" * 9)),
         ("shadows", text_file("b0,b1,s0,s1\n" + "X,Y,0,1\nZ,Z,1,1\n" * 9)),
         ("JSON", text_file('{"a": 1, "b": 2, "c": 3}\n' * 9)),
