@@ -51,8 +51,8 @@ def content(
     """The file's data, and a note on where it came from.
 
     `name` defaults to the only array that can be the data, and `holds` to what its shape implies.
-    `transpose` takes the last axis for that of the rows or the states. Rows that `are_new` are to be
-    placed on a map.
+    `transpose` takes the last axis for that of the rows or the states. Rows that `are_new` are to
+    be placed on a map.
     """
     if name is None and holds in (None, "shadows") and {"header", "codes"} <= set(file.names):
         from pl_qtsne.measure.collected import CollectedShadows  # PennyLane is slow to import
@@ -149,6 +149,7 @@ def _measured(file: ArrayFile, holds: str | None) -> tuple[States, str]:
     if holds != "samples" and (unitaries := file.find("unitaries")):
         return States.from_shadows(bits, unitaries=file[unitaries]), "from bits and unitaries"
     alike = [name for name in file.names if file.header(name)[0] == bits.shape]
+    arrays: list[Any]
     if holds == "samples" or not (holds or recipes or len(alike) > 1):
         arrays, note = [_as_bits(bits)], "from the array bits, as shots in one basis"
     else:

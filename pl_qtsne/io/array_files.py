@@ -4,7 +4,8 @@ import struct
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
+from zipfile import ZipFile
 
 import h5py
 import numpy as np
@@ -76,7 +77,7 @@ class ArrayFile:
             return self[name].shape, self[name].dtype
         with (
             storage.reporting_damage(self.path, self.kind),
-            self._arrays.zip.open(f"{found}.npy") as file,
+            cast(ZipFile, self._arrays.zip).open(f"{found}.npy") as file,
         ):
             is_first = npy.read_magic(file) == (1, 0)
             read = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0

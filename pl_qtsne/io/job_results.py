@@ -92,7 +92,7 @@ class _Reader:
             case {"measurements": [{"shotResult": _}, *_] as shots}:
                 self._add_atoms(shots)
             case {"measurements": [[*_], *_] as shots}:
-                self._add_braket(np.array(shots), content)
+                self._add_braket(np.array(shots, float), content)  # simulators write "0" and "1"
             case {"measurementProbabilities": dict(shares), "taskMetadata": {"shots": n_shots}}:
                 counts = np.round(np.array(list(shares.values()), float) * n_shots)
                 self._add_braket(self._repeated(list(shares), counts), content)

@@ -91,7 +91,7 @@ def _unrolled(statements: Sequence[Any], values: _Values, allowance: _Allowance)
                 yield _folded(node, values, is_angle=isinstance(node, ast.QuantumPhase))
 
 
-def _assign(node: ast.ClassicalAssignment, name: str, values: _Values) -> None:
+def _assign(node: Any, name: str, values: _Values) -> None:
     scope, value = next(scope for scope in values.maps if name in scope), node.rvalue
     if node.op.name != "=":
         value = ast.BinaryExpression(ast.BinaryOperator[node.op.name[:-1]], node.lvalue, value)
@@ -127,16 +127,17 @@ def _folded(node: Any, values: _Values, is_angle: bool = False) -> Any:
     fields = (field.name for field in dataclasses.fields(node) if field.init)
     node = _changed(node, **{f: _folded(getattr(node, f), values, is_angle) for f in fields})
     match node:
-        case ast.UnaryExpression() if node.op.name == "-" and _are_known(node.expression):
-            return _literal(-node.expression.value)
-        case ast.FunctionCall() if node.name.name in _FUNCTIONS and _are_known(*node.arguments):
-            return _literal(_FUNCTIONS[node.name.name](*(a.value for a in node.arguments)))
-        case ast.Cast() if isinstance(node.type, _NUMERIC) and _are_known(node.argument):
-            return _literal((int if isinstance(node.type, _WHOLE) else float)(node.argument.value))
-        case ast.BinaryExpression() if node.op.name in _OPERATORS and _are_known(
-            node.lhs, node.rhs
+        case ast.UnaryExpression() if node.op.name == "-" and (known := _known(node.expression)):
+            return _literal(-known[0])
+        case ast.FunctionCall() if node.name.name in _FUNCTIONS and (
+            known := _known(*node.arguments)
         ):
-            return _literal(_binary(node.op.name, node.lhs.value, node.rhs.value, is_angle))
+            return _literal(_FUNCTIONS[node.name.name](*known))
+        case ast.Cast() if isinstance(node.type, _NUMERIC) and (known := _known(node.argument)):
+            return _literal((int if isinstance(node.type, _WHOLE) else float)(known[0]))
+        case ast.BinaryExpression() if known := _known(node.lhs, node.rhs):
+            if node.op.name in _OPERATORS:
+                return _literal(_binary(node.op.name, known[0], known[1], is_angle))
     return node
 
 
@@ -152,8 +153,9 @@ def _binary(symbol: str, left: float, right: float, is_angle: bool) -> float:
     return int(float(value))  # which overflows before it can grow without bound
 
 
-def _are_known(*nodes: Any) -> bool:
-    return all(isinstance(node, _LITERALS) for node in nodes)
+def _known(*nodes: Any) -> list[float]:
+    """The nodes' values if all are literals, and else an empty list."""
+    return [node.value for node in nodes] if all(isinstance(n, _LITERALS) for n in nodes) else []
 
 
 def _literal(value: float) -> Any:

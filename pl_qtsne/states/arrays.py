@@ -166,9 +166,9 @@ def _squared_trace_norms(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 def _from_qutip(values: Any, as_matrices: bool) -> Any:
     """The arrays of one or more of QuTiP's `Qobj`, and anything else as it is."""
-    items = [values] if _is_qobj(values) else values
+    items: Any = [values] if _is_qobj(values) else values
     is_list = isinstance(items, list | tuple) or getattr(items, "dtype", None) == "O"
-    if not (is_list and np.iterable(items) and any(map(_is_qobj, items))):
+    if not (is_list and getattr(items, "ndim", 1) and any(map(_is_qobj, items))):
         return values
     side = max(max(item.shape) for item in items if _is_qobj(item))
     n_cells = max(item.shape[0] * item.shape[1] for item in items if _is_qobj(item))

@@ -62,6 +62,7 @@ RESULTS = {
         "results": [{"data": {"c": {"samples": [hex(int(text(row[::-1]), 2))], "num_bits": 11}}}]
     },
     "Braket": lambda row: {"measurements": [row[::-1]] * 4, "measuredQubits": [*range(11)][::-1]},
+    "Braket's simulator": lambda row: {"measurements": [list(text(row))], "measuredQubits": None},
     "Braket's shares": lambda row: {
         "measurementProbabilities": {text(row): 1.0},
         "taskMetadata": {"shots": 7},
