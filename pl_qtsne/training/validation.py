@@ -16,6 +16,7 @@ from pl_qtsne.nn.scaling import ColumnScaler
 from pl_qtsne.states.base import States, as_numbers, require_states
 from pl_qtsne.training.data import TableData, TrainingData, state_data
 from pl_qtsne.training.fitted import FittedMap
+from pl_qtsne.training.sparse_input import dense_distances, dense_rows
 from pl_qtsne.tsne.affinities import with_finite_distances
 
 _ROUNDING = 1e-3  # of the largest entry: √(1 − F) in single precision is off by that much
@@ -29,12 +30,13 @@ def checked_data(
     is_matrix = model.metric == "precomputed" and distances is None
     is_matrix = is_matrix if fitted is None else fitted.takes_distances
     if is_matrix and not isinstance(X, States):
+        X = dense_distances(X)
         distances = checked_distances("With metric='precomputed', X", X)
         finite = with_finite_distances(distances)
         X = pd.DataFrame(finite, columns=X.columns) if isinstance(X, pd.DataFrame) else finite
     points = checked_points(model, X, fitted)
     if distances is not None and not is_matrix:
-        distances = checked_distances("distances", distances, len(points))
+        distances = checked_distances("distances", dense_distances(distances), len(points))
     if isinstance(points, States):
         return state_data(points, distances)
     each_column = require_flag("scale_columns", model.scale_columns) and not is_matrix
@@ -57,6 +59,7 @@ def checked_points(model: BaseEstimator, X: Any, fitted: FittedMap | None) -> An
         return require_states(X)
     if isinstance(X, States):
         raise InputError("This model was fitted on a table, so it cannot place States.")
+    X = dense_distances(X, are_new=True) if fitted and fitted.takes_distances else dense_rows(X)
     _require_real_numbers(X)
     rows = validate_data(model, X, reset=fitted is None, dtype=np.float64, ensure_all_finite=False)
     if fitted is not None and fitted.takes_distances and fitted.scaler is not None:
@@ -115,6 +118,10 @@ def _require_real_numbers(X: Any) -> None:
     first = X[0] if isinstance(X, list | tuple) and len(X) else X
     if type(first).__module__.startswith("qiskit."):
         raise InputError("X holds Qiskit's objects. Pass States.from_qiskit(X).")
+    if hasattr(first, "isket"):
+        raise InputError(
+            "X holds QuTiP's objects. Use States.from_vectors or from_density_matrices."
+        )
     if X.is_complex() if torch.is_tensor(X) else np.asarray(X).dtype.kind == "c":
         # scikit-learn's checks expect its own first words.
         raise InputError(f"Complex data not supported in a table. {USE_STATES}")

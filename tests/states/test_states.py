@@ -146,3 +146,24 @@ HALF, SHOTS = np.eye(2) / 2, np.zeros((2, 9, 1), dtype=int)
 def test_bad_states_are_refused_by_name(make, message):
     with pytest.raises(InputError, match=message):
         make()
+
+
+class Qobj:
+    """The part of QuTiP's class that is read."""
+
+    def __init__(self, matrix, dims):
+        self._matrix, self.dims, self.shape = np.array(matrix), dims, np.shape(matrix)
+        self.type = "ket" if self.shape[1] == 1 else "oper"
+        self.isket, self.isoper, self.isbra = self.type == "ket", self.type == "oper", False
+
+    def full(self):
+        return self._matrix
+
+
+def test_qutips_objects_are_states_of_qubits():
+    ket = Qobj([[0], [0.6], [0.8j], [0]], [[2, 2], [1]])
+    np.testing.assert_allclose(States.from_vectors([ket] * 2).vectors, [[0, 0.6, 0.8j, 0]] * 2)
+    mixed = States.from_density_matrices([ket, Qobj(np.eye(4) / 4, [[4], [4]])])
+    np.testing.assert_allclose(mixed.density_matrices[:, 1, 2], [-0.48j, 0], atol=1e-12)
+    with pytest.raises(InputError, match=r"State 0 has sites of dimensions \[4, 2\]"):
+        States.from_vectors([Qobj(np.eye(8)[:, :1], [[4, 2], [1]])])
