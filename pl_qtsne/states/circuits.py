@@ -15,6 +15,7 @@ from pl_qtsne.circuits.gates import Gate, decompose
 from pl_qtsne.circuits.preparation import Preparation, grouped
 from pl_qtsne.circuits.readouts import Word
 from pl_qtsne.errors import CircuitError, InputError, require_count
+from pl_qtsne.mps.evolution import chain_sites
 from pl_qtsne.states.base import Estimates, States, refuse_first, stacked
 from pl_qtsne.states.exact import joined_wires
 from pl_qtsne.states.mps import MAX_DENSE_SITES, MpsStates, circuits_as_mps
@@ -72,7 +73,12 @@ class CircuitStates(States):
 
     @cached_property
     def _mps(self) -> MpsStates | None:
-        return circuits_as_mps(self._parts) if self._is_wide else None
+        if not self._is_wide:
+            return None
+        sites = chain_sites(self._parts)
+        moved = [part.on_wires(sites.tolist(), self.n_qubits) for part in self._parts]
+        chains = circuits_as_mps(moved)
+        return None if chains is None else MpsStates(chains.tensors, sites)
 
     def _take(self, rows: np.ndarray) -> States:
         part_of, place = np.empty((2, len(self)), dtype=int)

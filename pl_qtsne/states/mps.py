@@ -10,7 +10,7 @@ from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.circuits.readouts import Word
 from pl_qtsne.errors import InputError, TooLargeError, require_memory
 from pl_qtsne.mps.conversion import is_library_mps, tensors_of
-from pl_qtsne.mps.evolution import chain_sites, prepared_mps
+from pl_qtsne.mps.evolution import prepared_mps
 from pl_qtsne.mps.expectations import pauli_expectations
 from pl_qtsne.mps.overlaps import log_fidelities
 from pl_qtsne.mps.tensors import Mps, amplitudes, bond_dimension, right_canonical
@@ -106,17 +106,17 @@ class MpsStates(States):
 
 
 def circuits_as_mps(parts: list[Preparation]) -> MpsStates | None:
-    """The states of wide circuits, or None if their bonds make MPS dearer than state vectors."""
-    n_sites, sites = parts[0].n_wires, chain_sites(parts)
+    """The circuits' states with wire k on site k, or None if state vectors would be cheaper."""
+    n_sites = parts[0].n_wires
     max_bond = min(int((2 ** min(n_sites, 64) / n_sites) ** (1 / 3)), _MAX_CIRCUIT_BOND)
     chains: dict[int, Mps] = {}
-    for part in (part.on_wires(sites.tolist(), n_sites) for part in parts):
+    for part in parts:
         # One row goes first, since it shows at little cost that a circuit is too deep.
         for rows in np.split(np.arange(len(part.rows)), range(1, len(part.rows), _ROWS_AT_ONCE)):
             if (found := prepared_mps(part.take(rows), max_bond)) is None:
                 return None
             chains.update(zip(part.rows[rows].tolist(), found, strict=True))
-    return MpsStates([chains[row] for row in range(len(chains))], sites)
+    return MpsStates([chains[row] for row in range(len(chains))])
 
 
 def _fidelities(power: float, bras: Any, kets: Any) -> np.ndarray:
