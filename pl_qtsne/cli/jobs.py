@@ -113,7 +113,7 @@ def transform(name: str, data: Dataset, model: "QuantumTSNE", out: Folder) -> No
 
 def _describe(model: "QuantumTSNE", features: Any) -> None:
     module, is_states = model.module_, isinstance(features, States)
-    from_shadows = is_states and features.kind == "classical shadows"
+    from_shadows = is_states and features.n_shots is not None
     layers = f"{module.circuit.n_layers} layer{'s' * (module.circuit.n_layers > 1)}"
     typer.echo(
         f"Mapped {len(features):,} {'states' if is_states else 'rows'} with {module.n_qubits} "

@@ -174,7 +174,11 @@ def _separate_states(
                 Record("mps", hdf5_files.read_mps(file.path, own, file.tenpy[own]))
                 for own in chosen
             ]
-    if name or holds in ("table", *PAIRWISE):
+    if (
+        name
+        or holds in ("table", *PAIRWISE)
+        or (holds != "mps" and file.find("bits", *_USUAL_NAMES))
+    ):
         return []
     families = _families(own for own in file.names if own != file.find(label or ""))
     axes = {key: max(len(file.header(n)[0]) for n in own.values()) for key, own in families.items()}
@@ -188,12 +192,19 @@ def _separate_states(
         return [Record("mps", tensors) for tensors in _chains(file, pattern, families[pattern])]
     if holds == "mps":
         raise InputError(f"{file.path} must have a numbered array for each site of an MPS.")
-    if not pattern or len(families[pattern]) < 3 or file.find("bits", *_USUAL_NAMES):
+    if not pattern or len(families[pattern]) < 3:
         return []
+    if axes[pattern] < max(len(file.header(own)[0]) for own in file.names):
+        return []  # parameters, beside the data
     if sum(count == axes[pattern] for count in axes.values()) > 1:
         raise InputError(f"{file.path} has the arrays {listed(list(families))}. Keep one kind.")
-    arrays = families[pattern].values()
-    return [record_of(file[own], holds, f"The array {own!r} in {file.path}") for own in arrays]
+    try:
+        return [
+            record_of(file[own], holds, f"The array {own!r} in {file.path}")
+            for own in families[pattern].values()
+        ]
+    except InputError as error:
+        raise InputError(f"{error} Choose with --array to use only one.") from None
 
 
 def _families(names: Iterable[str]) -> dict[str, dict[tuple[float, ...], str]]:

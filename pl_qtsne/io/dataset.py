@@ -122,7 +122,8 @@ def with_label(
         return Dataset.of(features, None, notes, complete)
     column = table.column(label)
     text = pd.Series(table.text[:, column], name=table.names[column])
-    return Dataset.of(features, text, notes, complete, table.numbers[:, column])
+    numbers = None if table.is_complex else table.numbers[:, column]
+    return Dataset.of(features, text, notes, complete, numbers)
 
 
 def under_names(data: Dataset, names: list[str]) -> Dataset:

@@ -14,6 +14,7 @@ from pl_qtsne import storage
 from pl_qtsne.errors import InputError, TooLargeError
 from pl_qtsne.io.bitstrings import BITS, QISKIT_ORDER, repeated_bits
 from pl_qtsne.io.cells import read_text
+from pl_qtsne.io.strings import counts_up
 
 _EXPECTED = (
     'Qiskit\'s counts, such as {"011": 40, "101": 24}, a list of them, or a result of Qiskit, IBM '
@@ -135,6 +136,11 @@ class _Reader:
         """Qiskit's outcomes, as bitstrings or as hexadecimal or decimal numbers."""
         strings, is_known, order = keys, True, QISKIT_ORDER
         are_decimal = all(map(str.isdecimal, keys)) and not all(map(BITS.fullmatch, keys))
+        if are_decimal and name and counts_up(keys):
+            raise InputError(
+                f"{name!r} in {self._path} could be counts, or a column of a table as pandas saves "
+                "it. Save counts by their bitstrings, and a table as CSV."
+            )
         if are_decimal or all(re.fullmatch("0x[0-9a-fA-F]+", key) for key in keys):
             numbers = [int(key, 0) for key in keys]  # which refuses 012, an outcome of qutrits
             is_known, width = bool(width), width or max(1, max(numbers).bit_length())

@@ -13,10 +13,16 @@ from pl_qtsne.io.strings import parse_numbers
 SUFFIXES = (".parquet", ".pq")
 
 
-def read_parquet(path: Path, decimal: str | None) -> tuple[np.ndarray, np.ndarray]:
-    """The cells, and their values or NaN. A column of lists becomes a column for each place."""
+def read_parquet(
+    path: Path, decimal: str | None, for_transposing: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The cells, and their values or NaN. A column of lists becomes a column for each place.
+
+    `for_transposing` makes the first column a header: the index, or else a first column of text.
+    """
     frame = _frame(path)
-    if not isinstance(frame.index, pd.RangeIndex) or frame.index.name:
+    needs_names = for_transposing and all(dtype.kind in "iuf" for dtype in frame.dtypes[:1])
+    if not isinstance(frame.index, pd.RangeIndex) or frame.index.name or needs_names:
         names = [name or "" for name in frame.index.names]
         frame = frame.reset_index(names=names, allow_duplicates=True)
     columns = []
@@ -32,6 +38,9 @@ def read_parquet(path: Path, decimal: str | None) -> tuple[np.ndarray, np.ndarra
         cells[1:, k][column.isna().to_numpy()] = ""
         is_stored = column.dtype.kind in "iuf"
         numbers[1:, k] = column.astype(float) if is_stored else parse_numbers(cells[1:, k], decimal)
+    if for_transposing:
+        cells[:1, :1] = ""
+    numbers[0] = parse_numbers(cells[0], ".")
     return cells, numbers
 
 

@@ -29,7 +29,7 @@ from pl_qtsne.io.grid import Grid
 from pl_qtsne.io.job_results import read_results
 from pl_qtsne.io.joins import id_columns
 from pl_qtsne.io.labels import Labels, labels_in_each, read_labels
-from pl_qtsne.io.strings import complex_values, numbered_names
+from pl_qtsne.io.strings import complex_values, has_complex, numbered_names
 from pl_qtsne.io.tables import INDEX, Table, read_grid, table_in
 from pl_qtsne.states import States
 
@@ -225,6 +225,8 @@ def _from_grid(
 def _with_complex_cells(data: Dataset, table: Table) -> Dataset:
     features = data.features
     cells = table.text[np.ix_(features.index, [table.names.index(name) for name in features])]
+    if not has_complex(cells.ravel()):
+        return data
     values = complex_values(cells, features.to_numpy())
     return data._replace(features=pd.DataFrame(values, features.index, features.columns))
 

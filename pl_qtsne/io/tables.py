@@ -85,7 +85,7 @@ def read_grid(
     elif sheet is not None:
         raise InputError(f"--sheet is for Excel workbooks, and {path} is none.")
     elif path.suffix.lower() in parquet_files.SUFFIXES:
-        cells, numbers = parquet_files.read_parquet(path, decimal)
+        cells, numbers = parquet_files.read_parquet(path, decimal, transpose)
         lines = np.arange(len(cells))
     else:
         cells, lines, _, notes = read_cells(path, separator, skip_rows)

@@ -143,3 +143,27 @@ def test_hdf5_opens_no_other_file():
         file.create_dataset("x", (4, 3), float, external="other")
     with pytest.raises(InputError, match="in other files"):
         read_data("a.h5")
+
+
+@pytest.mark.parametrize("names", [list("abc"), [0, 1, 2], [400, 410, "peak"]])
+@pytest.mark.parametrize("transpose", [False, True])
+def test_parquets_names_are_never_data(names, transpose):
+    frame = FRAME.set_axis(list(map(str, names)), axis=1)
+    (frame.T if transpose else frame).rename(columns=str).to_parquet("a.parquet")
+    FRAME.set_axis(range(3), axis=1).to_parquet("plain.parquet")
+    np.testing.assert_array_equal(read_data("plain.parquet", transpose=True).features, FRAME.T)
+    data = read_data("a.parquet", transpose=transpose)
+    np.testing.assert_array_equal(data.features, FRAME)
+
+
+def test_numbered_arrays_beside_the_data_are_no_states():
+    np.savez("a.npz", data=FRAME, **{f"p{k}": np.ones(8) for k in range(3)})
+    np.testing.assert_array_equal(read_data("a.npz").features, FRAME)
+    np.savez("b.npz", psi=STATES, rho1=np.ones((9, 2, 2)), rho2=np.ones((9, 2, 2)))
+    np.testing.assert_allclose(read_data("b.npz").features.vectors, STATES)
+
+
+def test_a_table_as_json_is_not_taken_for_counts():
+    pd.DataFrame({"a": [3, 1, 4], "b": [1, 5, 9]}).to_json("a.json")
+    with pytest.raises(InputError, match="column of a table"):
+        read_data("a.json")
