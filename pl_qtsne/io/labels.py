@@ -86,8 +86,8 @@ def _from_text(
         _is_number(cells[1:, 0]).all() or is_id_name(cells[0, 0]) or _is_label_name(cells[0, -1])
     ):
         has_header = True
-    elif has_header and cells[0, 0] and not _could_be_header(cells[:, -1]):
-        has_header = False
+    elif has_header and cells[0, 0]:
+        has_header = counts_up(cells[0]) or _could_be_header(cells[:, -1])
     names = list(cells[0]) if has_header else [""] * cells.shape[1]
     body = cells[int(has_header) :]
     if len(body) != count:
