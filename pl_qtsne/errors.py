@@ -43,6 +43,10 @@ class ShotNoiseWarning(MapWarning):
     """The map was read with fewer shots than the model needs."""
 
 
+class OutlierWarning(MapWarning):
+    """A few training rows lie far from all others in some column."""
+
+
 class OutOfRangeWarning(MapWarning):
     """New points lie far outside the range of the training data."""
 

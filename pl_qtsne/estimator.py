@@ -2,6 +2,7 @@
 
 import copy
 import os
+import warnings
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Self
@@ -15,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from pl_qtsne.analysis.landscape import Landscape, landscape
 from pl_qtsne.analysis.trustworthiness import Trust, trust_in
 from pl_qtsne.circuits.blocks import QuantumFunction
-from pl_qtsne.errors import InputError
+from pl_qtsne.errors import InputError, OutlierWarning
 from pl_qtsne.execution.context import context_of
 from pl_qtsne.execution.device_spec import DeviceSpec
 from pl_qtsne.io.model_file import read_model, write_model
@@ -26,7 +27,7 @@ from pl_qtsne.runs.usage import Usage
 from pl_qtsne.training.config import Params, named_strategy
 from pl_qtsne.training.displacement import (
     require_faithful_fit,
-    require_faithful_transform,
+    signal_correction,
     with_forecast,
 )
 from pl_qtsne.training.fit import configure, read_out, train_map
@@ -38,7 +39,7 @@ from pl_qtsne.tsne.metric import resolve_metric
 
 @dataclass(eq=False, repr=False)
 class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """y = head(<X_0>, …, <X_n−1>) after U(x, θ), trained to minimise t-SNE's KL(P ‖ Q).
+    """y = head(bitstrings measured after U(x, θ)), trained to minimise t-SNE's KL(P ‖ Q).
 
     The data is an array, a DataFrame or `States`.
 
@@ -57,20 +58,24 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         encoding: `f(x, wires)` for one row, with a value in x for each wire. RY by default.
         ansatz: `f(weights, wires)` for one layer, or a PennyLane template. The paper's by default.
         weight_shape: The shape of one layer's weights, for an ansatz that is no template.
-        observables: What to read, as a list of PennyLane observables. X on each wire by default,
-            and correlators too for states. Their wires are the data's own columns or qubits.
+        observables: What to read, as a list of PennyLane observables on the data's own columns or
+            qubits. By default every product of X within four neighbouring wires.
         reupload: Whether the encoding comes before every layer, or only before the first.
         train_inputs: Whether each encoded value is multiplied by a trained weight.
+        train_circuit: False is the control: a frozen random circuit, behind which only the head
+            is trained.
         scale: None trains the head. A number a fixes it at y = a·(<X_1>, <X_2>), or at a times
             the given observables. "trained" trains a, and "per_point" an a_i for each point.
-        head: "linear", or "network" for a hidden layer. "auto" is a network for shadows, for
-            other states under more than one layer, and for tables of over 3,000 rows.
+        head: "network" has two hidden layers, and starts from a free t-SNE map. "linear" has none,
+            and reads X on each wire. "shallow" has one. "auto" is "network", or "shallow" for
+            shadows.
         scale_columns: Whether each column is scaled to [-1, 1] by itself. Turn it off for columns
             that share a unit: all are then scaled by one factor.
+        keep_rows: Whether the model, and so its file, holds up to 5,000 training rows, with whose
+            help `transform` places new ones.
         optimizer: "adam", or "sam" for sharpness-aware minimisation over Adam.
-        learning_rate: The highest rate for the angles. "auto" is 0.03 to 0.12.
-        max_iter: Training steps. "auto" suits the data, the strategy and the budget, and on exact
-            values stops once the KL divergence is level.
+        learning_rate: The highest rate for the angles. "auto" is 0.02 to 0.12.
+        max_iter: Training steps. "auto" suits the data, the strategy and the budget.
         device: A PennyLane device, its name, or the name or path of a hardware config.
         shots: Shots for each circuit. None is exact, except on a device that can only sample.
         strategy: How shots are spent. "warm" trains on the simulator and then tunes on measured
@@ -78,6 +83,7 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
             is "warm" if the circuit can be simulated, else "scratch". "textbook" shifts every
             angle of every point. Without shots, no strategy is needed.
         train_shots: Train on exact values, but for a map that will be read with this many shots.
+            A network head is otherwise trained for 1,024.
         assume_local: Allow a device that is not known to be a free, local simulator.
         budget: The QPU seconds for everything done under `run_dir`, or else by this estimator. A
             paid device gets nothing without one, and a fit on shots shrinks to stay within it.
@@ -88,6 +94,13 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         random_state: A seed for the first weights and for shot noise.
 
     docs/api.md lists the attributes of a fitted model.
+
+    Examples:
+        >>> from pl_qtsne import QuantumTSNE, datasets
+        >>> features, species = datasets.load("iris")
+        >>> model = QuantumTSNE(random_state=0).fit(features[::2])
+        >>> model.transform(features[1::2]).shape
+        (75, 2)
     """
 
     _map: FittedMap = field(init=False)
@@ -114,6 +127,7 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
             fitted = train_map(config, data, context)
         draft._map, draft._ledger = fitted._replace(usage=run.usage), context.ledger
         self.__dict__ = draft.__dict__
+        _warn_of_outliers(fitted.outliers)
         self._map.shot_needs.warn_if_short(None if data.n_shots else self.module_.shots)
         return self
 
@@ -139,7 +153,7 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         layer = self._layer_on_device(packed=named_strategy(self).packed)
         fitted.shot_needs.warn_if_short(None if getattr(X, "n_shots", None) else layer.shots)
         points = points if fitted.scaler is None else fitted.scaler(points)
-        return read_out(layer, points, partial(require_faithful_transform, fitted, layer, points))
+        return read_out(layer, points, partial(signal_correction, fitted, layer, points))
 
     def loss_landscape(self, X: Any, *, distances: Any = None, resolution: int = 25) -> Landscape:
         """The KL divergence over the two principal directions of the training path (Eq. 15).
@@ -157,7 +171,7 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
                 f"The loss landscape is that of the {len(fitted.embedding):,} training points, "
                 f"but {len(data.points):,} were passed."
             )
-        loss = resolve_metric(self, data.points, data.distances).exact().loss(DeviceSpec())
+        loss = resolve_metric(self, data.metric_points, data.distances).exact().loss(DeviceSpec())
         return landscape(layer, layer.prepare(data.points), loss, fitted.plane, resolution)
 
     def trustworthiness(self, X: Any, *, distances: Any = None) -> Trust | None:
@@ -166,7 +180,7 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         No shot is spent. It is None for ten points or fewer, and for states too wide to simulate.
         """
         data = checked_data(self, X, distances, self._fitted())
-        return trust_in(self.embedding_, resolve_metric(self, data.points, data.distances))
+        return trust_in(self.embedding_, resolve_metric(self, data.metric_points, data.distances))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, whole or not at all."""
@@ -204,8 +218,13 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
 
     @property
     def kl_divergence_(self) -> float:
-        """The KL divergence of `embedding_`."""
+        """The KL divergence of `embedding_`, or with `train_shots` that of a fresh readout."""
         return self._fitted().kl_divergence
+
+    @property
+    def outliers_(self) -> np.ndarray:
+        """The positions of the training rows that took no part in the scaling of the columns."""
+        return np.array(self._fitted().outliers, dtype=int)
 
     @property
     def history_(self) -> np.ndarray:
@@ -321,3 +340,14 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         """The trained layer, with the `device` and `shots` that are set now."""
         shots, needed = self.shots, self.shots_needed_
         return self.module_.on(context_of(self), shots, default_shots=needed, packed=packed)
+
+
+def _warn_of_outliers(outliers: tuple[int, ...]) -> None:
+    if outliers:
+        listed = ", ".join(map(str, outliers[:10])) + ", …" * (len(outliers) > 10)
+        warnings.warn(
+            f"The rows at positions {listed} lie far from all others in some column. The columns "
+            "were scaled without them, and they are drawn as if at the edge of that range.",
+            OutlierWarning,
+            stacklevel=3,
+        )

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pennylane as qp
 import pytest
+import torch
 from sklearn.datasets import load_digits, load_iris, load_wine, make_blobs
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_score, train_test_split
@@ -60,7 +61,7 @@ def test_the_papers_model_maps_iris(iris):
 
 def test_the_default_model_maps_iris(iris):
     models = [QuantumTSNE(random_state=seed).fit(iris[0]) for seed in range(5)]
-    assert np.median([model.kl_divergence_ for model in models]) <= 0.17
+    assert np.median([model.kl_divergence_ for model in models]) <= 0.145
 
 
 def test_a_model_trained_for_its_shots_survives_them(iris, scaled_iris, iris_model):
@@ -71,11 +72,12 @@ def test_a_model_trained_for_its_shots_survives_them(iris, scaled_iris, iris_mod
 
     models = [QuantumTSNE(train_shots=1024, random_state=seed).fit(iris[0]) for seed in range(5)]
     assert [model.shots_needed_ for model in models] == [1024] * 5
-    assert np.median([sampled_kl(model) for model in models]) <= 0.20
-    with pytest.warns(
-        ShotNoiseWarning, match=r"needs [\d,]+ shots. With 1,024.*adds about 0\.[12]"
-    ):
-        assert sampled_kl(copy.deepcopy(iris_model)) > 0.25
+    assert np.median([sampled_kl(model) for model in models]) <= 0.155
+    for model in models:
+        assert model.kl_divergence_ == pytest.approx(sampled_kl(model), abs=0.01)
+    with pytest.warns(ShotNoiseWarning, match=r"needs [\d,]+ shots. With 32,.*adds about 0\.[1-4]"):
+        few = copy.deepcopy(iris_model).set_params(shots=32).transform(iris[0])
+    assert KLLoss()(few, affinities) > 0.25
 
 
 def test_a_sampling_device_gets_the_shots_that_the_model_needs(iris, iris_model):
@@ -209,12 +211,14 @@ def test_a_far_point_stays_with_the_cluster_that_it_left(iris, iris_model, dista
 
 def test_the_qnode_is_the_trained_circuit(iris, iris_model):
     model = copy.deepcopy(iris_model).set_params(device=qp.device("default.qubit", wires=[*"abcd"]))
-    head = model.module_.head.detach().numpy()
     assert isinstance(model.qnode_, qp.QNode)
-    np.testing.assert_allclose(model.qnode_(iris[0][7]) @ head, model.embedding_[7], atol=1e-10)
-    np.testing.assert_allclose(np.transpose(model.qnode_(iris[0])) @ head, model.embedding_)
+    readouts = torch.tensor(np.transpose(model.qnode_(iris[0])))
+    np.testing.assert_allclose(model.qnode_(iris[0][7]), readouts[7], atol=1e-12)
+    np.testing.assert_allclose(
+        model.module_.apply_head(readouts).detach(), model.embedding_, atol=1e-9
+    )
     drawing = qp.draw(iris_model.qnode_, max_length=10**4)()
-    assert (drawing.count("RY"), drawing.count("<X>")) == (10 * 12, 4)
+    assert (drawing.count("RY"), drawing.count("<X>"), readouts.shape[1]) == (10 * 12, 4, 15)
 
 
 @pytest.mark.parametrize(

@@ -68,9 +68,10 @@ def test_states_without_an_order_say_so(shadows_of):
 def test_the_default_model_restores_a_chain_of_columns(n_columns):
     shuffle = np.random.default_rng(1).permutation(n_columns)
     rows = chain_of_columns(300, n_columns)[:, shuffle]
-    model = QuantumTSNE(max_iter=2, random_state=0).fit(rows)
-    assert is_chain(shuffle[model.wire_order_])
-    by_hand = QuantumTSNE(max_iter=2, random_state=0, seriation=False)
+    assert is_chain(shuffle[QuantumTSNE(max_iter=2).fit(rows).wire_order_])
+    # A linear head, since a free map would magnify the rounding of the reordered sums.
+    model = QuantumTSNE(max_iter=2, head="linear", random_state=0).fit(rows)
+    by_hand = QuantumTSNE(max_iter=2, head="linear", random_state=0, seriation=False)
     expected = by_hand.fit(rows[:, model.wire_order_]).transform(rows[:5, model.wire_order_])
     np.testing.assert_allclose(model.transform(rows[:5]), expected, atol=1e-6)
 

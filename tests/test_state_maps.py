@@ -70,7 +70,7 @@ def test_the_same_states_in_any_form_and_on_any_device_give_the_same_map(kinds):
 
 
 def test_circuits_reach_another_device_as_gates_alone(kinds, monkeypatch):
-    states, settings = kinds["circuits"][:8], QUICK | {"max_iter": 2}
+    states, settings = kinds["circuits"][:8], QUICK | {"max_iter": 2, "head": "linear"}
     expected = QuantumTSNE(**settings).fit_transform(states)
     monkeypatch.delattr("pl_qtsne.simulator.simulation.cones_of")
     monkeypatch.delattr(qp, "StatePrep")
@@ -78,8 +78,8 @@ def test_circuits_reach_another_device_as_gates_alone(kinds, monkeypatch):
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
-def test_a_network_is_normalised_at_the_final_weights(kinds):
-    model = QuantumTSNE(optimizer="sam", **QUICK).fit(kinds["vectors"])
+def test_a_shallow_head_is_normalised_at_the_final_weights(kinds):
+    model = QuantumTSNE(optimizer="sam", head="shallow", **QUICK).fit(kinds["vectors"])
     centre = np.mean(model.qnode_(kinds["vectors"]), axis=1)
     np.testing.assert_allclose(model.module_.hidden.centre, centre, atol=1e-12)
 
@@ -190,7 +190,7 @@ def test_the_landscape_lies_over_the_principal_plane_of_the_path(kinds, n_column
 
     def weights_of(module):
         tensors = [module.weights, module.head]
-        tensors += [module.inputs.weight] if n_columns else module.hidden.parameters()
+        tensors += [*module.hidden.parameters(), *([module.inputs.weight] if n_columns else [])]
         return np.concatenate([tensor.detach().numpy().ravel() for tensor in tensors])
 
     model = QuantumTSNE(**QUICK, callbacks=lambda step: path.append(weights_of(step.module)))

@@ -11,40 +11,46 @@ from pl_qtsne.errors import ShotNoiseWarning
 _LEVELS = 2 ** np.arange(25)
 _FEWEST_NEEDED = 64  # below this, a readout is too coarse for its noise to be Gaussian
 _TOLERATED_RISE, _TOLERATED_FRACTION = 0.03, 0.1  # of the KL; the larger one counts
-_POINTS_PER_LEVEL = 1000  # a small map is redrawn until this many points have been scattered
+_POINTS_PER_LEVEL, _MOST_DRAWS = 2000, 16  # a small map is redrawn several times
 
 
 @dataclass(frozen=True)
 class ShotNeeds:
-    """`rises[k]` is the KL that 2^k shots add, and `scatter` a point's RMS error in one shot."""
+    """`rises[k]` is the KL that 2^k shots add, and `scatters[k]` a point's mean error with them.
+
+    With many shots, that error is `scatter` / √shots.
+    """
 
     shots: int
     rises: tuple[float, ...]
     scatter: float
+    scatters: tuple[float, ...] = ()
 
     @classmethod
     def estimate(
         cls,
         y: np.ndarray,
-        variance: np.ndarray,
+        redraw: Callable[[int, int], list[np.ndarray]],
         kl_of: Callable[[np.ndarray], float],
-        trained_for: int | None,
-        rng: np.random.Generator,
     ) -> "ShotNeeds":
-        """Scatter the map `y` by its coordinates' variances in one shot."""
-        kl = kl_of(y)
+        """From the map y, and `redraw(shots, count)`, which gives it as fresh shots would."""
+        kl, count = kl_of(y), min(-(-_POINTS_PER_LEVEL // len(y)), _MOST_DRAWS)
         tolerated = max(_TOLERATED_RISE, _TOLERATED_FRACTION * kl)
-        noise = rng.standard_normal((-(-_POINTS_PER_LEVEL // (2 * len(y))), *y.shape))
-        # Opposite draws cancel the first-order term, which has no mean but most of the variance.
-        errors = np.concatenate([noise, -noise]) * np.sqrt(variance)
-        rises: list[float] = []
-        for shots in _LEVELS:
-            scattered = [kl_of(y + error / np.sqrt(shots)) for error in errors]
-            rises.append(max(0.0, float(np.mean(scattered) - kl)))
-            if shots >= _FEWEST_NEEDED and rises[-1] <= tolerated:
+        rises, scatters, needed = list[float](), list[float](), 0
+        for shots in _LEVELS.tolist():
+            maps = redraw(shots, count)
+            rises.append(max(0.0, float(np.mean([kl_of(drawn) for drawn in maps]) - kl)))
+            scatters.append(float(np.linalg.norm(np.array(maps) - y, axis=2).mean()))
+            if needed:  # one level more, from which the error falls as 1 / √shots
                 break
-        scatter = float(np.sqrt(variance.sum(axis=1).mean()))
-        return cls(max(int(shots), trained_for or 0), tuple(rises), scatter)
+            needed = shots * (shots >= _FEWEST_NEEDED and rises[-1] <= tolerated)
+        return cls(needed or shots, tuple(rises), scatters[-1] * shots**0.5, tuple(scatters))
+
+    def scatter_at(self, shots: int) -> float:
+        """A point's mean error with `shots`."""
+        if shots >= 2 ** (len(self.scatters) - 1):
+            return self.scatter / shots**0.5
+        return float(np.interp(np.log2(shots), range(len(self.scatters)), self.scatters))
 
     def rise_at(self, shots: int) -> float:
         """The KL that `shots` add. Past the last level, it falls as 1 / shots."""
@@ -57,7 +63,7 @@ class ShotNeeds:
         if shots is not None and shots < self.shots:
             warnings.warn(
                 f"This model needs {self.shots:,} shots. With {shots:,}, each point is off by "
-                f"about {self.scatter / np.sqrt(shots):.2g} map units, which adds about "
+                f"about {self.scatter_at(shots):.2g} map units, which adds about "
                 f"{self.rise_at(shots):.2f} to the KL divergence. Use more shots, or fit on the "
                 f"exact simulator with train_shots={shots}.",
                 ShotNoiseWarning,

@@ -107,15 +107,11 @@ class ExecutionContext:
             finally:
                 self._run = run.successor()
 
-    def execute(
-        self, name: RunName, work: Callable[[Self], T], check: Callable[[], None] | None = None
-    ) -> T:
-        """`work(context)` as one run, after `check()`. With a budget, it is counted first."""
+    def execute(self, name: RunName, work: Callable[[Self], T]) -> T:
+        """`work(context)` as one run. With a budget, it is counted first."""
         self.provider.require_budget(self.budget)
         plan = None if self.budget is None else self.count(work, name)
         with self.start_run(name, plan):
-            if check is not None:
-                check()
             return work(self)
 
     def quote(self, plan: Plan) -> Usage:

@@ -33,7 +33,7 @@ class DeviceSpec:
         rng: np.random.Generator | None = None,
         *,
         n_wires: int = 1,
-        default_shots: int = DEFAULT_SHOTS,
+        default_shots: int | None = None,
         packed: bool = False,
         prefer_exact: bool = False,
     ) -> None:
@@ -43,7 +43,7 @@ class DeviceSpec:
         self._runners: dict[int, Runner] = {}
         self.capabilities = self.runner(n_wires).capabilities
         if self.shots is None and self.capabilities.only_samples:
-            self.shots = self.capabilities.default_shots or default_shots
+            self.shots = self.capabilities.default_shots or default_shots or DEFAULT_SHOTS
 
     @property
     def is_exact_simulator(self) -> bool:

@@ -9,11 +9,12 @@ from pennylane.devices import Device
 from pl_qtsne.circuits.batch import Batch, row_chunks
 from pl_qtsne.circuits.overlap_tests import OverlapObservable
 from pl_qtsne.circuits.readouts import diagonal
+from pl_qtsne.circuits.windows import draw_words
 from pl_qtsne.execution.runner import Capabilities, PennyLaneRunner, Pullback
 from pl_qtsne.parallel import parallel_map
 from pl_qtsne.simulator.simulation import Simulation
 
-# A wider state does not fit in memory, so each word is drawn by itself, from its light cone.
+# A wider state does not fit in memory, so its shots are drawn from the words' exact values.
 _MAX_WIRES_SAMPLED_JOINTLY = 28
 
 
@@ -33,8 +34,7 @@ class NativeRunner(PennyLaneRunner):
     def run(self, batch: Batch) -> np.ndarray:
         if batch.shots is None or batch.structure.n_wires <= _MAX_WIRES_SAMPLED_JOINTLY:
             return super().run(batch)
-        shots, chances = batch.shots[:, None], np.clip((1 + self._exact(batch)) / 2, 0, 1)
-        return 2 * self.rng.binomial(shots, chances) / shots - 1
+        return draw_words(self._exact(batch), batch.structure.words, batch.shots, self.rng)
 
     def has_device_gradient(self, batch: Batch) -> bool:
         return batch.shots is None

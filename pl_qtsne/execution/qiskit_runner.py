@@ -17,6 +17,7 @@ from pl_qtsne.circuits.overlap_tests import OverlapObservable
 from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.circuits.readouts import Shots
 from pl_qtsne.errors import InputError
+from pl_qtsne.execution.device_spec import DEFAULT_SHOTS
 from pl_qtsne.execution.metering import NullRunner
 from pl_qtsne.execution.runner import Capabilities, OverlapTests, Runner
 from pl_qtsne.plugins.qiskit_device import QiskitDevice
@@ -36,9 +37,10 @@ class QiskitRunner(Runner):
     def __init__(
         self, device: QiskitDevice, rng: np.random.Generator, packed: bool = False
     ) -> None:
+        own_shots = None if device.config.shots == DEFAULT_SHOTS else device.config.shots
         capabilities = Capabilities(
             only_samples=True,
-            default_shots=device.shots.total_shots or device.config.shots,
+            default_shots=device.shots.total_shots or own_shots,
             is_chip=True,
             prepares_by_gates=True,
             corrects_self_overlap=device.config.mitigation.self_overlap,

@@ -24,7 +24,7 @@ class Capabilities(NamedTuple):
     """What a device can do."""
 
     only_samples: bool = False
-    default_shots: int | None = None  # those of the device or its config
+    default_shots: int | None = None  # those that the user gave the device or its config
     is_native: bool = False  # whether it is `qtsne.qubit`
     is_chip: bool = False  # whether it has physical qubits, and can pack circuits on them
     prepares_by_gates: bool = False  # whether amplitudes must be decomposed into gates

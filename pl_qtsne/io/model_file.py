@@ -32,8 +32,8 @@ from pl_qtsne.storage import read_archive, reporting_damage, write_archive
 from pl_qtsne.training.fitted import FittedMap
 
 KIND = "pl_qtsne model"
-VERSION = 3
-_OPTIONAL = ("embedding_std", "similarity")
+VERSION = 4
+_OPTIONAL = ("embedding_std", "similarity", "signals")
 _OBSERVABLES = ("observables", "metric_observables")
 
 _Auto = Literal["auto"]
@@ -53,6 +53,7 @@ class _Shape(Record):
     scale: float | Literal["trained", "per_point"] | None
     head: str
     train_shots: int | None
+    train_circuit: bool = True
 
 
 class _Settings(_Shape):
@@ -64,6 +65,7 @@ class _Settings(_Shape):
     fidelity_method: str
     seriation: StrictBool | str | list[int | str] | None
     scale_columns: bool
+    keep_rows: bool
     optimizer: str
     learning_rate: float | _Auto
     max_iter: int | _Auto
@@ -88,6 +90,7 @@ class _Header(Record):
     layout: list[int] | None = None
     seed: int | None = None
     strategy: str = "textbook"
+    outliers: tuple[int, ...] = ()
 
 
 def write_model(
@@ -101,7 +104,9 @@ def write_model(
     arrays = {f"module.{name}": values for name, values in module.state_dict().items()}
     for prefix, part in (("scaler", fitted.scaler), ("plane", fitted.plane)):
         names = [field.name for field in fields(part)] if part else []
-        arrays |= {f"{prefix}.{name}": getattr(part, name) for name in names}
+        arrays |= {
+            f"{prefix}.{name}": v for name in names if (v := getattr(part, name)) is not None
+        }
     arrays |= {name: v for name in _OPTIONAL if (v := getattr(fitted, name)) is not None}
     arrays |= {"embedding": fitted.embedding, "history": fitted.history}
     blocks = {}
@@ -128,6 +133,7 @@ def write_model(
         layout=fitted.layout,
         seed=fitted.seed,
         strategy=fitted.strategy,
+        outliers=fitted.outliers,
         **blocks,
     )
     write_archive(path, KIND, VERSION, header.model_dump(), arrays)
@@ -139,7 +145,8 @@ def read_model(
     """The estimator's keywords, the fit and the column names."""
     version, stored, arrays = read_archive(path, KIND, VERSION)
     with reporting_damage(path, KIND):
-        header = _Header(**(_from_version_1(stored, arrays) if version == 1 else stored))
+        stored = _from_version_1(stored, arrays) if version == 1 else stored
+        header = _Header(**(_from_version_3(stored, arrays) if version <= 3 else stored))
         settings, trained = _keywords(header.settings), _keywords(header.trained)
         settings["device"] = _local_name(settings["device"])
         for role, given in (("encoding", encoding), ("ansatz", ansatz)):
@@ -159,6 +166,8 @@ def read_model(
         module.eval()
         scaler = None if header.takes == "states" else ColumnScaler(**_part(arrays, "scaler"))
         _require_consistent(module, scaler, header.columns)
+        if version <= 3 and (header.layout is None or settings["device"] == "aer"):
+            arrays["signals"] = np.ones(len(module.readouts.words))
         plane = _part(arrays, "plane")
         fitted = FittedMap(
             module,
@@ -173,7 +182,8 @@ def read_model(
             header.layout,
             header.seed,
             header.strategy,
-            *map(arrays.get, _OPTIONAL),
+            **{name: arrays.get(name) for name in _OPTIONAL},
+            outliers=header.outliers,
         )
     return settings, fitted, header.columns
 
@@ -189,8 +199,18 @@ def _from_version_1(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> di
     }
 
 
+def _from_version_3(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> dict[str, Any]:
+    """Up to version 3, a table's model kept rows, and a network head was today's shallow one."""
+    if header["takes"] != "states":
+        arrays["module.inputs.centre"] = np.zeros(len(header["wire_order"]))
+    head = header["trained"]["head"].replace("network", "shallow")
+    return header | {
+        "settings": header["settings"] | {"keep_rows": header["takes"] != "states"},
+        "trained": header["trained"] | {"head": head},
+    }
+
+
 def _shape_of(module: CircuitMap) -> _Shape:
-    encodes = isinstance(module, QuantumEmbedding)
     return _Shape.model_validate(
         {
             "n_components": module.n_components,
@@ -199,9 +219,10 @@ def _shape_of(module: CircuitMap) -> _Shape:
             "weight_shape": module.circuit.weight_shape,
             "observables": _as_terms(module.observables),
             "reupload": getattr(module.circuit, "n_uploads", 0) > 1,
-            "train_inputs": encodes and module.get_parameter("inputs.weight").requires_grad,
+            "train_inputs": isinstance(module, QuantumEmbedding) and module.inputs.is_weighted,
             "scale": module.scale,
-            "head": "linear" if module.hidden is None else "network",
+            "head": module.head_kind,
+            "train_circuit": module.train_circuit,
             "train_shots": module.train_shots,
         }
     )
@@ -210,7 +231,9 @@ def _shape_of(module: CircuitMap) -> _Shape:
 def _require_consistent(
     module: CircuitMap, scaler: ColumnScaler | None, columns: list[str] | None
 ) -> None:
-    ranges = [] if scaler is None else [scaler.lowest, scaler.highest, scaler.anchors]
+    ranges = [] if scaler is None else [scaler.lowest, scaler.highest]
+    if scaler is not None:
+        ranges += [a for a in (scaler.knots, scaler.levels, scaler.anchors) if a is not None]
     units = np.ones(module.n_features) if scaler is None else scaler.unit
     sizes = {len(columns or units), len(units), *(values.shape[-1] for values in ranges)}
     finite = all(np.isfinite(np.asarray(a)).all() for a in [*module.state_dict().values(), *ranges])

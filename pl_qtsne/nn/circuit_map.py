@@ -1,7 +1,8 @@
 """What the maps of tables and of states share: weights, readouts, a head and a device."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import combinations
 from typing import Any, Self
 
@@ -10,36 +11,46 @@ import pennylane as qp
 import torch
 from pennylane.operation import Operator
 
+from pl_qtsne._kernels.bridge import numbers
 from pl_qtsne._kernels.linear import linear
 from pl_qtsne.circuits.layered import Angles, AnsatzCircuit
 from pl_qtsne.circuits.readouts import Readouts, Word
-from pl_qtsne.errors import InputError, require_choice, require_count
+from pl_qtsne.circuits.windows import WINDOW, window_sampler, window_words
+from pl_qtsne.errors import InputError, require_choice, require_count, require_flag
 from pl_qtsne.execution.context import ExecutionContext
-from pl_qtsne.execution.device_spec import DEFAULT_SHOTS, DeviceSpec, require_shots
+from pl_qtsne.execution.device_spec import DeviceSpec, require_shots
 from pl_qtsne.nn.circuit_function import GradientEstimator, expectations
 from pl_qtsne.nn.head import HiddenLayer, TrainedScale, require_scale
 from pl_qtsne.nn.host import HostModule
-from pl_qtsne.nn.shot_noise import MAX_QUBITS_FOR_ALL_PAIRS, shot_variance
+from pl_qtsne.nn.network import Network
+from pl_qtsne.nn.shot_noise import MAX_QUBITS_FOR_ALL_PAIRS, gaussian_draws, shot_variance
 from pl_qtsne.runs.ledger import RunDir
 from pl_qtsne.seeds import own_generator
 
-HEADS = ("auto", "linear", "network")
+HEADS = ("auto", "linear", "network", "shallow")
 MAX_QUBITS = 1000
 DEFAULT_LAYERS = 6
 _WEIGHT_SPREAD = 0.3
+_SPREAD_FOR_MIXES = 1.0  # so that each readout responds to other mixes of the columns
 _REACH = 3  # of a correlator, in wires
+_NETWORK_WIDTH, _WIDTH_FOR_MIXES = 64, 128
+
+# From a number of shots and of draws to so many maps, each as fresh shots would give it.
+Redraw = Callable[[int, int], list[np.ndarray]]
 
 
 class CircuitMap(HostModule):
     """y = head(<O_1>, …, <O_m>) after a trained circuit, for inputs of `n_features` sites.
 
     A site is a column or a qubit. `wire_order[k]` is the site on wire k, and `observables` are
-    given by site. Without them a trained head reads X on each wire, and with `correlators` also XX
-    on near pairs. With `packed`, a chip runs many copies of the circuit side by side. The other
-    keywords are those of `QuantumTSNE`.
+    given by site. Without them, a network head reads every product of X within four neighbouring
+    wires. Other trained heads read X on each wire, and with `correlators` also XX on near pairs.
+    With `packed`, a chip runs many copies of the circuit side by side. The other keywords are
+    those of `QuantumTSNE`.
     """
 
     circuit: AnsatzCircuit
+    _network_rate = 1.0  # as a multiple of the angles'
 
     def __init__(
         self,
@@ -52,6 +63,7 @@ class CircuitMap(HostModule):
         scale: float | str | None = None,
         head: str = "auto",
         correlators: bool = False,
+        train_circuit: bool = True,
         n_points: int | None = None,
         device: Any = "qtsne.qubit",
         shots: int | None = None,
@@ -68,9 +80,14 @@ class CircuitMap(HostModule):
         self.scale = require_scale(scale)
         self.train_shots = require_shots("train_shots", train_shots)
         self.wire_order = np.arange(n_features)
-        self._has_network = require_choice("head", head, HEADS) == "network"
-        if self._has_network and self.scale is not None:
-            raise InputError("A scale fixes the head, so it cannot go with head='network'.")
+        self.head_kind = require_choice("head", head, HEADS).replace("auto", "linear")
+        self.train_circuit = require_flag("train_circuit", train_circuit)
+        if self.head_kind != "linear" and self.scale is not None:
+            raise InputError(f"A scale fixes the head, so it cannot go with head={head!r}.")
+        if isinstance(self.scale, float) and not self.train_circuit:
+            raise InputError(
+                "With train_circuit=False and a fixed scale, nothing is left to train."
+            )
         self.reads_correlators = correlators and observables is None and self.scale is None
         self.readouts, self.n_qubits = self._choose_readouts(observables, n_qubits)
         self._follows_sites = observables is not None
@@ -79,9 +96,14 @@ class CircuitMap(HostModule):
         self._weight_rng, self.rng = own_generator(random_state).spawn(2)
         if not isinstance(device, ExecutionContext):
             device = ExecutionContext(device, assume_local, budget, run_dir)
-        self._connect(device, shots, self.train_shots or DEFAULT_SHOTS, packed)
+        self._connect(device, shots, self.train_shots, packed)
         n_readouts = len(self.readouts.offsets)
-        self.hidden = HiddenLayer(n_readouts, self._weight_rng) if self._has_network else None
+        self.hidden: HiddenLayer | Network | None = None
+        if self.head_kind == "network":
+            width = _WIDTH_FOR_MIXES if n_features > self.n_qubits else _NETWORK_WIDTH
+            self.hidden = Network(n_readouts, width, self._weight_rng)
+        elif self.head_kind == "shallow":
+            self.hidden = HiddenLayer(n_readouts, self._weight_rng)
         self.gain = TrainedScale.for_setting(self.scale, n_points)
 
     @property
@@ -100,7 +122,15 @@ class CircuitMap(HostModule):
         A linear head's weights end near 10. A network's many outputs add up, and too long a step
         throws the map out to where the loss is flat.
         """
+        if isinstance(self.hidden, Network):
+            return dict.fromkeys(["head", "hidden.layers.0", "hidden.layers.1"], self._network_rate)
         return {"head": 5 if self.hidden is None else 0.4, "gain.log_factors": 0.25}
+
+    @property
+    def network(self) -> Network:
+        """The hidden layers of a head that is a network."""
+        assert isinstance(self.hidden, Network)
+        return self.hidden
 
     def forward(self, x: Any, gradient: GradientEstimator = expectations) -> torch.Tensor:
         """The (rows, n_components) map. In training, `train_shots` adds their noise to it.
@@ -109,13 +139,16 @@ class CircuitMap(HostModule):
             gradient: Measures the readouts and differentiates them. By default, with the
                 device's own gradient or by parameter-shift.
         """
-        if self.training and self.train_shots and self.shots is None:
+        shots = self.train_shots if self.training and self.shots is None else None
+        if shots and self.hidden is None:  # the noise of a linear head is known in closed form
             y, variance = self.with_variance(x)
             noise = torch.from_numpy(self.rng.standard_normal(y.shape))
-            y = y + (self.train_shots / variance).rsqrt() * noise
-        else:
-            y = self.apply_head(self._measure(x, self.readouts.words, gradient))
-        return self._answer(y, x)
+            return self._answer(y + (shots / variance).rsqrt() * noise, x)
+        values = self._measure(x, self.readouts.words, gradient)
+        if shots:
+            exact = numbers(values)
+            values = values + torch.from_numpy(self._drawn(x, exact, shots) - exact)
+        return self._answer(self.apply_head(values), x)
 
     def with_variance(self, x: Any) -> tuple[torch.Tensor, torch.Tensor]:
         """The map, and the variance that each of its coordinates has in a single shot."""
@@ -123,26 +156,44 @@ class CircuitMap(HostModule):
         variance = shot_variance(self.readouts.words, None if cones is None else tuple(cones))
         values = self._measure(x, variance.words)
         own = values[:, : len(self.readouts.words)]
-        return self.apply_head(own), variance(values, self._slopes(own))
+        return self.apply_head(own), variance(values, self._jacobian(own))
 
     @torch.no_grad()
-    def settle(self, x: Any) -> tuple[torch.Tensor, torch.Tensor]:
-        """`with_variance` of the training points, from which a network takes its normalisation.
+    def settle(
+        self, x: Any, gradient: GradientEstimator = expectations
+    ) -> tuple[np.ndarray, Redraw]:
+        """End the training: read the map of its points, with what shots would do to that.
 
-        The last batch of training will not do: SAM reads it at other weights.
+        A shallow head takes its normalisation from this reading.
         """
-        if self.hidden is not None:
-            self.hidden.train()
-        result = self.with_variance(x)
+        sampler = window_sampler(self.readouts.words) if self.head_kind == "network" else None
         self.eval()
-        return result
+        if sampler is not None and self._has_joint_shots(x):
+            values = self._measure(x, self.readouts.words, gradient)
+
+            def redraw(shots: int, count: int) -> list[np.ndarray]:
+                drawn = sampler.draw(np.tile(values.numpy(), (count, 1)), shots, self.rng)
+                with torch.no_grad():
+                    return np.split(self.apply_head(torch.from_numpy(drawn)).numpy(), count)
+
+            return self.apply_head(values).numpy(), redraw
+        if isinstance(self.hidden, HiddenLayer):
+            self.hidden.train()
+        y, variance = (part.numpy() for part in self.with_variance(x))
+        self.eval()
+        return y, partial(gaussian_draws, y, variance, self.rng)
+
+    def normalize(self, values: torch.Tensor, gain: float) -> None:
+        """Scale a network head for these (rows, words) values, and for a map of spread `gain`."""
+        readouts = numbers(self.readout_values(values))
+        self.network.normalize(readouts, self._input_spread(readouts), gain)
 
     def on(
         self,
         device: Any,
         shots: int | None = None,
         assume_local: bool = False,
-        default_shots: int = DEFAULT_SHOTS,
+        default_shots: int | None = None,
         packed: bool = False,
     ) -> Self:
         """The same weights on another device. One that only samples gets `default_shots`."""
@@ -181,11 +232,28 @@ class CircuitMap(HostModule):
         batches = self.batches(x, words)
         return gradient(batches, self.device_spec.runner(batches[0].structure.n_wires), self.shots)
 
+    def _drawn(self, x: Any, values: np.ndarray, shots: int) -> np.ndarray:
+        """The words' means over fresh shots on the simulator, where `values` are the exact ones."""
+        if sampler := window_sampler(self.readouts.words):
+            return sampler.draw(values, shots, self.rng)
+        with torch.no_grad():
+            return self.on("qtsne.qubit", shots)._measure(x, self.readouts.words).numpy()
+
+    def _has_joint_shots(self, x: Any) -> bool:
+        """Whether all the words of x are read from the same shots."""
+        return True
+
+    def _input_spread(self, readouts: np.ndarray) -> float:
+        """The change of a readout that a network head takes for 1."""
+        return float(self.network.spread)
+
     def _automatic_width(self) -> int:
         raise NotImplementedError
 
     def _all_readouts(self, n_wires: int) -> list[Word]:
         """What a trained head reads by default."""
+        if self.head_kind == "network":
+            return list(window_words(n_wires, WINDOW))
         reach = _REACH if self.reads_correlators else 0
         pairs = ((a, b) for a, b in combinations(range(n_wires), 2) if b - a <= reach)
         singles = (((wire, "X"),) for wire in range(n_wires))
@@ -199,17 +267,25 @@ class CircuitMap(HostModule):
         """Give the circuit and the head their first weights."""
         self.circuit, rng = circuit, self._weight_rng
         shape = (circuit.n_layers, *circuit.weight_shape)
-        self.weights = torch.nn.Parameter(torch.tensor(rng.normal(0, _WEIGHT_SPREAD, shape)))
+        scrambles = self.head_kind == "network" and self.n_features > self.n_qubits
+        weights = torch.tensor(
+            rng.normal(0, _SPREAD_FOR_MIXES if scrambles else _WEIGHT_SPREAD, shape)
+        )
+        self.weights = torch.nn.Parameter(weights, requires_grad=self.train_circuit)
         if self.scale is not None:
             head = np.eye(self.n_components) * (self.scale if isinstance(self.scale, float) else 1)
         elif self.hidden is None:
             head = rng.standard_normal((len(self.readouts.offsets), self.n_components))
         else:
-            head = rng.normal(0, 0.1, (self.hidden.width, self.n_components))
+            head = rng.normal(
+                0,
+                0.06 if self.head_kind == "network" else 0.1,
+                (self.hidden.width, self.n_components),
+            )
         self.head = torch.nn.Parameter(torch.tensor(head), requires_grad=self.scale is None)
 
     def _connect(
-        self, context: ExecutionContext, shots: int | None, default_shots: int, packed: bool
+        self, context: ExecutionContext, shots: int | None, default_shots: int | None, packed: bool
     ) -> None:
         width = self._checked_width()
         self.device_spec = DeviceSpec(
@@ -219,25 +295,33 @@ class CircuitMap(HostModule):
     def _expvals(self) -> list[Any]:
         return [qp.expval(observable) for observable in self.readouts.observables()]
 
-    def _readout_values(self, values: torch.Tensor) -> torch.Tensor:
+    def readout_values(self, values: torch.Tensor) -> torch.Tensor:
+        """The (rows, readouts) values, from the (rows, words) ones."""
         if self.readouts.are_words:
             return values
         return linear(values, torch.from_numpy(self.readouts.coefficients), self.readouts.offsets)
 
     def apply_head(self, values: torch.Tensor) -> torch.Tensor:
         """The map, from the (rows, words) expectation values of the readouts' Pauli words."""
-        values = self._readout_values(values)
+        values = self.readout_values(values)
+        if isinstance(self.hidden, Network):
+            return self.hidden(values, self.head)
         if self.scale is None:
             return linear(values if self.hidden is None else self.hidden(values), self.head)
         return values * (self.head.diagonal() if self.gain is None else self.gain(len(values)))
 
-    def _slopes(self, values: torch.Tensor) -> torch.Tensor:
+    def _jacobian(self, values: torch.Tensor) -> torch.Tensor:
         """dy/d<word>, as (words, outputs), or as (rows, words, outputs) if it differs by row."""
-        coefficients = torch.from_numpy(self.readouts.coefficients)
         if self.hidden is not None:
-            return coefficients @ self.hidden.slopes(self._readout_values(values), self.head)
-        slopes = linear(coefficients, self.head)
-        return slopes if self.gain is None else slopes * self.gain(len(values))[..., None]
+            was_training, leaves = self.hidden.training, values.detach().requires_grad_()
+            with torch.enable_grad():
+                self.hidden.eval()
+                totals = self.apply_head(leaves).sum(dim=0)
+                self.hidden.train(was_training)
+                by_output = [torch.autograd.grad(t, leaves, retain_graph=True)[0] for t in totals]
+            return torch.stack(by_output, dim=-1)
+        jacobian = linear(torch.from_numpy(self.readouts.coefficients), self.head)
+        return jacobian if self.gain is None else jacobian * self.gain(len(values))[..., None]
 
     def _cones(self, x: Any) -> list[int] | None:
         """The readouts' light cones, where these tell which of them correlate."""

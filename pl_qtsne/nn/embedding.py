@@ -25,6 +25,13 @@ class QuantumEmbedding(CircuitMap):
     The columns of x become angles, so scale them to about [-1, 1]. The layer computes in double
     precision on the CPU, and answers in the precision of a tensor that it is given. The keywords
     are those of `QuantumTSNE` for the circuit, the head, the device and the seed, and `wire_order`.
+
+    Examples:
+        >>> import torch
+        >>> from pl_qtsne.nn import QuantumEmbedding
+        >>> layer = QuantumEmbedding(n_features=3, n_layers=2, random_state=0)
+        >>> layer(torch.rand(5, 3)).shape
+        torch.Size([5, 2])
     """
 
     circuit: LayeredCircuit
@@ -56,6 +63,7 @@ class QuantumEmbedding(CircuitMap):
             differentiate_inputs=train_inputs or n_features > n_inputs,
         )
         self.inputs = InputLayer(n_features, n_inputs, circuit.n_uploads, train_inputs)
+        self.inputs.requires_grad_(self.train_circuit and self.inputs.weight.requires_grad)
         self._start(circuit)
         self.reorder(self.wire_order)
 

@@ -1,4 +1,4 @@
-"""The optional parts of a head: a hidden layer, and a trained scale."""
+"""The optional parts of a head: a shallow hidden layer, and a trained scale."""
 
 from typing import Self
 
@@ -34,11 +34,6 @@ class HiddenLayer(torch.nn.Module):
             spread = ((readouts - centre).square().sum() / len(readouts) + 1e-16).sqrt()
             self.centre, self.spread = centre.detach(), spread.detach()
         return torch.tanh(linear(readouts - centre, self.weight / spread) + self.bias)
-
-    def slopes(self, readouts: torch.Tensor, head: torch.Tensor) -> torch.Tensor:
-        """The (rows, readouts, outputs) derivatives of this layer followed by `head`."""
-        by_unit = (1 - self(readouts) ** 2)[..., None] * head
-        return self.weight @ by_unit / self.spread
 
 
 class TrainedScale(torch.nn.Module):

@@ -23,6 +23,12 @@ class PerplexityAffinity(torch.nn.Module):
             points where there are fewer than 91.
         precomputed: Whether the input is a matrix of unsquared distances, and not points. They
             may be infinite.
+
+    Examples:
+        >>> from pl_qtsne.nn import PerplexityAffinity
+        >>> p = PerplexityAffinity(2)([[0.0], [1.0], [3.0], [7.0]])
+        >>> p.shape, round(p.sum().item(), 9)
+        (torch.Size([4, 4]), 1.0)
     """
 
     def __init__(self, perplexity: float | str = "auto", precomputed: bool = False) -> None:
@@ -41,6 +47,13 @@ class KLLoss(HostModule):
 
     Call it as `loss(y, affinities)`. It makes no N × N array of its own, and differentiates by
     `y` only.
+
+    Examples:
+        >>> import torch
+        >>> from pl_qtsne.nn import KLLoss
+        >>> uniform = (1 - torch.eye(3)) / 6
+        >>> KLLoss()(torch.zeros(3, 2), uniform).abs().item() < 1e-6
+        True
     """
 
     def forward(self, y: Any, affinities: Any) -> torch.Tensor:

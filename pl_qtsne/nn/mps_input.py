@@ -10,6 +10,7 @@ from pl_qtsne.circuits.batch import Structure
 from pl_qtsne.circuits.layered import Angles, AnsatzCircuit
 from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.circuits.readouts import Word
+from pl_qtsne.circuits.windows import draw_words
 from pl_qtsne.execution.device_spec import DeviceSpec
 from pl_qtsne.execution.metering import MeteredRunner
 from pl_qtsne.measure.mps_circuits import LightConePlan, LightConeRunner
@@ -65,7 +66,7 @@ class MpsInput:
         if spec.shots is None:
             return values
         exact = values.detach().numpy()
-        drawn = 2 * rng.binomial(spec.shots, np.clip((1 + exact) / 2, 0, 1)) / spec.shots - 1
+        drawn = draw_words(exact, batch.structure.words, spec.shots, rng)
         return values + torch.from_numpy(drawn - exact)
 
     def _exact(self, batch: Angles) -> torch.Tensor:

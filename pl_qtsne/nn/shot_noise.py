@@ -3,6 +3,7 @@
 from functools import lru_cache
 from itertools import combinations_with_replacement
 
+import numpy as np
 import torch
 
 from pl_qtsne._kernels.linear import linear
@@ -49,6 +50,15 @@ class ShotVariance:
         if mixing.ndim == 3:
             return ((moments - means)[..., None] * weights * self._repeats).sum(1).clamp_min(1e-30)
         return linear(moments - means, weights * self._repeats).clamp_min(1e-30)
+
+
+def gaussian_draws(
+    y: np.ndarray, variance: np.ndarray, rng: np.random.Generator, shots: int, count: int
+) -> list[np.ndarray]:
+    """About `count` maps round y, whose coordinates have these variances in one shot."""
+    noise = rng.standard_normal((-(-count // 2), *y.shape)) * np.sqrt(variance / shots)
+    # Opposite draws cancel the first-order term of the KL, which has most of its variance.
+    return [*(y + noise), *(y - noise)]
 
 
 shot_variance = lru_cache(maxsize=16)(ShotVariance)

@@ -16,6 +16,7 @@ from pl_qtsne.circuits.light_cone import cones_by_word
 from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.circuits.readouts import Word
 from pl_qtsne.errors import InputError
+from pl_qtsne.execution.device_spec import DEFAULT_SHOTS
 from pl_qtsne.measure.distances import contracted
 from pl_qtsne.nn.circuit_function import GradientEstimator, expectations
 from pl_qtsne.nn.circuit_map import DEFAULT_LAYERS, CircuitMap
@@ -52,7 +53,16 @@ class StateEmbedding(CircuitMap):
 
     The keywords are those of `QuantumTSNE` for the circuit, the head, the device and the seed, and
     `wire_order`. With a larger `n_qubits`, the further wires start in |0⟩.
+
+    Examples:
+        >>> from pl_qtsne import datasets
+        >>> from pl_qtsne.nn import StateEmbedding
+        >>> states = datasets.annealing(5, steps=[100]).snapshots[100]
+        >>> StateEmbedding(n_features=4, n_layers=2, random_state=0)(states).shape
+        torch.Size([10, 2])
     """
+
+    _network_rate = 0.06
 
     def __init__(
         self,
@@ -66,10 +76,9 @@ class StateEmbedding(CircuitMap):
         **keywords: Any,
     ) -> None:
         # No encoding bends the map, as the readouts are linear in the state, so a network does.
-        # One layer is for few shots, where a linear head magnifies their noise less.
-        if head == "auto" and keywords.get("scale") is None and n_layers != 1:
+        if head == "auto" and keywords.get("scale") is None:
             head = "network"
-        if head == "network":
+        if head == "shallow":
             keywords["correlators"] = True
         super().__init__(n_features, n_components, head=head, **keywords)
         if self.n_qubits < n_features:
@@ -147,10 +156,10 @@ class StateEmbedding(CircuitMap):
             return super().with_variance(prepared)
         if isinstance(prepared, MpsInput):  # products of words would need far wider light cones
             values = self._measure(prepared, self.readouts.words)
-            by_word = (1 - values**2)[..., None] * self._slopes(values) ** 2
+            by_word = (1 - values**2)[..., None] * self._jacobian(values) ** 2
             return self.apply_head(values), by_word.sum(dim=1).clamp_min(1e-30)
         values, variances = prepared.read(self.circuit, self.weights, self.readouts.words)
-        by_word = variances[..., None] * self._slopes(values) ** 2
+        by_word = variances[..., None] * self._jacobian(values) ** 2
         return self.apply_head(values), by_word.sum(dim=1) * prepared.n_shots
 
     def sample_circuits(self, points: Any) -> list[Angles]:
@@ -185,6 +194,13 @@ class StateEmbedding(CircuitMap):
         batches = self.batches(x, self.readouts.words)
         by_batch = (cones_by_word(batch.structure).wires for batch in batches)
         return [reduce(or_, cones) for cones in zip(*by_batch, strict=True)]
+
+    def _has_joint_shots(self, x: Any) -> bool:
+        return not isinstance(x, ShadowInput)
+
+    def _input_spread(self, readouts: np.ndarray) -> float:
+        noise = 1 / (self.shots or self.train_shots or DEFAULT_SHOTS)
+        return 1.5 * float(np.sqrt(readouts.var(axis=0).mean() + noise))
 
     def _checked(self, states: Any) -> States:
         if require_states(states).n_qubits != self.n_features:

@@ -55,6 +55,10 @@ class Checkpoints:
         if self._path is None or self._saved is None:
             return []
         header, arrays = self._saved
+        if "module.inputs.centre" in self._tensors():  # which release 0.3.0 did not save
+            arrays.setdefault(
+                "module.inputs.centre", self._tensors()["module.inputs.centre"].numpy()
+            )
         if not arrays.keys() >= {"history", *self._tensors()}:
             self._report_damage()
             return []

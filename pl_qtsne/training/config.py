@@ -19,7 +19,7 @@ from pl_qtsne.runs.ledger import RunDir, RunName
 from pl_qtsne.simulator.simulation import require_room_to_train
 from pl_qtsne.training.checkpoints import NOTHING_SPENT
 from pl_qtsne.training.data import Keywords, TrainingData
-from pl_qtsne.training.identity import fit_identity
+from pl_qtsne.training.identity import fit_identity, former_identities
 from pl_qtsne.training.loop import Callback
 from pl_qtsne.training.strategies import (
     STRATEGIES,
@@ -56,9 +56,11 @@ class Params:
     observables: Sequence[Operator] | None = None
     reupload: bool = True
     train_inputs: bool = True
+    train_circuit: bool = True
     scale: float | str | None = None
     head: str = "auto"
     scale_columns: bool = True
+    keep_rows: bool = False
     optimizer: str = "adam"
     learning_rate: float | str = "auto"
     max_iter: int | str = "auto"
@@ -93,6 +95,7 @@ class TrainingConfig:
 
     Attributes:
         name: What its run is known by.
+        named_shots: The user's `train_shots`.
         is_resumed: Whether an earlier try has fixed the strategy's size.
         seriation: The method that orders the wires, or None to keep the layer's order.
         wire_order: The result of that, once it is known.
@@ -110,6 +113,7 @@ class TrainingConfig:
     callbacks: tuple[Callback, ...]
     verbose: bool | str
     random_state: Any
+    named_shots: int | None = None
     is_resumed: bool = False
     seriation: str | None = None
     wire_order: WireOrder | None = None
@@ -118,7 +122,10 @@ class TrainingConfig:
 def resolve_config(params: Params, data: TrainingData, context: ExecutionContext) -> TrainingConfig:
     """Check every keyword, and resolve each "auto". No circuit is run."""
     require_count("n_components", params.n_components, highest=3)
-    options, metric = loop_options(params), resolve_metric(params, data.points, data.distances)
+    options, metric = (
+        loop_options(params),
+        resolve_metric(params, data.metric_points, data.distances),
+    )
     counting = context.counting()
     kind = _strategy_class(params, data, counting)
     layer = _layer_config(params, data, kind)
@@ -138,7 +145,14 @@ def resolve_config(params: Params, data: TrainingData, context: ExecutionContext
     keeps_order = data.are_distances or (is_auto and data.is_chain(probe.device_spec))
     method = None if keeps_order else seriation_method(params, probe)
     return TrainingConfig(
-        layer, metric, strategy, name, **options, is_resumed=is_resumed, seriation=method
+        layer,
+        metric,
+        strategy,
+        name,
+        **options,
+        named_shots=params.train_shots,
+        is_resumed=is_resumed,
+        seriation=method,
     )
 
 
@@ -181,21 +195,22 @@ def _strategy_class(
 
 def _layer_config(params: Params, data: TrainingData, kind: type[Strategy]) -> LayerConfig:
     keywords = data.layer_keywords(params, kind.for_shots) | kind.layer_keywords
+    is_network = keywords["head"] in ("auto", "network") and params.scale is None
+    if is_network and not kind.for_shots and params.train_shots is None:
+        keywords["train_shots"] = data.default_shots
     return LayerConfig(data.layer_class, data.n_sites, keywords | {"packed": kind.packed})
 
 
 def _run_name(
     params: Params, data: TrainingData, context: ExecutionContext, kind: Any, probe: CircuitMap
 ) -> RunName:
-    """Releases up to 0.3.0 gave textbook fits, which were all that 0.2.0 had, another model.
-
-    Such a run is resumed where that is today's model, and refused where it is not.
-    """
-    mixes = isinstance(probe, QuantumEmbedding) and probe.inputs.mixes  # their prior was another
-    label = None if kind is Textbook and not mixes else kind.name
-    name = context.name_of("fit", lambda: fit_identity(params, label, data, probe))
+    """The name of the fit. One that an earlier release began with another model is refused."""
+    mixes = isinstance(probe, QuantumEmbedding) and probe.inputs.mixes  # their prior has changed
+    label = None if kind is Textbook else kind.name
+    name = context.name_of(
+        "fit", lambda: fit_identity(params, f"{label} mix" if mixes else label, data, probe)
+    )
     if context.provider.is_paid and not data.n_shots:
-        layer = LayerConfig(data.layer_class, data.n_sites, data.given_keywords(params))
-        plain = layer.build(context.counting())
-        context.refuse_if_renamed(name, lambda: fit_identity(params, None, data, plain))
+        for former in former_identities(params, data, kind, context.counting()):
+            context.refuse_if_renamed(name, former)
     return name

@@ -2,6 +2,7 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from pl_qtsne.circuits.library import local_layer, pair_layer
 from pl_qtsne.circuits.readouts import Readouts, local_words, word_operator
 from pl_qtsne.errors import InputError
-from pl_qtsne.execution.device_spec import DeviceSpec
+from pl_qtsne.execution.device_spec import DEFAULT_SHOTS, DeviceSpec
 from pl_qtsne.measure.distances import contracted
 from pl_qtsne.measure.information import qubit_information
 from pl_qtsne.nn.circuit_map import DEFAULT_LAYERS, CircuitMap
@@ -20,7 +21,8 @@ from pl_qtsne.seeds import even_sample
 from pl_qtsne.seriation import mutual_information
 from pl_qtsne.states.base import States
 from pl_qtsne.states.mps import MpsStates
-from pl_qtsne.training.mixing import training_inputs
+from pl_qtsne.training.distillation import SyntheticRows
+from pl_qtsne.training.mixing import principal_directions, training_inputs
 from pl_qtsne.training.wire_order import given_order
 
 if TYPE_CHECKING:
@@ -30,13 +32,14 @@ Keywords = dict[str, Any]
 
 MAX_SIMULATED_WIRES = 16  # in one light cone
 MAX_WHOLE_BATCH = 3000  # points; more are trained in mini-batches
-_MIXED_WIRES = 4  # depth does more for a mix of many columns than width does
+_MIXED_WIRES, _MOST_MIXED_WIRES = 4, 6
+_LAYERS_FOR_WIDE_MIXES = 8
 _LAYERS_FOR_SHOTS = 4
 _MAX_SHADOW_READOUTS = 256
 _SERIATED_STATES, _SERIATED_ROWS = 200, 5000  # an even sample of more gives the same order
 _LAYER_KEYWORDS = (
     *("n_components", "n_qubits", "n_layers", "ansatz", "weight_shape", "observables"),
-    *("scale", "head", "shots", "train_shots"),
+    *("scale", "head", "shots", "train_shots", "train_circuit"),
 )
 
 
@@ -50,7 +53,14 @@ class TrainingData:
     are_distances: bool = field(default=False, kw_only=True)  # whether the points are their rows
 
     layer_class: ClassVar[type[CircuitMap]]
-    exaggerates: ClassVar[bool] = False  # whether a fit begins with early exaggeration
+    is_table: ClassVar[bool] = False
+    default_shots: ClassVar[int | None] = DEFAULT_SHOTS  # that a network head is trained for
+    network_rate: ClassVar[float] = 0.1  # of the angles, behind a network head
+
+    @property
+    def metric_points(self) -> Any:
+        """The points whose distances give the affinities."""
+        return self.points
 
     @property
     def n_sites(self) -> int:
@@ -85,6 +95,10 @@ class TrainingData:
         """The (sites, sites) mutual information."""
         raise NotImplementedError
 
+    def synthetic_rows(self, members: np.ndarray, count: int, rng: np.random.Generator) -> Any:
+        """The layer's input, followed by `count` points near those at the positions `members`."""
+        raise NotImplementedError
+
     def training(self, layer: Any, x: Any) -> AbstractContextManager[None]:
         """The block in which `layer` is trained on the prepared points x."""
         return nullcontext()
@@ -96,12 +110,30 @@ class TrainingData:
 
 @dataclass(frozen=True, eq=False)
 class TableData(TrainingData):
-    """`points` are the `rows` after the `scaler`."""
+    """`points` are the `rows` after the `scaler`.
+
+    Attributes:
+        outliers: The positions of the rows that took no part in the scaling.
+    """
 
     rows: np.ndarray
     scaler: ColumnScaler
+    outliers: np.ndarray
+    each_column: bool
+    keep_rows: bool
 
-    layer_class, exaggerates = QuantumEmbedding, True
+    layer_class, is_table, network_rate = QuantumEmbedding, True, 0.02
+
+    @cached_property
+    def metric_points(self) -> np.ndarray:
+        """The rows, with the columns of all but the outliers scaled to [-1, 1]."""
+        usual = np.delete(self.rows, self.outliers, axis=0) if len(self.outliers) else self.rows
+        scaler = ColumnScaler.min_max(usual, self.each_column)
+        return scaler.linear(self.rows) if len(self.outliers) else scaler.inputs(self.rows)
+
+    @cached_property
+    def _directions(self) -> np.ndarray:
+        return principal_directions(self.points)
 
     @property
     def n_sites(self) -> int:
@@ -116,21 +148,38 @@ class TableData(TrainingData):
         own = params.encoding, params.ansatz, params.observables, params.scale
         is_default = all(part is None for part in own) and params.reupload is True
         if width == "auto" and self.n_sites > MAX_AUTO_QUBITS and is_default:
-            width = keywords["n_qubits"] = _MIXED_WIRES
+            width = keywords["n_qubits"] = self._mixed_wires(params, for_shots)
         elif width == "auto":
             width = min(self.n_sites, MAX_AUTO_QUBITS)
-        if len(self.points) > MAX_WHOLE_BATCH and params.head == "auto" and params.scale is None:
-            keywords["head"] = "network"  # the circuit's weights are too few for so many points
-        return keywords | {"n_layers": _n_layers(params, width, for_shots, if_narrow=10)}
+        if params.head == "auto" and params.scale is None:
+            keywords["head"] = "network"
+        n_layers = _n_layers(params, width, for_shots, if_narrow=10)
+        is_wide_mix = params.n_qubits == "auto" != keywords["n_qubits"] and width != _MIXED_WIRES
+        if is_wide_mix and params.n_layers == "auto" and params.train_shots is None:
+            n_layers = _LAYERS_FOR_WIDE_MIXES
+        return keywords | {"n_layers": n_layers}
+
+    def _mixed_wires(self, params: "Params", for_shots: bool) -> int:
+        """A network's readouts bound the directions that it can tell apart, so many get more."""
+        if for_shots or params.head not in ("auto", "network"):
+            return _MIXED_WIRES
+        return int(np.clip(np.ceil(np.log2(self.n_sites)), _MIXED_WIRES, _MOST_MIXED_WIRES))
 
     def similarity(self, spec: DeviceSpec) -> np.ndarray:
         return mutual_information(self.points[even_sample(len(self.points), _SERIATED_ROWS)])
 
     def training(self, layer: Any, x: Any) -> AbstractContextManager[None]:
-        return training_inputs(layer.inputs, x)
+        directions = self._directions if layer.inputs.mixes else None
+        return training_inputs(layer.inputs, x, directions, layer.head_kind)
+
+    def synthetic_rows(self, members: np.ndarray, count: int, rng: np.random.Generator) -> Any:
+        coordinates = self.points[members]
+        if self.n_sites > MAX_AUTO_QUBITS:
+            coordinates = coordinates @ self._directions.T
+        return SyntheticRows(self.points, members, coordinates, count, rng)
 
     def fitted_scaler(self, layer: Any) -> ColumnScaler:
-        return self.scaler.rebuilding_from(self.rows) if layer.inputs.mixes else self.scaler
+        return self.scaler.keeping(self.rows, layer.inputs.mixes) if self.keep_rows else self.scaler
 
 
 class StateData(TrainingData):
@@ -168,6 +217,8 @@ class StateData(TrainingData):
 class ShadowData(StateData):
     """Classical shadows, which support only a shallow circuit and local readouts."""
 
+    default_shots = None
+
     @property
     def n_shots(self) -> int:
         return self.points.n_shots
@@ -180,8 +231,8 @@ class ShadowData(StateData):
             keywords["n_qubits"] = self.n_sites
         if params.scale is not None:
             return keywords
-        if params.head == "auto":
-            keywords["head"] = "network"
+        if params.head in ("auto", "network"):
+            keywords["head"] = "shallow"
         if params.observables is None:
             # The words that differ most between the states, beyond their noise.
             estimates, words = self.points.local_expectations(), local_words(self.n_sites)

@@ -15,14 +15,15 @@ from pl_qtsne.circuits.light_cone import cones_by_word
 from pl_qtsne.errors import NoSignalError
 from pl_qtsne.execution.context import ExecutionContext
 from pl_qtsne.execution.device_spec import DeviceSpec
-from pl_qtsne.nn.circuit_function import as_batch, expectations
+from pl_qtsne.nn.circuit_function import expectations
 from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.runs.usage import MAX_FIT_DISPLACEMENT, MAX_TRANSFORM_DISPLACEMENT, ChipPlan, Usage
 from pl_qtsne.seeds import random_sample
 from pl_qtsne.states.base import States
 from pl_qtsne.training.config import TrainingConfig
 from pl_qtsne.training.data import TrainingData
-from pl_qtsne.training.fit import train_map
+from pl_qtsne.training.distillation import Guidance
+from pl_qtsne.training.fit import signals_of, train_map
 from pl_qtsne.training.fitted import FittedMap
 from pl_qtsne.training.strategies import Exact, can_be_simulated
 
@@ -31,6 +32,8 @@ Points = np.ndarray | States
 _NEIGHBOURHOOD = 0.2  # of the map's points
 _LEAST_RADIUS = 0.2  # of the map's own: a tight cluster may move further than it is wide
 _SAMPLED_POINTS, _SAMPLED_NEIGHBOURS = 64, 2000
+_LEAST_SIGNAL = 0.01
+_MISSED_SHARE = 0.3  # of a word's damping, by which the calibration is taken to misjudge it
 _TRIAL_POINTS, _TRIAL_STEPS, _TRIAL_WIRES = 100, 150, 10
 _SAFE_SIGNAL = 0.9  # with so much, a fit is spared the trial
 _WEAK_SIGNAL, _FEWEST_SHOTS = 0.5, 64  # where no trial can be simulated
@@ -52,24 +55,26 @@ class Forecast(NamedTuple):
     displacement: float | None
 
 
-def require_faithful_transform(fitted: FittedMap, layer: CircuitMap, points: Points) -> None:
-    """Refuse to place scaled rows or states where the chip would put them among other points.
+def signal_correction(fitted: FittedMap, layer: CircuitMap, points: Points) -> Any:
+    """The factors that give each word the signal that it had in training.
+
+    It refuses to place points where the chip would still put them among other points.
 
     Args:
-        layer: The fitted one, on the device that would place them.
+        layer: The fitted one, on the device that would place the scaled rows or states.
     """
-    context = layer.device_spec.context
-    if not _is_guarded(context) or (forecast := forecast_transform(fitted, layer, points)) is None:
-        return
-    signal, displacement = forecast
-    if displacement is not None and displacement > MAX_TRANSFORM_DISPLACEMENT:
-        figures = _figures(context, signal, displacement, MAX_TRANSFORM_DISPLACEMENT)
-        is_for_shots = fitted.module.train_shots or fitted.embedding_std is not None
-        sturdier = "" if is_for_shots else "or with train_shots=1024, which makes it sturdier, "
-        raise NoSignalError(
-            f"{figures} Fit the model on this device, so that its head learns the chip's values, "
-            f"{sturdier}or use {_LESS_DEPTH}. {_OVERRIDE}"
-        )
+    context, signals = layer.device_spec.context, signals_of(layer, points)
+    if signals is None or fitted.signals is None:
+        return 1 if fitted.signals is None else fitted.signals
+    if _is_guarded(context):
+        signal, displacement = forecast_transform(fitted, layer, points)
+        if displacement is not None and displacement > MAX_TRANSFORM_DISPLACEMENT:
+            raise NoSignalError(
+                f"{_figures(context, signal, displacement, MAX_TRANSFORM_DISPLACEMENT)} Fit the "
+                f"model on this device, so that its head learns the chip's values, or use "
+                f"{_LESS_DEPTH}. {_OVERRIDE}"
+            )
+    return fitted.signals / signals.clip(_LEAST_SIGNAL)
 
 
 def require_faithful_fit(
@@ -80,7 +85,7 @@ def require_faithful_fit(
         return
     module = config.layer.build(context.counting())
     if (
-        signals := _signals(module, _sample(data.points))
+        signals := signals_of(module, _sample(data.points))
     ) is None or signals.mean() >= _SAFE_SIGNAL:
         return
     signal, displacement = forecast_fit(config, data, module)
@@ -114,11 +119,11 @@ def with_forecast(
         fitted: An earlier fit, whose `transform` of the same data is predicted too.
     """
     layer, placed = config.layer.build(context.counting()), None
-    if _signals(layer, _sample(data.points)) is None:
+    if signals_of(layer, _sample(data.points)) is None:
         return usage
     if fitted is not None and _can_place(fitted, data):
         points = data.points if fitted.scaler is None else fitted.scaler(vars(data)["rows"])
-        on_chip = fitted.module.on(context.counting(), packed=config.strategy.packed)
+        on_chip = fitted.module.on(context.counting(), layer.shots, packed=config.strategy.packed)
         placed = forecast_transform(fitted, on_chip, points)
     signal, displacement = forecast_fit(config, data, layer)
     return ChipPlan(
@@ -130,18 +135,21 @@ def with_forecast(
 
 
 @torch.no_grad()
-def forecast_transform(fitted: FittedMap, layer: CircuitMap, points: Points) -> Forecast | None:
-    """The shift of points whose readouts are damped otherwise than those that the head learnt."""
-    if not len(points) or (signals := _signals(layer, sample := _sample(points))) is None:
-        return None
-    learnt = _learnt_signals(fitted, layer, sample, signals)
+def forecast_transform(fitted: FittedMap, layer: Any, points: Points) -> Forecast:
+    """The shift of points by the error of `signal_correction` and the noise that it magnifies."""
+    signals = signals_of(layer, sample := _sample(points)).clip(_LEAST_SIGNAL)
+    learnt = signals if fitted.signals is None else fitted.signals
+    error = (signals / learnt) ** _MISSED_SHARE
     if can_be_simulated(layer, sample):
-        values = _exact_values(layer, sample)
-        before, after = (_head(layer, share * values) for share in (learnt, signals))
+        values = learnt * _exact_values(layer, sample)
+        noise = np.random.default_rng(0).standard_normal(values.shape)
+        noise *= np.sqrt(((learnt / signals) ** 2 - 1).clip(0) / layer.shots)
+        before, after = _head(layer, values), _head(layer, error * values + noise)
     else:  # the map shrinks towards the point at which every readout is 0
         origin, before = _head(layer, 0 * signals[:1]), _sample(fitted.embedding)
-        after = origin + (before - origin) * signals.mean() / learnt.mean()
-    return Forecast(float(signals.mean()), displacement_of(before, after, fitted.embedding))
+        after = origin + (before - origin) * error.mean()
+    blur = fitted.shot_needs.scatter_at(layer.shots)
+    return Forecast(float(signals.mean()), displacement_of(before, after, fitted.embedding, blur))
 
 
 def forecast_fit(config: TrainingConfig, data: TrainingData, layer: Any) -> Forecast:
@@ -154,18 +162,19 @@ def forecast_fit(config: TrainingConfig, data: TrainingData, layer: Any) -> Fore
         layer: The untrained one, on the chip.
     """
     if _widest(layer, sample := _sample(data.points)) > _TRIAL_WIRES:
-        return Forecast(float(np.mean(_signals(layer, sample))), None)
-    trial, points = _trial_fit(config, data, layer.shots)
+        return Forecast(float(np.mean(signals_of(layer, sample))), None)
+    trial, points = _trial_fit(config, data, layer)
     on_chip = trial.module.on(layer.device_spec.context, packed=config.strategy.packed)
-    signals = _signals(on_chip, _sample(points))
+    signals = signals_of(on_chip, _sample(points))
     shares = signals.mean(axis=0).clip(1e-6, 1)
     values = _exact_values(trial.module, points)
     noise = np.random.default_rng(0).standard_normal(values.shape)
     read = values + noise * np.sqrt((shares**-2 - 1) / layer.shots)
-    if config.strategy.n_warm_steps:  # a few steps undo only the damping that all readouts share
+    if config.strategy.n_warm_steps and layer.head_kind != "network":  # which is calibrated
+        # A few steps undo only the damping that all readouts share.
         read += (shares / shares.mean() - 1) * (values - values.mean(axis=0))
     before, after = _head(trial.module, values), _head(trial.module, read)
-    blur = trial.shot_needs.scatter / np.sqrt(layer.shots)
+    blur = trial.shot_needs.scatter_at(layer.shots)
     return Forecast(float(signals.mean()), displacement_of(before, after, before, blur))
 
 
@@ -185,46 +194,23 @@ def displacement_of(
     )
 
 
-@torch.no_grad()
-def _signals(layer: CircuitMap, points: Any) -> Any:
-    """The (points, words) signals on the layer's device, or None if that has no calibration."""
-    spec = layer.device_spec
-    if not spec.capabilities.is_chip or getattr(points, "n_shots", None):
-        return None
-    # A counting context, so that the run's own layouts are not fixed before it starts.
-    runner = DeviceSpec(spec.context.counting(), packed=spec.packed).runner(1)
-    signals = np.empty((len(points), len(layer.readouts.words)))
-    for angles in layer.circuits(points):
-        if (found := runner.signals(as_batch(angles, 1))) is None:
-            return None
-        signals[slice(None) if angles.rows is None else angles.rows] = found
-    return signals
-
-
-def _learnt_signals(fitted: FittedMap, layer: CircuitMap, points: Points, now: Any) -> np.ndarray:
-    """The signals with which a model was trained, where those of `layer`'s device are `now`."""
-    layout, trained_on = fitted.layout, fitted.module.device_spec
-    if trained_on.capabilities.is_chip and not trained_on.context.provider.is_paid:
-        signals = _signals(fitted.module, points)
-        return np.ones_like(now) if signals is None else signals
-    # A model file keeps no calibration, so a chip of the fit is taken to be like this one. The
-    # layout tells a chip from Aer, which has wire k on qubit k.
-    chip = DeviceSpec(layer.device_spec.context.counting()).runner(1)
-    is_exact = layout is None or layout == list(range(len(layout))) != chip.layout(len(layout))
-    return np.ones_like(now) if is_exact else now
-
-
-def _trial_fit(config: TrainingConfig, data: TrainingData, shots: int) -> tuple[FittedMap, Points]:
+def _trial_fit(
+    config: TrainingConfig, data: TrainingData, layer: CircuitMap
+) -> tuple[FittedMap, Points]:
     """The same model, trained briefly on some of the points, and those points."""
     rows, full = _sample(np.arange(len(data.points)), _TRIAL_POINTS), config.strategy
-    exact = {"shots": None, "train_shots": shots, "packed": False, "n_points": len(rows)}
+    exact = {"shots": None, "train_shots": layer.shots, "packed": False, "n_points": len(rows)}
+    n_steps = min(_TRIAL_STEPS, full.n_warm_steps + full.n_steps)
+    strategy = Exact(n_steps, exaggerates=full.exaggerates)
+    if layer.head_kind == "network":
+        guidance = Guidance(n_steps // 2, len(rows))
+        strategy = Exact(n_steps, learning_rate=data.network_rate, guidance=guidance)
     trial = replace(
         config,
         layer=replace(config.layer, keywords=config.layer.keywords | exact),
         metric=config.metric.subset(rows).exact(),
-        strategy=Exact(
-            min(_TRIAL_STEPS, full.n_warm_steps + full.n_steps), exaggerates=full.exaggerates
-        ),
+        strategy=strategy,
+        named_shots=None,
         optimizer="adam",
         callbacks=(),
         verbose=False,

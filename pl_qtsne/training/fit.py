@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -13,8 +14,10 @@ from pl_qtsne.analysis.landscape import Trajectory
 from pl_qtsne.analysis.shot_needs import ShotNeeds
 from pl_qtsne.execution.context import ExecutionContext
 from pl_qtsne.execution.device_spec import DeviceSpec
+from pl_qtsne.nn.circuit_function import as_batch, expectations
 from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.plugins.qubit import NAME
+from pl_qtsne.seeds import random_sample
 from pl_qtsne.training.checkpoints import Checkpoints
 from pl_qtsne.training.config import (
     STRATEGY_NOTE,
@@ -24,10 +27,17 @@ from pl_qtsne.training.config import (
     with_wire_order,
 )
 from pl_qtsne.training.data import TrainingData
+from pl_qtsne.training.distillation import FreeMap, GuidedKL
 from pl_qtsne.training.fitted import FittedMap
 from pl_qtsne.training.identity import readout_identity
-from pl_qtsne.training.loop import train
-from pl_qtsne.tsne.loss import MiniBatchKL, SparseKL
+from pl_qtsne.training.loop import take_rows, train
+from pl_qtsne.training.strategies import can_be_simulated
+from pl_qtsne.tsne.free_map import free_map
+from pl_qtsne.tsne.loss import DenseKL, Loss, MiniBatchKL, SparseKL
+
+_MOST_FREE_POINTS, _MOST_SYNTHETIC = 3000, 60_000
+_POINTS_FOR_KL, _POINTS_FOR_ERROR_BARS, _DRAWS_FOR_ERROR_BARS = 1000, 50_000, (16, 500)
+_SAMPLED_POINTS = 16  # whose circuits give the signals
 
 
 def configure(params: Params, data: TrainingData, context: ExecutionContext) -> TrainingConfig:
@@ -52,54 +62,88 @@ def train_map(config: TrainingConfig, data: TrainingData, context: ExecutionCont
     checkpoints = Checkpoints(context, layer, layer.rng, gradient, trajectory)
     if checkpoints.exists and data.n_shots:
         layer.train()(x)  # the denoising of shadows is worked out once, from the first weights
-    batches = None
+    objective: Loss = loss
     if strategy.batch_rows and isinstance(loss, SparseKL):
-        batches = MiniBatchKL(loss, strategy.batch_rows, layer.rng)
+        objective = MiniBatchKL(loss, strategy.batch_rows, layer.rng)
     simulator = _warm_start_layer(layer, data) if strategy.n_warm_steps else None
+    inputs, all_points = x, partial(_exact_map, layer, x)
     with data.training(layer, x):
         strategy.initialize(layer)
+        if layer.head_kind == "network":
+            start = _free_map(config, layer, loss)
+            targets = None
+            if count := min(
+                strategy.guidance.n_synthetic * strategy.n_exact_steps // 4, _MOST_SYNTHETIC
+            ):
+                inputs = data.synthetic_rows(start.members, count, layer.rng)
+                targets = inputs.targets(start.y)
+            _normalize(
+                layer, x, start, strategy.n_exact_steps > 0 and can_be_simulated(layer, data.points)
+            )
+            objective = GuidedKL(
+                objective,
+                loss,
+                strategy.guidance._replace(n_synthetic=strategy.guidance.n_synthetic * bool(count)),
+                start,
+                all_points,
+                layer.rng,
+                targets,
+                strategy.n_exact_steps,
+            )
+            gradient = strategy.with_head_work(gradient, layer, loss, start)
+        sees_some = strategy.batch_rows or inputs is not x
         history = train(
             layer,
-            x,
-            batches or loss,
+            inputs,
+            objective,
             strategy.schedule,
             strategy.optimizer(config.optimizer, layer, config.learning_rate),
             gradient=gradient,
             simulator=simulator,
             checkpoints=checkpoints,
             callbacks=(trajectory, *config.callbacks),
-            all_points=partial(_exact_map, layer, x) if batches and config.callbacks else None,
+            all_points=all_points if sees_some and config.callbacks else None,
             verbose=config.verbose,
         )
 
-    y, variance = (part.numpy() for part in layer.settle(x))
-    needs = ShotNeeds.estimate(
-        y, variance, loss.quick_kl, layer.shots or layer.train_shots, layer.rng
-    )
-    shots = data.n_shots or layer.shots
+    y, redraw = layer.settle(x, strategy.final_readout(layer))
+    shots, kl = data.n_shots or layer.shots, loss.kl(y)
+    if config.named_shots and not shots:
+        kl = _kl_from_shots(layer, x, config.named_shots, loss)
+    needs = ShotNeeds.estimate(y, redraw, loss.quick_kl)
+    needs = replace(needs, shots=config.named_shots or max(needs.shots, layer.shots or 0))
+    n_draws = int(np.clip(_POINTS_FOR_ERROR_BARS / n_points, *_DRAWS_FOR_ERROR_BARS))
     width = 0 if data.n_shots else _n_wires(layer, data)
+    signals = signals_of(layer, data.points[:_SAMPLED_POINTS])
     return FittedMap(
         layer,
         data.fitted_scaler(layer),
         data.are_distances,
         y,
-        loss.kl(y),
+        kl,
         history,
         needs,
         trajectory.plane(),
         layout=spec.runner(width).layout(width) if width else None,
         seed=int(seed) if isinstance(seed, Integral) else None,
         strategy=strategy.name,
-        embedding_std=None if shots is None else np.sqrt(variance / shots),
+        embedding_std=np.sqrt(np.square(redraw(shots, n_draws) - y).mean(axis=0))
+        if shots
+        else None,
         similarity=order and order.similarity,
+        signals=np.ones(len(layer.readouts.words)) if signals is None else signals.mean(axis=0),
+        outliers=tuple(map(int, getattr(data, "outliers", ()))),
     )
 
 
-def read_out(layer: CircuitMap, points: Any, check: Callable[[], None] | None = None) -> np.ndarray:
+def read_out(
+    layer: CircuitMap, points: Any, correction: Callable[[], Any] = lambda: 1
+) -> np.ndarray:
     """The outputs of a trained layer for scaled rows or for states, as one run on its device.
 
     Args:
-        check: Is called once the run has started, before any circuit, and may refuse it.
+        correction: Gives a factor for the (points, words) values. It is called once the run has
+            started, before any circuit, and may refuse it.
     """
     context, packed = layer.device_spec.context, layer.device_spec.packed
     identity = partial(readout_identity, layer, points)
@@ -110,10 +154,63 @@ def read_out(layer: CircuitMap, points: Any, check: Callable[[], None] | None = 
 
     @torch.no_grad()
     def read(where: ExecutionContext) -> np.ndarray:
-        own = layer if where is context else layer.on(where, layer.shots, packed=packed)
-        return own(own.prepare(points)).numpy()
+        if where is not context:
+            counted = layer.on(where, layer.shots, packed=packed)
+            return counted(counted.prepare(points)).numpy()
+        factor = torch.as_tensor(correction())
+        return layer(layer.prepare(points), lambda *job: factor * expectations(*job)).numpy()
 
-    return context.execute(name, read, check)
+    return context.execute(name, read)
+
+
+@torch.no_grad()
+def signals_of(layer: CircuitMap, points: Any) -> Any:
+    """The (points, words) signals on the layer's device, or None if that has no calibration."""
+    spec = layer.device_spec
+    if not spec.capabilities.is_chip or getattr(points, "n_shots", None) or not len(points):
+        return None
+    # A counting context, so that the run's own layouts are not fixed before it starts.
+    runner = DeviceSpec(spec.context.counting(), packed=spec.packed).runner(1)
+    signals = np.empty((len(points), len(layer.readouts.words)))
+    for angles in layer.circuits(points):
+        if (found := runner.signals(as_batch(angles, 1))) is None:
+            return None
+        signals[slice(None) if angles.rows is None else angles.rows] = found
+    return signals
+
+
+def _free_map(config: TrainingConfig, layer: CircuitMap, loss: DenseKL | SparseKL) -> FreeMap:
+    """That of all the points, or of a sample of many if its affinities cost no shots."""
+    members = np.sort(random_sample(loss.n_points, _MOST_FREE_POINTS))
+    if len(members) < loss.n_points:
+        if (
+            config.metric.uses_device(layer.device_spec)
+            and not layer.device_spec.is_exact_simulator
+        ):
+            members = np.arange(loss.n_points)
+        else:
+            loss = config.metric.subset(members).exact().loss(DeviceSpec())
+    return FreeMap(members, free_map(loss.sparse(), layer.n_components, layer.rng))
+
+
+@torch.no_grad()
+def _normalize(layer: CircuitMap, x: Any, start: FreeMap, simulates: bool) -> None:
+    """Scale the head for the free map, and for the first readouts if the simulator gives them."""
+    layer.network.gain.fill_(start.y.std())
+    if simulates:
+        _exact_twin(layer)(take_rows(x, start.members), partial(_normalizing, layer, start.y.std()))
+
+
+def _normalizing(layer: CircuitMap, gain: float, *job: Any) -> torch.Tensor:
+    layer.normalize(values := expectations(*job), gain)
+    return values
+
+
+@torch.no_grad()
+def _kl_from_shots(layer: CircuitMap, x: Any, shots: int, loss: DenseKL | SparseKL) -> float:
+    """The mean KL of fresh readouts on the simulator."""
+    sampled, count = layer.on(NAME, shots), min(-(-_POINTS_FOR_KL // loss.n_points), 8)
+    return float(np.mean([loss.kl(sampled(x).numpy()) for _ in range(count)]))
 
 
 def _warm_start_layer(layer: CircuitMap, data: TrainingData) -> CircuitMap:
@@ -130,8 +227,12 @@ def _n_wires(layer: CircuitMap, data: TrainingData) -> int:
     return layer.circuits(data.points[:1])[0].structure.n_wires
 
 
-@torch.no_grad()
-def _exact_map(layer: CircuitMap, x: Any) -> np.ndarray:
+def _exact_twin(layer: CircuitMap) -> CircuitMap:
     twin = copy.copy(layer)
     twin.train_shots, twin.rng = None, np.random.default_rng(0)  # the fit's stream is left alone
-    return twin.on(NAME)(x).numpy()
+    return twin.on(NAME)
+
+
+@torch.no_grad()
+def _exact_map(layer: CircuitMap, x: Any) -> np.ndarray:
+    return _exact_twin(layer)(x).numpy()

@@ -28,3 +28,5 @@ class FittedMap(NamedTuple):
     strategy: str = "textbook"
     embedding_std: np.ndarray | None = None  # the part that is shot noise
     similarity: np.ndarray | None = None  # by which the columns or qubits were seriated
+    signals: np.ndarray | None = None  # of each word in training; None where they are not known
+    outliers: tuple[int, ...] = ()

@@ -10,6 +10,7 @@ import torch
 
 from pl_qtsne.errors import CircuitError
 from pl_qtsne.training.checkpoints import Checkpoints
+from pl_qtsne.training.distillation import SyntheticRows
 from pl_qtsne.training.optimizers import Adam
 from pl_qtsne.training.progress import progress_bar
 from pl_qtsne.training.schedule import Schedule, ScheduledStep
@@ -40,7 +41,7 @@ def train(
     schedule: Schedule,
     optimizer: Adam,
     *,
-    gradient: torch.nn.Module | None = None,
+    gradient: Any = None,
     simulator: torch.nn.Module | None = None,
     checkpoints: Checkpoints | None = None,
     callbacks: Sequence[Callback] = (),
@@ -58,12 +59,16 @@ def train(
 
     def forward(step: ScheduledStep) -> tuple[Any, torch.Tensor, float, np.ndarray]:
         optimizer.zero_grad()
-        rows = loss.next_rows()
+        rows = loss.next_rows(step.iteration)
         if step.on_simulator and simulator is not None:
             y = simulator(take_rows(x, rows))
         else:
             y = module(take_rows(x, rows), *[] if gradient is None else [gradient])
-        return rows, y, *loss.evaluate(y.double().numpy(force=True), rows, step.exaggeration)
+        return (
+            rows,
+            y,
+            *loss.evaluate(y.double().numpy(force=True), rows, step.iteration, step.exaggeration),
+        )
 
     def backward(y: torch.Tensor, by_y: np.ndarray) -> None:
         y.backward(torch.from_numpy(by_y).to(y))
@@ -83,8 +88,9 @@ def train(
                 rows, y, kl, by_y = forward(step)
                 history.append(kl)
                 points = y.numpy(force=True)
-                if latest is not None:
-                    latest[rows], points = points, latest
+                if rows is not None and latest is not None:
+                    n_real = np.count_nonzero(rows < len(latest))  # synthetic rows come after them
+                    latest[rows[:n_real]], points = points[:n_real], latest
                 current = simulator if step.on_simulator and simulator is not None else module
                 shown = Step(step.iteration, kl, points.copy(), current)
                 answers = [callback(shown) for callback in callbacks]
@@ -103,7 +109,7 @@ def train(
 def take_rows(x: Any, rows: np.ndarray | None) -> Any:
     """`x[rows]`, or all of x. torch's own indexing would leave its threads spinning."""
     if rows is None:
-        return x
+        return x.real if isinstance(x, SyntheticRows) else x
     return torch.from_numpy(x.numpy()[rows]) if torch.is_tensor(x) else x[rows]
 
 

@@ -57,17 +57,17 @@ class _Planner:
         self._before_training = run.snapshot()
 
     def plan(self, strategy: Strategy) -> Plan:
-        """Count a step of each half of the fit and the last readout, and multiply."""
-        run, n_early = self._run, strategy.n_steps // 2
+        """Count a step of each phase of the fit and the last readout, and multiply."""
+        run = self._run
         run.roll_back(self._before_training)
-        halves = [count for count in (n_early, strategy.n_steps - n_early) if count]
-        brief = replace(strategy, n_steps=len(halves))
+        phases = [(count, n_rows) for count, n_rows in strategy.phases(self._n_points) if count]
+        brief = replace(strategy, n_steps=len(phases))
         gradient = brief.gradient(self._layer, self._n_points)
-        steps = [self._count_step(brief, gradient) for _ in halves]
+        steps = [self._count_step(brief, gradient, n_rows) for _, n_rows in phases]
         before_readout = run.usage
         self._read_out(self._x)
         total = run.usage
-        for step, count in zip(steps, halves, strict=True):
+        for step, (count, _) in zip(steps, phases, strict=True):
             total = total.plus(step, count - 1)
         step_seconds = sum(step.qpu_seconds for step in steps) / max(len(steps), 1)
         readout_seconds = run.usage.qpu_seconds - before_readout.qpu_seconds
@@ -76,11 +76,11 @@ class _Planner:
         )
 
     @torch.enable_grad()
-    def _count_step(self, strategy: Strategy, gradient: Any) -> Usage:
+    def _count_step(self, strategy: Strategy, gradient: Any, n_rows: int) -> Usage:
         """The usage of one step, without any calibration that it sets off."""
         layer, run, rows = self._layer.train(), self._run, None
-        if strategy.batch_rows:
-            rows = np.linspace(0, self._n_points - 1, strategy.batch_rows // 2 * 2).astype(int)
+        if n_rows != self._n_points:
+            rows = np.linspace(0, self._n_points - 1, n_rows).astype(int)
         before = run.usage.plus(run.calibration, -1)
         for _ in range(strategy.optimizer(self._optimizer, layer, None).n_gradients):
             layer(

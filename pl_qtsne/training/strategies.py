@@ -1,7 +1,7 @@
 """Training strategies. Each owns its steps, its gradient, its shots, and how it shrinks."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -9,12 +9,15 @@ import torch
 
 from pl_qtsne.circuits.batch import Structure
 from pl_qtsne.circuits.light_cone import cones_by_word
+from pl_qtsne.nn.circuit_function import expectations
 from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.nn.embedding import QuantumEmbedding
 from pl_qtsne.nn.gradient_estimators import SampledShiftGradient, SurrogateGradient
 from pl_qtsne.runs.usage import Plan
 from pl_qtsne.simulator.simulation import require_room_to_train
 from pl_qtsne.training.data import MAX_SIMULATED_WIRES, MAX_WHOLE_BATCH, TrainingData
+from pl_qtsne.training.device_steps import calibrating, refitting
+from pl_qtsne.training.distillation import FreeMap, Guidance
 from pl_qtsne.training.optimizers import SAM, Adam, MomentumSAM
 from pl_qtsne.training.schedule import Schedule
 from pl_qtsne.tsne.loss import SparseKL
@@ -30,11 +33,16 @@ _TUNING_STEPS, _SCRATCH_STEPS, _FEWEST_SCRATCH_STEPS = 10, 200, 10
 _FEWEST_STEPS, _MOST_STEPS = 400, 1200
 _WORK_OF_A_QUICK_FIT, _WORK_OF_A_LONG_FIT = 1e9, 1.2e11
 _BATCH_ROWS, _RATE_OF_BATCHES = (256, 2048), 0.03
+# Behind a network head, a table's steps that follow the free map, and those that minimise the KL.
+_GUIDED_STEPS, _GUIDED_STEPS_PER_CELL, _KL_STEPS, _KL_ROWS = (250, 2500), 0.02, (150, 350), 2e5
+_MOST_STEPS_FOR_STATES, _GUIDED_SHARE = 700, 0.25
+_ALL_REAL_ROWS, _REAL_ROWS, _SYNTHETIC_ROWS = 200, 64, 192  # of a step
 _VISITS, _MOST_BATCHES = 100, 3000  # of each point
 
 # From scratch: the rate, the share of `shots` that reads a row for each copy on the chip, and the
 # share of those for each shift. A fixed scale cannot shrink its noise away, so it reads with more.
 _WITH_TRAINED_HEAD, _WITH_SCALE = (0.12, 0.05, 1 / 24), (0.06, 0.08, 1 / 50)
+_SCRATCH_RATE = 0.01  # behind a network head
 _SPARED_EARLY = 0.6  # of the shots of the first half of the steps, for the second half
 _FEW_SHOTS = 1 / 8  # of the final shots; with so many, half of a value is the last step's
 _MAX_SHARE_OF_JOBS = 0.4  # of the seconds for training; the rest buys shots
@@ -51,6 +59,7 @@ class Strategy:
         shots: The mean shots that read a row in a step, or 0 for the layer's own.
         base_shots: The shots of a sampled shift's row. `shots` is a multiple of it.
         shift_share: The shots of each sampled shift, as a share of those that read all rows.
+        guidance: The steps and rows in which a network head follows the free map.
     """
 
     n_steps: int
@@ -62,6 +71,7 @@ class Strategy:
     stops: bool = False
     learning_rate: float = 0.08
     shift_share: float = _WITH_TRAINED_HEAD[2]
+    guidance: Guidance = field(default_factory=Guidance)
 
     name: ClassVar[str]
     for_shots: ClassVar[bool] = True  # whether the default circuit is the shallower one for shots
@@ -78,6 +88,27 @@ class Strategy:
     @property
     def schedule(self) -> Schedule:
         return Schedule(self.n_steps, self.n_warm_steps, self.exaggerates, self.stops)
+
+    @property
+    def n_exact_steps(self) -> int:
+        """The first steps, which run on exact values."""
+        return self.n_warm_steps
+
+    def phases(self, n_points: int) -> list[tuple[int, int]]:
+        """The steps on the device, in runs of equal cost: the steps, and the rows in each."""
+        n_rows, n_early = (
+            self.batch_rows // 2 * 2 if self.batch_rows else n_points,
+            self.n_steps // 2,
+        )
+        return [(n_early, n_rows), (self.n_steps - n_early, n_rows)]
+
+    def with_head_work(self, gradient: Any, layer: CircuitMap, loss: Any, start: FreeMap) -> Any:
+        """`gradient`, with the classical work that a network head gets in each step."""
+        return gradient
+
+    def final_readout(self, layer: CircuitMap) -> Any:
+        """What measures the trained layer's map."""
+        return expectations
 
     def initialize(self, layer: CircuitMap) -> None:
         """Adjust the layer's first weights."""
@@ -108,6 +139,7 @@ class Strategy:
     def restored(self, record: dict[str, Any]) -> Self:
         """This strategy at the size of a journal's `record`."""
         kept = {k: record[k] for k in record if k in asdict(self) and record[k] != "auto"}
+        kept["guidance"] = Guidance(*record.get("guidance", ()))
         return replace(self, **kept, n_warm_steps=record["n_rehearsed"])
 
 
@@ -118,7 +150,11 @@ class Textbook(Strategy):
 
     @classmethod
     def at_full_size(cls, params: "Params", data: TrainingData, layer: CircuitMap) -> Self:
-        return cls(_given(params.max_iter, DEFAULT_STEPS))
+        full = cls(_given(params.max_iter, DEFAULT_STEPS))
+        if layer.head_kind != "network":
+            return full
+        guidance = Guidance(int(_GUIDED_SHARE * full.n_steps), len(data.points))
+        return replace(full, guidance=guidance, learning_rate=data.network_rate)
 
 
 class Exact(Strategy):
@@ -129,8 +165,17 @@ class Exact(Strategy):
     @classmethod
     def at_full_size(cls, params: "Params", data: TrainingData, layer: CircuitMap) -> Self:
         full = _simulated(cls, params, data, layer, may_batch=True)
-        stops = params.max_iter == "auto" and full.batch_rows is None and params.scale is None
-        return replace(full, stops=stops)
+        may_stop = params.max_iter == "auto" and params.scale is None and not full.batch_rows
+        return replace(full, stops=may_stop and layer.head_kind != "network")
+
+    @property
+    def n_exact_steps(self) -> int:
+        return self.n_steps
+
+    def phases(self, n_points: int) -> list[tuple[int, int]]:
+        (n_guided, n_real, n_synthetic), (_, n_rows) = self.guidance, super().phases(n_points)[0]
+        guided = n_guided, min(n_real, n_points) + n_synthetic
+        return [guided, (self.n_steps - n_guided, n_rows + n_synthetic)]
 
 
 class FromShadows(Exact):
@@ -195,7 +240,10 @@ class WarmShift(_Frugal):
             require_room_to_train(_structures(layer, data.points)[0])
         full = _simulated(cls, params, data, layer, cls._may_batch)
         n_tuning = min(_TUNING_STEPS, -(-full.n_steps // 2))
-        return full._with_steps(n_tuning)._with_shots(layer, 1.0)
+        guidance = full.guidance._replace(
+            n_steps=min(full.guidance.n_steps, full.n_steps - n_tuning)
+        )
+        return replace(full, guidance=guidance)._with_steps(n_tuning)._with_shots(layer, 1.0)
 
     def shrunk(self, plan: Callable[[Strategy], Plan], seconds: float, keeps_steps: bool) -> Self:
         """Fewer steps on the device. Fewer shots would undo what was trained for all of them."""
@@ -203,6 +251,17 @@ class WarmShift(_Frugal):
         return self._with_steps(
             max(0, int(self._seconds_for_steps(full, seconds) / full.step_seconds))
         )
+
+    def with_head_work(self, gradient: Any, layer: CircuitMap, loss: Any, start: FreeMap) -> Any:
+        return (
+            gradient if layer.device_spec.capabilities.is_native else calibrating(gradient, layer)
+        )
+
+    def final_readout(self, layer: CircuitMap) -> Any:
+        is_calibrated = (
+            layer.head_kind == "network" and not layer.device_spec.capabilities.is_native
+        )
+        return calibrating(expectations, layer) if is_calibrated else expectations
 
     def _with_steps(self, n_steps: int) -> Self:
         return replace(
@@ -230,22 +289,26 @@ class Scratch(_Frugal):
         n_wires = _structures(layer, data.points)[0].n_wires
         n_copies = len(layer.device_spec.runner(n_wires).copies(n_wires)) or 1
         rate, share, shift_share = _WITH_TRAINED_HEAD if params.scale is None else _WITH_SCALE
+        rate = _SCRATCH_RATE if layer.head_kind == "network" else rate
         n_steps = _given(params.max_iter, _SCRATCH_STEPS)
         full = cls(n_steps, learning_rate=rate, shift_share=shift_share)
         return full._with_shots(layer, share * n_copies)
 
+    def with_head_work(self, gradient: Any, layer: CircuitMap, loss: Any, start: FreeMap) -> Any:
+        return refitting(gradient, layer, loss, start)
+
     @torch.no_grad()
     def initialize(self, layer: CircuitMap) -> None:
         """Nearly linear and already magnified: a hundred noisy steps do not undo a folded map."""
-        if layer.scale is not None or layer.hidden is not None:
+        if layer.scale is not None or layer.head_kind == "shallow":
             return
         layer.weights.mul_(0.3)
-        layer.head.mul_(4)
-        if layer.reads_correlators:
-            layer.head[layer.n_qubits :] = 0
+        if layer.head_kind == "linear":
+            layer.head.mul_(4)
+            layer.head[layer.n_qubits if layer.reads_correlators else len(layer.head) :] = 0
         if isinstance(layer, QuantumEmbedding) and layer.circuit.n_uploads > 1:
             for weights in layer.inputs.parameters():
-                weights.mul_(0.5 if weights.requires_grad else 1)
+                weights.mul_(0.5 if layer.inputs.is_weighted else 1)
 
     def shrunk(self, plan: Callable[[Strategy], Plan], seconds: float, keeps_steps: bool) -> Self:
         """Fewer shots, and fewer steps until the overhead of their jobs is a fair share."""
@@ -274,6 +337,8 @@ class Scratch(_Frugal):
 
     def _highest_rate(self) -> float:
         """A fit that has been cut short takes longer steps."""
+        if self.learning_rate <= _SCRATCH_RATE:  # a network head could not follow them
+            return self.learning_rate
         longer = self.learning_rate * (_SCRATCH_STEPS / max(self.n_steps, 1)) ** 0.5
         return min(longer, _WITH_TRAINED_HEAD[0])
 
@@ -293,10 +358,37 @@ def _given(max_iter: Any, default: int) -> int:
 def _simulated(
     kind: Any, params: "Params", data: TrainingData, layer: CircuitMap, may_batch: bool
 ) -> Any:
-    """A strategy with as many steps, and as many rows in each, as the simulator's speed allows."""
+    """A strategy for exact values. A network head first follows the free map."""
     n_points, work = len(data.points), _work(_structures(layer, data.points)[0])
+    plain = _unguided(kind, params, data, work, may_batch)
+    if layer.head_kind != "network":
+        return plain
+    n_rows = plain.batch_rows or n_points
+    if not data.is_table:
+        usual = plain.n_steps if plain.batch_rows else min(plain.n_steps, _MOST_STEPS_FOR_STATES)
+        n_steps = _given(params.max_iter, usual)
+        guidance = Guidance(int(_GUIDED_SHARE * n_steps), n_rows)
+    else:
+        n_real = n_points if n_points <= _ALL_REAL_ROWS else _REAL_ROWS
+        n_synthetic = min(_SYNTHETIC_ROWS, n_points)
+        guided = np.clip(_GUIDED_STEPS_PER_CELL * n_points * min(data.n_sites, 64), *_GUIDED_STEPS)
+        later = min(np.clip(_KL_ROWS / n_points, *_KL_STEPS) * n_points / n_rows, _MOST_BATCHES)
+        rows = guided * (n_real + n_synthetic) + later * (n_rows + n_synthetic)
+        affordable = max(
+            min(1, _WORK_OF_A_LONG_FIT / (rows * work)) * (guided + later), _FEWEST_STEPS
+        )
+        n_steps = _given(params.max_iter, int(affordable))
+        guidance = Guidance(int(n_steps * guided / (guided + later)), n_real, n_synthetic)
+    return kind(
+        n_steps, batch_rows=plain.batch_rows, learning_rate=data.network_rate, guidance=guidance
+    )
+
+
+def _unguided(kind: Any, params: "Params", data: TrainingData, work: float, may_batch: bool) -> Any:
+    """A strategy with as many steps, and as many rows in each, as the simulator's speed allows."""
+    n_points = len(data.points)
     (fewest, most), affordable = _BATCH_ROWS, _WORK_OF_A_LONG_FIT / _FEWEST_STEPS / work
-    exaggerates = data.exaggerates and params.scale is None
+    exaggerates = data.is_table and params.scale is None
     if n_points <= min(MAX_WHOLE_BATCH, max(affordable, 2 * fewest)):
         steps = _WORK_OF_A_QUICK_FIT / (n_points * (work + n_points))
         steps = np.clip(steps, _FEWEST_STEPS, _MOST_STEPS)

@@ -12,7 +12,7 @@ from pl_qtsne._kernels.bridge import USE_STATES, require_finite
 from pl_qtsne.circuits.batch import row_chunks
 from pl_qtsne.errors import InputError, require_flag
 from pl_qtsne.mps.conversion import holds_mps
-from pl_qtsne.nn.scaling import ColumnScaler
+from pl_qtsne.nn.scaling import ColumnScaler, find_outliers
 from pl_qtsne.states.base import States, as_numbers, require_states
 from pl_qtsne.training.data import TableData, TrainingData, state_data
 from pl_qtsne.training.fitted import FittedMap
@@ -40,10 +40,25 @@ def checked_data(
     if isinstance(points, States):
         return state_data(points, distances)
     each_column = require_flag("scale_columns", model.scale_columns) and not is_matrix
-    scaler = (fitted and fitted.scaler) or ColumnScaler.of(points, each_column)
-    columns = column_names(model)
+    # The paper's model, which has a scale, also has the paper's min-max scaling.
+    is_robust = model.scale is None and not is_matrix
+    outliers = find_outliers(points) if is_robust else np.zeros(0, dtype=int)
+    if fitted is not None and fitted.scaler is not None:
+        scaler = fitted.scaler
+    else:
+        usual = np.delete(points, outliers, axis=0) if len(outliers) else points
+        scaler = (ColumnScaler.robust if is_robust else ColumnScaler.min_max)(usual, each_column)
+        scaler = scaler.with_group_means(usual)
     return TableData(
-        scaler(points), distances, points, scaler, columns=columns, are_distances=is_matrix
+        scaler.inputs(points),
+        distances,
+        points,
+        scaler,
+        outliers,
+        each_column,
+        require_flag("keep_rows", model.keep_rows),
+        columns=column_names(model),
+        are_distances=is_matrix,
     )
 
 

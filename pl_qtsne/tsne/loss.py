@@ -18,11 +18,11 @@ _MAX_REPELLING = 5000  # a sample of so many points gives log Σ w to about 0.01
 class Loss(Protocol):
     """What the training loop minimises."""
 
-    def next_rows(self) -> np.ndarray | None:
+    def next_rows(self, iteration: int) -> np.ndarray | None:
         """The rows of the next step, or None for all."""
 
     def evaluate(
-        self, y: np.ndarray, rows: np.ndarray | None, exaggeration: float
+        self, y: np.ndarray, rows: np.ndarray | None, iteration: int, exaggeration: float
     ) -> tuple[float, np.ndarray]:
         """The KL of those rows' points, and its gradient with the attraction exaggerated."""
 
@@ -31,12 +31,17 @@ class DenseKL:
     """The loss for an (N, N) matrix P, as in the paper. It is never exaggerated."""
 
     def __init__(self, affinities: np.ndarray) -> None:
-        self.affinities = affinities
+        self.affinities, self.n_points = affinities, len(affinities)
 
-    def next_rows(self) -> None:
+    def sparse(self) -> "SparseKL":
+        return SparseKL(sparse.triu(self.affinities), self)
+
+    def next_rows(self, iteration: int) -> None:
         return None
 
-    def evaluate(self, y: np.ndarray, rows: Any, exaggeration: float) -> tuple[float, np.ndarray]:
+    def evaluate(
+        self, y: np.ndarray, rows: Any, iteration: int, exaggeration: float
+    ) -> tuple[float, np.ndarray]:
         return divergence(y, self.affinities)
 
     def kl(self, y: np.ndarray) -> float:
@@ -62,10 +67,19 @@ class SparseKL:
         mean_log_p = xlogy(self.weights, self.weights).sum() - math.log(2)
         self.constant = mean_log_p + math.log(self.n_points * (self.n_points - 1))
 
-    def next_rows(self) -> None:
+    def next_rows(self, iteration: int) -> None:
         return None
 
-    def evaluate(self, y: np.ndarray, rows: Any, exaggeration: float) -> tuple[float, np.ndarray]:
+    def evaluate(
+        self, y: np.ndarray, rows: Any, iteration: int, exaggeration: float
+    ) -> tuple[float, np.ndarray]:
+        return self.gradient(y, exaggeration)
+
+    def sparse(self) -> "SparseKL":
+        return self
+
+    def gradient(self, y: np.ndarray, exaggeration: float = 1.0) -> tuple[float, np.ndarray]:
+        """The KL of the whole (N, d) map, and its gradient with the attraction exaggerated."""
         require_finite("y", y)
         pull, gradient = attraction(y, self.heads, self.tails, self.weights)
         mean_w, push = repulsion(y, np.ones(len(y)))
@@ -100,14 +114,16 @@ class MiniBatchKL:
         self._whole, self._n_pairs, self._rng = whole, n_rows // 2, rng
         self._cumulative, self._degrees = np.cumsum(whole.weights), whole.degrees()
 
-    def next_rows(self) -> np.ndarray:
+    def next_rows(self, iteration: int) -> np.ndarray:
         size, rng = self._n_pairs, self._rng
         spots = (np.arange(size) + rng.random(size)) * (self._cumulative[-1] / size)
         drawn = np.searchsorted(self._cumulative[:-1], spots)
         ends = np.stack([self._whole.heads[drawn], self._whole.tails[drawn]])
         return rng.permuted(ends, axis=0).ravel()
 
-    def evaluate(self, y: np.ndarray, rows: Any, exaggeration: float) -> tuple[float, np.ndarray]:
+    def evaluate(
+        self, y: np.ndarray, rows: Any, iteration: int, exaggeration: float
+    ) -> tuple[float, np.ndarray]:
         require_finite("y", y)
         size = self._n_pairs
         heads, tails = np.arange(2 * size, dtype=np.int32).reshape(2, -1)

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
 
+from pl_qtsne import QuantumTSNE
 from pl_qtsne.backends.config import Config
 from pl_qtsne.backends.cost import JobSplitter, QPUCostModel
 from pl_qtsne.backends.fake.backends import local_backend
@@ -95,48 +96,40 @@ def test_the_formula_and_the_other_limits():
 
 
 @pytest.mark.filterwarnings("ignore::pl_qtsne.errors.ShotNoiseWarning", "ignore:The RuntimeOptions")
-def test_a_run_folder_of_format_1_is_carried_on(ibm, model, rows, tmp_path):
-    """The sample was stopped in step 1, after its forward pass."""
-    shutil.copytree(SAMPLE, tmp_path / "run")
-    fitted = model(random_state=None, max_iter=2, strategy="textbook").fit(rows)
-    assert [job.work[1] for job in ibm.completed] == ["step1.1", "end2.0"]
-    # The first is in the checkpoint, and the second comes of its weights and of stored counts.
-    np.testing.assert_allclose(fitted.history_, [0.78476419, 0.71358486], atol=1e-7)
-    assert (fitted.seed_, fitted.layout_) == (660522992, [3, 4])
-    assert fitted.usage_.shots == fitted.plan(rows).shots
+def test_a_run_that_release_0_3_0_began_is_carried_on(ibm, qpu, rows, tmp_path):
+    """The sample is of the paper's model, packed, and was killed after the job of step 1.
 
-
-@pytest.mark.filterwarnings("ignore::pl_qtsne.errors.ShotNoiseWarning", "ignore:The RuntimeOptions")
-def test_a_run_that_would_go_on_otherwise_names_its_release(ibm, model, rows, tmp_path):
-    """The sample is from release 0.2.0, whose only strategy was the textbook's."""
-    shutil.copytree(SAMPLE, tmp_path / "run")
-    default = model(random_state=None, max_iter=2, strategy="auto")
-    with pytest.raises(FileFormatError, match=r"nothing was sent.*pl_qtsne 0\.3\.0"):
-        default.fit(rows)
-    assert not ibm.jobs
-    before = default.spent_.qpu_seconds
-    assert (
-        before > 0 and default.fit(rows + rows**2).spent_.qpu_seconds > before + ibm.billed - 1e-6
+    The expected values are those with which release 0.3.0 finishes it.
+    """
+    shutil.copytree(SAMPLE.with_name("run_v1_paper"), tmp_path / "run")
+    settings = {"shots": 64, "budget": 1000, "max_iter": 4, "strategy": "scratch", "verbose": False}
+    fitted = QuantumTSNE.paper(
+        2, 5.0, n_components=1, device=qpu(), run_dir=tmp_path / "run", **settings
+    ).fit(rows)
+    assert [job.work[1] for job in ibm.completed] == ["step2.0", "step3.0", "end4.0"]
+    np.testing.assert_allclose(
+        fitted.history_, [1.33058887, 1.14988319, 1.1635422, 0.85012676], atol=1e-7
     )
 
 
 @pytest.mark.filterwarnings("ignore::pl_qtsne.errors.ShotNoiseWarning", "ignore:The RuntimeOptions")
-def test_a_textbook_run_of_this_release_leaves_the_default_alone(ibm, model, rows):
-    model(max_iter=1).fit(rows)
-    assert model(max_iter=1, strategy="auto").fit(rows).strategy_ == "warm"
+@pytest.mark.parametrize(
+    ("sample", "max_iter", "strategy"),
+    [("run_v1", 2, "auto"), ("run_v1", 2, "textbook"), ("run_v1_packed", 4, "scratch")],
+)
+def test_a_run_of_an_earlier_default_model_names_its_release_and_keeps_its_bills(
+    sample, max_iter, strategy, ibm, model, rows, tmp_path
+):
+    shutil.copytree(SAMPLE.with_name(sample), tmp_path / "run")
+    default = model(random_state=None, max_iter=max_iter, strategy=strategy)
+    with pytest.raises(FileFormatError, match=r"nothing was sent.*pl_qtsne 0\.3\.0"):
+        default.fit(rows)
+    before = default.spent_.qpu_seconds
+    assert before > 5 and not ibm.jobs
+    assert default.fit(rows + rows**2).spent_.qpu_seconds == pytest.approx(before + ibm.billed)
 
 
 @pytest.mark.filterwarnings("ignore::pl_qtsne.errors.ShotNoiseWarning", "ignore:The RuntimeOptions")
-def test_a_packed_run_of_release_0_3_0_is_carried_on(ibm, model, rows, tmp_path):
-    """The sample was killed after the job of step 1, before that step's checkpoint.
-
-    The expected values are those with which release 0.3.0 finishes it.
-    """
-    shutil.copytree(SAMPLE.with_name("run_v1_packed"), tmp_path / "run")
-    fitted = model(random_state=None, max_iter=4, strategy="scratch").fit(rows)
-    assert [job.work[1] for job in ibm.completed] == ["step2.0", "step3.0", "end4.0"]
-    history = [0.89207696, 0.61080627, 0.89710626, 0.66704453]
-    np.testing.assert_allclose(fitted.history_, history, atol=1e-7)
-    assert (fitted.seed_, fitted.layout_) == (223132233, [3, 4])
-    assert (fitted.usage_.shots, fitted.usage_.jobs) == (11_024, 6)
-    assert fitted.usage_.qpu_seconds == pytest.approx(8.663851 + ibm.billed)
+def test_a_textbook_run_of_this_release_leaves_the_default_alone(ibm, model, rows):
+    model(max_iter=1, head="linear").fit(rows)
+    assert model(max_iter=1, head="linear", strategy="auto").fit(rows).strategy_ == "warm"

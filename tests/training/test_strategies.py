@@ -70,7 +70,8 @@ def test_from_scratch_no_simulator_gives_a_value_or_a_gradient(monkeypatch):
     monkeypatch.setattr(NativeRunner, "run", None)
     monkeypatch.setattr(NativeRunner, "run_with_pullback", None)
     model = small(strategy="scratch", device="aer", max_iter=25).fit(ROWS)
-    assert model.history_[-3:].mean() < 0.7 * model.history_[0]
+    untrained = small(strategy="scratch", device="aer", max_iter=0).fit(ROWS)
+    assert model.kl_divergence_ < 0.7 * untrained.kl_divergence_
 
 
 def test_auto_takes_a_warm_start_where_there_is_a_simulator(monkeypatch):

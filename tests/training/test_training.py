@@ -54,7 +54,9 @@ def test_a_classical_network_trains_in_the_same_loop(scaled_iris):
 
 def test_callbacks_see_each_step_and_can_stop_the_fit(iris):
     steps = []
-    model = QuantumTSNE(callbacks=[steps.append, lambda step: step.iteration == 4]).fit(iris[0])
+    model = QuantumTSNE(
+        head="linear", callbacks=[steps.append, lambda step: step.iteration == 4]
+    ).fit(iris[0])
     assert [step.iteration for step in steps] == [0, 1, 2, 3, 4]
     assert [step.kl_divergence for step in steps] == list(model.history_)
     np.testing.assert_allclose(steps[-1].embedding, model.embedding_, atol=1e-12)
@@ -77,9 +79,9 @@ def test_the_predicted_error_of_shots_is_the_real_one(iris, scaled_iris, iris_mo
     maps = np.array([sampler.transform(iris[0]) for _ in range(20)])
     affinities = PerplexityAffinity()(scaled_iris)
     rise = np.mean([KLLoss()(y, affinities) for y in maps]) - iris_model.kl_divergence_
-    scatter = np.sqrt(((maps - iris_model.embedding_) ** 2).sum(axis=2).mean())
+    scatter = np.linalg.norm(maps - iris_model.embedding_, axis=2).mean()
     assert needs.rise_at(shots) == pytest.approx(rise, rel=0.25)
-    assert needs.scatter / np.sqrt(shots) == pytest.approx(scatter, rel=0.05)
+    assert needs.scatter_at(shots) == pytest.approx(scatter, rel=0.05)
 
 
 def test_the_repulsion_of_far_points_is_not_rounded_away():

@@ -36,7 +36,7 @@ def test_the_cost_and_its_slope_by_their_formulas(n_points, n_dimensions, seed, 
     (slope,) = torch.autograd.grad(
         (w.sum() - n_points).log() - exaggeration * (p * w.log()).sum(), y
     )
-    kl, gradient = objective.evaluate(y.detach().numpy(), None, exaggeration)
+    kl, gradient = objective.gradient(y.detach().numpy(), exaggeration)
     tolerance = 1e-5 if n_points > 500 else 1e-11
     assert kl == pytest.approx(KLLoss()(y, p).item(), abs=tolerance)
     assert objective.quick_kl(y.detach().numpy()) == pytest.approx(kl, abs=tolerance)
@@ -48,8 +48,8 @@ def test_mini_batches_average_to_the_whole():
     KLLoss()(y, p).backward()
     by_matrix = y.detach().T @ y.grad  # the slope by a linear map of the points
     loss, points = MiniBatchKL(objective, 1000, np.random.default_rng(0)), y.detach().numpy()
-    batches = [loss.next_rows() for _ in range(150)]
-    kls, gradients = zip(*(loss.evaluate(points[r], r, 1) for r in batches), strict=True)
+    batches = [loss.next_rows(k) for k in range(150)]
+    kls, gradients = zip(*(loss.evaluate(points[r], r, 0, 1) for r in batches), strict=True)
     assert np.mean(kls) == pytest.approx(KLLoss()(y, p).item(), abs=0.02)
     mean = np.mean([points[r].T @ g for r, g in zip(batches, gradients, strict=True)], axis=0)
     np.testing.assert_allclose(mean, by_matrix, atol=0.02)
@@ -97,7 +97,7 @@ def test_a_fit_in_mini_batches_makes_no_square_array(are_states, monkeypatch):
     sizes, shape = set(), {"n_layers": 3, "random_state": 0}
     model = QuantumTSNE(max_iter=150, callbacks=lambda s: sizes.add(len(s.embedding)), **shape)
     points = model.fit_transform(given)
-    assert sizes == {600} and model.usage_.circuits == 150 * 128 + 600
+    assert sizes == {600} and model.usage_.circuits == model.plan(given).circuits < 150 * 400
     assert model.kl_divergence_ < 0.5 * model.history_[0]
     assert KNeighborsClassifier().fit(points[::2], labels[::2]).score(points, labels) > 0.97
     np.testing.assert_allclose(model.transform(given), points, atol=1e-8)
