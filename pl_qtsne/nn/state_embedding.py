@@ -15,6 +15,7 @@ from pl_qtsne.circuits.library import paper_layer
 from pl_qtsne.circuits.light_cone import cones_by_word
 from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.circuits.readouts import Word
+from pl_qtsne.circuits.windows import window_words
 from pl_qtsne.errors import InputError
 from pl_qtsne.execution.device_spec import DEFAULT_SHOTS
 from pl_qtsne.measure.distances import contracted
@@ -24,10 +25,11 @@ from pl_qtsne.nn.mps_input import MpsInput
 from pl_qtsne.nn.shadow_input import ShadowInput
 from pl_qtsne.states.base import States, require_states
 from pl_qtsne.states.exact import amplitudes_of
-from pl_qtsne.states.mps import MpsStates
+from pl_qtsne.states.mps import MAX_DENSE_SITES, MpsStates
 from pl_qtsne.states.shadows import Shadows
 
 _MAX_KEPT_AMPLITUDES = 2**26
+_WIDE_WINDOW = 3  # wires; one more makes the widest reduced states of an MPS 16 times as large
 _MAX_REDUCED_BYTES = 2**24  # of one circuit's state; beyond this its own gates are simulated
 
 
@@ -52,7 +54,8 @@ class StateEmbedding(CircuitMap):
     """y = head(<O_1>, …, <O_m>) in the state U(θ)|ψ⟩, for `States` of `n_features` qubits.
 
     The keywords are those of `QuantumTSNE` for the circuit, the head, the device and the seed, and
-    `wire_order`. With a larger `n_qubits`, the further wires start in |0⟩.
+    `wire_order`. With a larger `n_qubits`, the further wires start in |0⟩. Above 16 wires, a
+    network head reads windows of three.
 
     Examples:
         >>> from pl_qtsne import datasets
@@ -209,6 +212,11 @@ class StateEmbedding(CircuitMap):
                 f"{states.n_qubits}."
             )
         return states
+
+    def _all_readouts(self, n_wires: int) -> list[Word]:
+        if self.head_kind == "network" and n_wires > MAX_DENSE_SITES:
+            return list(window_words(n_wires, _WIDE_WINDOW))
+        return super()._all_readouts(n_wires)
 
     def _automatic_width(self) -> int:
         return max(self.n_features, 2)

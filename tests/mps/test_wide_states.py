@@ -63,6 +63,11 @@ def test_only_wide_and_shallow_circuits_become_mps():
     assert np.allclose(fidelity_matrix(wide), States.overlaps(wide).whole(None), 1e-9, 1e-14)
 
 
+@pytest.mark.parametrize(("n_qubits", "window"), [(16, 4), (17, 3)])
+def test_wide_states_are_read_in_narrower_windows(n_qubits, window):
+    assert max(map(len, StateEmbedding(n_qubits, n_layers=1).readouts.words)) == window
+
+
 def test_a_chain_of_shuffled_qubits_is_found():
     order = np.random.default_rng(0).permutation(40).tolist()
     ordered = trotter(40, couplings(12), 2)
