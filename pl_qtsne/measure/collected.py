@@ -53,6 +53,13 @@ class CollectedShadows(Shadows):
                 raise ValueError("it holds impossible outcomes")
             return cls(codes, readout, Usage(**header["usage"]))
 
+    def resampled(self, rng: np.random.Generator) -> "CollectedShadows":
+        """Each setting keeps its number of shots."""
+        each, shots = self.n_shots // self.readout.shape[1], np.arange(self.n_shots)
+        drawn = shots - shots % each + rng.integers(each, size=self.codes.shape[:2])
+        codes = self.codes[np.arange(len(self))[:, None], drawn]
+        return CollectedShadows(codes, self.readout, self.usage)
+
     def _gains(self, rows: slice, shots: slice, wires: slice) -> np.ndarray:
         settings = np.arange(self.n_shots)[shots] // (self.n_shots // self.readout.shape[1])
         gains = (self.readout[rows, :, wires] * np.array([1, -1], np.float32))[:, settings]

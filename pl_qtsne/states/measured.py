@@ -37,6 +37,10 @@ class MeasuredStates(States):
         Where a state's bases do not determine a word, its mean and its shots are 0.
         """
 
+    @abstractmethod
+    def resampled(self, rng: np.random.Generator) -> "MeasuredStates":
+        """A bootstrap sample: as many shots, drawn from these with replacement."""
+
     def correlators(self) -> tuple[tuple[Word, ...], Estimates]:
         """The words on one or two qubits that these bases measure, and their estimates."""
         words, found = local_words(self.n_qubits), self.estimates()

@@ -54,6 +54,16 @@ class RotatedShots(MeasuredStates):
                 means[state, members], shots[state, members] = found[:, rows, columns]
         return Estimates(means, shots)
 
+    def resampled(self, rng: np.random.Generator) -> "RotatedShots":
+        """Settings are drawn where each has one shot, and else the shots within each setting."""
+        bits, axes = [], []
+        for own, turns in zip(self.bits, self.axes, strict=True):
+            n_settings, n_shots, _ = own.shape
+            rows = np.arange(n_settings) if n_shots > 1 else rng.choice(n_settings, n_settings)
+            bits.append(own[rows[:, None], rng.integers(n_shots, size=own.shape[:2])])
+            axes.append(turns[rows])
+        return RotatedShots(bits, axes)
+
     def _take(self, rows: np.ndarray) -> States:
         return RotatedShots([self.bits[k] for k in rows], [self.axes[k] for k in rows])
 

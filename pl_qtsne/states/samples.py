@@ -32,7 +32,7 @@ class Samples(Shadows):
     def correlators(self) -> tuple[tuple[Word, ...], Estimates]:
         singles = [(wire, "Z") for wire in range(self.n_qubits)]
         words = (*((single,) for single in singles), *combinations(singles, 2))
-        return words, self._pair_estimates(words, "Z")
+        return words, self.estimates(words)
 
     def require_weight(self, weight: int, subject: str, advice: str = "") -> None:
         """Every shot measures every word of Z, whatever its weight."""

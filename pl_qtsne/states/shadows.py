@@ -70,8 +70,9 @@ class Shadows(MeasuredStates):
         return [self.n_qubits, self.codes]
 
     def estimates(self, words: Sequence[Word] | None = None) -> Estimates:
-        if words is None:
-            return self._pair_estimates(local_words(self.n_qubits), "XYZ")
+        words = local_words(self.n_qubits) if words is None else words
+        if len(words) > self.n_qubits and set(map(len, words)) <= {1, 2}:
+            return self._pair_estimates(words, "".join({p: 0 for w in words for _, p in w}))
         sums, counts, squares = self._allocate(len(words), 3)
         for k, word in enumerate(words):
             outcomes = _OUTCOMES[:, 0][self.codes[..., 0]]
@@ -141,6 +142,12 @@ class Shadows(MeasuredStates):
             ),
         )
         return Estimates(found.means, found.shots.clip(1))
+
+    def resampled(self, rng: np.random.Generator) -> "Shadows":
+        codes = self.codes.copy()
+        for own, n_shots in zip(codes, self.shot_counts, strict=True):
+            own[:n_shots] = own[rng.integers(n_shots, size=n_shots)]
+        return type(self)(codes)
 
     def _take(self, rows: np.ndarray) -> States:
         return type(self)(self.codes[rows, : self.shot_counts[rows].max()])

@@ -1,0 +1,85 @@
+"""The correlators of measured states as rows of a table, weighted against their shot noise.
+
+Each Pauli word is shrunk by the share of its variance across the states that is not shot noise,
+and the rows are the principal components that stand out of the noise that is left.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import chi2, false_discovery_control
+
+from pl_qtsne._kernels.threads import one_blas_thread
+from pl_qtsne.circuits.readouts import Word
+from pl_qtsne.errors import InputError
+from pl_qtsne.measure.distances import signal_shares
+from pl_qtsne.states.base import Estimates, States, refuse_first
+from pl_qtsne.states.measured import MeasuredStates
+
+_FALSE_DISCOVERIES = 0.2  # among the words that are taken to differ between the states
+_LEAST_WORDS = 8
+_MOST_COMPONENTS = 32
+_MOST_MISSING = 0.15  # of the projection's weight, beyond what few random bases miss by chance
+
+
+class CorrelatorInput(NamedTuple):
+    """rows = (<words> − centre) · projection. It holds no state's own values."""
+
+    n_qubits: int
+    shots: int  # of each training state; new states on a device get as many
+    words: tuple[Word, ...]
+    centre: np.ndarray  # (words,)
+    projection: np.ndarray  # (words, components)
+
+    @classmethod
+    @one_blas_thread()
+    def of(cls, states: MeasuredStates) -> "CorrelatorInput":
+        """The input for these training states."""
+        words, estimates = states.correlators()
+        kept = _differing(estimates)
+        estimates = Estimates(estimates.means[:, kept], estimates.shots[:, kept])
+        centre, weights = estimates.means.mean(axis=0), signal_shares(estimates)
+        _, sizes, directions = np.linalg.svd(
+            (estimates.means - centre) * weights, full_matrices=False
+        )
+        noise = estimates.variances.mean(axis=0) * weights**2
+        # The largest singular value of noise alone (Marchenko and Pastur).
+        edge = np.sqrt(noise.sum()) + np.sqrt(len(states) * (noise @ noise) / (noise.sum() or 1))
+        n_kept = max(2, min(np.count_nonzero(sizes > edge), _MOST_COMPONENTS, len(states) // 2))
+        projection = weights[:, None] * directions[:n_kept].T
+        chosen = tuple(words[k] for k in kept)
+        return cls(states.n_qubits, states.n_shots, chosen, centre, projection)
+
+    def require_width(self, states: States) -> None:
+        if states.n_qubits != self.n_qubits:
+            raise InputError(
+                f"This model takes states of {self.n_qubits} qubits, but these have "
+                f"{states.n_qubits}."
+            )
+
+    @one_blas_thread()
+    def rows(self, states: States) -> np.ndarray:
+        """The (N, components) rows. A word that a state's shots miss counts as its `centre`."""
+        self.require_width(states)
+        if not isinstance(states, MeasuredStates):
+            return (states.expectations(self.words).means - self.centre) @ self.projection
+        means, shots = states.estimates(self.words)
+        weights = np.square(self.projection).sum(axis=1)
+        by_chance = 3 * (8 / 9) ** states.shot_counts
+        refuse_first(
+            (shots == 0) @ weights > (_MOST_MISSING + by_chance) * weights.sum(),
+            lambda _: (
+                "has no shots in the bases of many correlators that this map is made of. Measure "
+                "all states in the same bases, and with enough shots"
+            ),
+        )
+        return ((means - self.centre) * (shots > 0)) @ self.projection
+
+
+def _differing(estimates: Estimates) -> np.ndarray:
+    """The words whose variance across the states exceeds their noise, by Benjamini–Hochberg."""
+    n_states = len(estimates.means)
+    ratios = estimates.means.var(axis=0) / estimates.variances.mean(axis=0).clip(1e-300)
+    rates = false_discovery_control(chi2.sf(n_states * ratios, max(n_states - 1, 1)))
+    n_kept = max(_LEAST_WORDS, np.count_nonzero(rates <= _FALSE_DISCOVERIES))
+    return np.sort(np.argsort(-ratios, kind="stable")[:n_kept])

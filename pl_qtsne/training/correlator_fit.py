@@ -1,0 +1,88 @@
+"""Maps of measured states: the table model, with their correlators as its rows. No device."""
+
+import copy
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.spatial.distance import pdist, squareform
+
+from pl_qtsne.execution.context import ExecutionContext
+from pl_qtsne.execution.device_spec import DeviceSpec
+from pl_qtsne.nn.correlator_input import CorrelatorInput
+from pl_qtsne.plugins.qubit import NAME
+from pl_qtsne.runs.usage import Usage
+from pl_qtsne.states.base import States
+from pl_qtsne.states.measured import MeasuredStates
+from pl_qtsne.training.config import Params
+from pl_qtsne.training.fit import configure, train_map
+from pl_qtsne.training.fitted import FittedMap
+from pl_qtsne.training.validation import checked_data, checked_distances
+from pl_qtsne.tsne.affinities import require_dense_size
+from pl_qtsne.tsne.metric import StateMetric, resolve_metric
+
+_RESAMPLES = 8  # of the shots, for the standard deviation of each point
+_AS_TABLE = {"metric": "auto", "metric_observables": None, "scale_columns": False}
+_OFFLINE = {"device": NAME, "shots": None, "strategy": "auto", "budget": None}
+
+
+def takes_correlators(params: Params, X: Any) -> bool:
+    """Whether X is mapped by its correlators. On random shadows, a circuit can act instead."""
+    return isinstance(X, MeasuredStates) and not (names_a_circuit(params) and X.has_random_bases)
+
+
+def names_a_circuit(params: Params) -> bool:
+    """Whether the keywords describe a circuit that is to act on the states' own qubits."""
+    given = params.ansatz, params.observables, params.scale, params.train_shots
+    is_ordered = not (
+        isinstance(params.seriation, str | bool) and params.seriation in ("auto", False)
+    )
+    is_sized = params.n_layers != "auto" or params.n_qubits != "auto"
+    return is_sized or is_ordered or any(part is not None for part in given)
+
+
+def fit_correlators(params: Any, states: MeasuredStates, distances: Any) -> FittedMap:
+    """Train on `qtsne.qubit`, whatever device the estimator `params` names."""
+    correlators = CorrelatorInput.of(states)
+    table, rows, distances = as_table(params, correlators, states, distances)
+    data = checked_data(table, rows, distances)
+    context = ExecutionContext(run_dir=table.run_dir, verbose=table.verbose)
+    config = configure(table, data, context)
+    with context.start_run(config.name, None):
+        fitted = train_map(config, data, context)
+    rng = np.random.default_rng(0)
+    draws = [correlators.rows(states.resampled(rng)) for _ in range(_RESAMPLES)]
+    assert fitted.scaler is not None
+    with torch.no_grad():
+        points = [fitted.module(torch.from_numpy(fitted.scaler.inputs(own))) for own in draws]
+    std = np.std(points, axis=0, ddof=1)
+    return fitted._replace(correlators=correlators, usage=Usage(), embedding_std=std)
+
+
+def require_fit_keywords(params: Any, states: States) -> None:
+    """Refuse the keywords that `fit_correlators` would, before anything is measured."""
+    resolve_metric(params, states, None)
+    table, rows = _table_params(params), np.random.default_rng(0).random((len(states), 2))
+    configure(table, checked_data(table, rows, None), ExecutionContext())
+
+
+def as_table(
+    params: Any, correlators: CorrelatorInput, states: States, distances: Any
+) -> tuple[Any, np.ndarray, np.ndarray | None]:
+    """The estimator for the states' rows, those rows, and any distances other than theirs."""
+    if distances is not None:
+        distances = checked_distances("distances", distances, len(states))
+    metric = resolve_metric(params, states, distances)
+    is_own = params.metric in ("auto", "correlations") and params.metric_observables is None
+    if isinstance(metric, StateMetric) and not is_own:
+        require_dense_size(len(states))
+        values, are_distances = metric.geometry(DeviceSpec())
+        distances = values if are_distances else squareform(pdist(values))
+    return _table_params(params), correlators.rows(states), distances
+
+
+def _table_params(params: Any) -> Any:
+    table = copy.copy(params)
+    vars(table).update(_AS_TABLE | _OFFLINE)
+    vars(table).pop("_ledger", None)
+    return table

@@ -1,0 +1,101 @@
+"""The choice between fidelity tests and one collection of shadows, for states on a device."""
+
+import math
+from typing import Any
+
+from pl_qtsne.errors import NoSignalError, TooLargeError
+from pl_qtsne.execution.context import ExecutionContext
+from pl_qtsne.execution.device_spec import DEFAULT_SHOTS, DeviceSpec
+from pl_qtsne.measure.bases import LEAST_SETTINGS
+from pl_qtsne.measure.collection import LEAST_SHOTS, Collection
+from pl_qtsne.nn.correlator_input import CorrelatorInput
+from pl_qtsne.seeds import even_sample, seed_identity
+from pl_qtsne.states.base import States
+from pl_qtsne.states.measured import MAX_QUBITS, MeasuredStates
+from pl_qtsne.training.config import Params
+from pl_qtsne.training.correlator_fit import names_a_circuit, require_fit_keywords
+from pl_qtsne.training.fit import configure
+from pl_qtsne.training.validation import checked_data
+from pl_qtsne.tsne.metric import resolve_metric
+
+STRATEGY = "shadows"
+_MOST_TESTED_QUBITS = 14  # fidelities fall exponentially with the qubits, on any device
+_QUBITS_FOR_ONE_SHARE = 36  # from here on, the many correlators make up for the few shots of each
+_TRIAL_STATES, _LEAST_VISIBLE = 32, 0.5
+
+
+def chosen_collection(
+    params: Any, X: Any, distances: Any, context: ExecutionContext
+) -> Collection | None:
+    """The collection of shadows that a fit of X begins with, or None if it has another route."""
+    if not isinstance(X, States) or isinstance(X, MeasuredStates):
+        return None
+    is_forced = params.strategy == STRATEGY
+    if not (is_forced or (distances is None and _is_left_open(params, X))):
+        return None
+    spec = DeviceSpec(context.counting(), params.shots)
+    if not (is_forced or spec.shots):
+        return None
+    require_fit_keywords(params, X)
+    # Narrow states get `shots` for each correlator, which is read in a ninth of the settings.
+    shares = min(LEAST_SETTINGS, math.ceil(_QUBITS_FOR_ONE_SHARE / X.n_qubits))
+    shots, seed = max(shares * (spec.shots or DEFAULT_SHOTS), LEAST_SHOTS), params.random_state
+    name = context.name_of("shadows", lambda: ["fit", X.identity(), shots, seed_identity(seed)])
+    collection = Collection.planned(X, context, name, shots, may_shrink=True)
+    if is_forced or context.notes(name) or X.n_qubits > _MOST_TESTED_QUBITS:
+        return collection
+    return collection if _beats_fidelity_tests(collection, params, context) else None
+
+
+def measured_again(
+    correlators: CorrelatorInput,
+    states: States,
+    params: Params,
+    context: ExecutionContext,
+    rng: Any,
+) -> States:
+    """New states for `transform`: collected as in training if the device samples."""
+    correlators.require_width(states)
+    if isinstance(states, MeasuredStates):
+        return states
+    spec = DeviceSpec(context.counting(), params.shots)
+    if not spec.shots:
+        return states
+    shots = max(correlators.shots, LEAST_SETTINGS)
+    name = context.name_of("transform", lambda: [STRATEGY, states.identity(), shots])
+    context.provider.require_budget(context.budget)
+    collection = Collection.planned(states, context, name, shots, may_shrink=False)
+    return collection.run(context, rng)
+
+
+def _is_left_open(params: Params, states: States) -> bool:
+    """Whether the states would be measured, and no keyword says how."""
+    is_auto = params.strategy == params.fidelity_method == "auto"
+    has_metric = params.metric not in ("auto", "correlations") or params.metric_observables
+    fits = states.needs_device and states.n_qubits <= MAX_QUBITS and params.encoding is None
+    return fits and is_auto and not has_metric and not names_a_circuit(params)
+
+
+def _beats_fidelity_tests(collection: Collection, params: Any, context: ExecutionContext) -> bool:
+    """Whether the tests would have no signal, or cost more where correlators tell as much."""
+    states, counting = collection.states, context.counting()
+    try:
+        if context.provider.is_paid:
+            config = configure(params, checked_data(params, states, None), context)
+            if context.notes(config.name):  # that fit has begun, and is paid for
+                return False
+        metric = resolve_metric(params, states, None)
+        metric.geometry(DeviceSpec(counting, params.shots, packed=True))
+    except (NoSignalError, TooLargeError):
+        return True
+    if counting.run.usage.qpu_seconds <= collection.plan.total.qpu_seconds:
+        return False
+    return params.metric == "correlations" or _differ_locally(states, collection.shots)
+
+
+def _differ_locally(states: States, shots: int) -> bool:
+    """Whether most of the variance of the states' correlators would stand out of the shot noise."""
+    variances = states[even_sample(len(states), _TRIAL_STATES)].local_expectations().means.var(0)
+    noise = LEAST_SETTINGS / shots
+    visible = (variances**2 / (variances + noise)).sum()
+    return bool(visible > _LEAST_VISIBLE * max(variances.sum(), noise))
