@@ -8,11 +8,14 @@ from pennylane.devices import Device
 
 from pl_qtsne.circuits.batch import Batch, row_chunks
 from pl_qtsne.circuits.overlap_tests import OverlapObservable
+from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.circuits.readouts import diagonal
 from pl_qtsne.circuits.windows import draw_words
 from pl_qtsne.execution.runner import Capabilities, PennyLaneRunner, Pullback
+from pl_qtsne.mps.sampling import sample_bits
 from pl_qtsne.parallel import parallel_map
 from pl_qtsne.simulator.simulation import Simulation
+from pl_qtsne.states.mps import MAX_DENSE_SITES, MpsStates, circuits_as_mps
 
 # A wider state does not fit in memory, so its shots are drawn from the words' exact values.
 _MAX_WIRES_SAMPLED_JOINTLY = 28
@@ -59,6 +62,12 @@ class NativeRunner(PennyLaneRunner):
     def _bits(self, batch: Batch, n_read: int) -> np.ndarray:
         assert batch.shots is not None
         bits = np.empty((len(batch), batch.shots[0], n_read), dtype=np.uint8)
+        if (chains := _as_mps(batch)) is not None:
+            for rows in row_chunks(len(batch), 512 * batch.shots[0]):
+                bits[rows] = sample_bits(chains.tensors[rows], bits.shape[1], self.rng)[
+                    ..., :n_read
+                ]
+            return bits
         shifts = batch.structure.n_wires - 1 - np.arange(n_read)
         for rows in row_chunks(len(batch), 2**batch.structure.n_wires):
             chances = Simulation(batch.take(rows)).probabilities
@@ -77,6 +86,14 @@ class NativeRunner(PennyLaneRunner):
         marginal = probabilities.sum(axis=unread).reshape(len(batch), -1)
         counts = self.rng.multinomial(batch.shots, marginal / marginal.sum(axis=1, keepdims=True))
         return counts / batch.shots[:, None]
+
+
+def _as_mps(batch: Batch) -> MpsStates | None:
+    """The batch's states, if they are wide and its circuit is shallow."""
+    n_wires, gates, _ = batch.structure
+    if n_wires <= MAX_DENSE_SITES or batch.amplitudes is not None:
+        return None
+    return circuits_as_mps([Preparation(np.arange(len(batch)), n_wires, gates, batch.table())])
 
 
 def _exact_means(observable: OverlapObservable, batch: Batch) -> np.ndarray:

@@ -104,3 +104,16 @@ def test_shadows_are_saved_and_read_again(circuits, tmp_path):
         read_data(tmp_path / "bad.npz")
     with pytest.raises(InputError, match="no circuit can prepare them"):
         collect_shadows(again)
+
+
+def test_a_long_chain_is_sampled_without_a_state_vector():
+    def brick(row, wires):
+        for wire in wires:
+            qp.Rot(row[0], row[1] + wire, row[2], wires=wire)
+        for wire in [*wires[:-1:2], *wires[1:-1:2]]:
+            qp.IsingXX(row[2], [wire, wire + 1])
+
+    states = States.from_circuit(brick, [[0.3, 1.0, 0.7], [1.2, 0.4, 2.0]], 40)
+    words, found = collect_shadows(states, shots=2000, random_state=0).correlators()
+    scores = (found.means - states.expectations(words).means) / np.sqrt(found.variances)
+    assert np.sqrt((scores**2).mean()) == pytest.approx(1, abs=0.05)
