@@ -82,8 +82,8 @@ def shadows(path):
     print_header("Map", "Trustworthiness")
     for name, settings in {
         "default, read from the held-out shots": {},
-        '`head="linear"`': {"head": "linear"},
-        "control: circuit frozen": {"callbacks": freeze},
+        "`n_layers=1`: a circuit on the shadows": {"n_layers": 1},
+        "control: circuit frozen": {"train_circuit": False},
         "control: untrained": {"max_iter": 0},
     }.items():
         models = fits(QuantumTSNE, early, **settings)

@@ -4,7 +4,7 @@ Each Pauli word is shrunk by the share of its variance across the states that is
 and the rows are the principal components that stand out of the noise that is left.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.stats import chi2, false_discovery_control
@@ -49,6 +49,28 @@ class CorrelatorInput(NamedTuple):
         projection = weights[:, None] * directions[:n_kept].T
         chosen = tuple(words[k] for k in kept)
         return cls(states.n_qubits, states.n_shots, chosen, centre, projection)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """For a file. A word is its first and last factor, each as 3 · wire + (0, 1, 2 for XYZ)."""
+        ends = [
+            [3 * wire + "XYZ".index(p) for wire, p in (word[0], word[-1])] for word in self.words
+        ]
+        return {name: np.array(value) for name, value in (self._asdict() | {"words": ends}).items()}
+
+    @classmethod
+    def from_arrays(cls, n_columns: int, words: np.ndarray, **arrays: Any) -> "CorrelatorInput":
+        """The inverse of `arrays`, for a model of `n_columns`. Raises `ValueError` on damage."""
+        n_qubits, centre, projection = (
+            int(arrays["n_qubits"]),
+            arrays["centre"],
+            arrays["projection"],
+        )
+        fits = (centre.shape, projection.shape) == ((len(words),), (len(words), n_columns))
+        is_finite = np.isfinite(centre).all() and np.isfinite(projection).all()
+        if not (fits and is_finite and 0 <= words.min() <= words.max() < 3 * n_qubits):
+            raise ValueError("its correlators do not fit together, or are not finite")
+        factors = (sorted({(k // 3, "XYZ"[k % 3]) for k in ends}) for ends in words.tolist())
+        return cls(n_qubits, int(arrays["shots"]), tuple(map(tuple, factors)), centre, projection)
 
     def require_width(self, states: States) -> None:
         if states.n_qubits != self.n_qubits:

@@ -44,7 +44,8 @@ def names_a_circuit(params: Params) -> bool:
 def fit_correlators(params: Any, states: MeasuredStates, distances: Any) -> FittedMap:
     """Train on `qtsne.qubit`, whatever device the estimator `params` names."""
     correlators = CorrelatorInput.of(states)
-    table, rows, distances = as_table(params, correlators, states, distances)
+    rows, distances = as_table(params, correlators, states, distances)
+    table = _table_params(params)
     data = checked_data(table, rows, distances)
     context = ExecutionContext(run_dir=table.run_dir, verbose=table.verbose)
     config = configure(table, data, context)
@@ -59,17 +60,19 @@ def fit_correlators(params: Any, states: MeasuredStates, distances: Any) -> Fitt
     return fitted._replace(correlators=correlators, usage=Usage(), embedding_std=std)
 
 
-def require_fit_keywords(params: Any, states: States) -> None:
+def require_fit_keywords(params: Any, states: States, distances: Any) -> None:
     """Refuse the keywords that `fit_correlators` would, before anything is measured."""
-    resolve_metric(params, states, None)
+    if distances is not None:
+        distances = checked_distances("distances", distances, len(states))
+    resolve_metric(params, states, distances)
     table, rows = _table_params(params), np.random.default_rng(0).random((len(states), 2))
     configure(table, checked_data(table, rows, None), ExecutionContext())
 
 
 def as_table(
     params: Any, correlators: CorrelatorInput, states: States, distances: Any
-) -> tuple[Any, np.ndarray, np.ndarray | None]:
-    """The estimator for the states' rows, those rows, and any distances other than theirs."""
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The states' rows, and the (N, N) distances if they are not those between the rows."""
     if distances is not None:
         distances = checked_distances("distances", distances, len(states))
     metric = resolve_metric(params, states, distances)
@@ -78,7 +81,15 @@ def as_table(
         require_dense_size(len(states))
         values, are_distances = metric.geometry(DeviceSpec())
         distances = values if are_distances else squareform(pdist(values))
-    return _table_params(params), correlators.rows(states), distances
+    return correlators.rows(states), distances
+
+
+def table_model(model: Any) -> Any:
+    """A fitted map of correlators, as an estimator that takes their rows."""
+    table = _table_params(model)
+    table._map, table.run_dir = model._map._replace(correlators=None), None
+    table.n_features_in_ = table._map.n_features
+    return table
 
 
 def _table_params(params: Any) -> Any:

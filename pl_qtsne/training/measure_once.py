@@ -1,5 +1,6 @@
 """The choice between fidelity tests and one collection of shadows, for states on a device."""
 
+import copy
 import math
 from typing import Any
 
@@ -36,7 +37,7 @@ def chosen_collection(
     spec = DeviceSpec(context.counting(), params.shots)
     if not (is_forced or spec.shots):
         return None
-    require_fit_keywords(params, X)
+    require_fit_keywords(params, X, distances)
     # Narrow states get `shots` for each correlator, which is read in a ninth of the settings.
     shares = min(LEAST_SETTINGS, math.ceil(_QUBITS_FOR_ONE_SHARE / X.n_qubits))
     shots, seed = max(shares * (spec.shots or DEFAULT_SHOTS), LEAST_SHOTS), params.random_state
@@ -50,21 +51,17 @@ def chosen_collection(
 def measured_again(
     correlators: CorrelatorInput,
     states: States,
-    params: Params,
     context: ExecutionContext,
+    shots: int | None,
     rng: Any,
 ) -> States:
     """New states for `transform`: collected as in training if the device samples."""
     correlators.require_width(states)
-    if isinstance(states, MeasuredStates):
+    if isinstance(states, MeasuredStates) or not DeviceSpec(context.counting(), shots).shots:
         return states
-    spec = DeviceSpec(context.counting(), params.shots)
-    if not spec.shots:
-        return states
-    shots = max(correlators.shots, LEAST_SETTINGS)
-    name = context.name_of("transform", lambda: [STRATEGY, states.identity(), shots])
-    context.provider.require_budget(context.budget)
-    collection = Collection.planned(states, context, name, shots, may_shrink=False)
+    each = max(correlators.shots, LEAST_SETTINGS)
+    name = context.name_of("transform", lambda: [STRATEGY, states.identity(), each])
+    collection = Collection.planned(states, context, name, each, may_shrink=False)
     return collection.run(context, rng)
 
 
@@ -81,7 +78,7 @@ def _beats_fidelity_tests(collection: Collection, params: Any, context: Executio
     states, counting = collection.states, context.counting()
     try:
         if context.provider.is_paid:
-            config = configure(params, checked_data(params, states, None), context)
+            config = configure(params, checked_data(copy.copy(params), states, None), context)
             if context.notes(config.name):  # that fit has begun, and is paid for
                 return False
         metric = resolve_metric(params, states, None)

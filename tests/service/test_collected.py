@@ -1,9 +1,11 @@
 """Shadows collected through IBM's client: the bill, and carrying on."""
 
 import numpy as np
+import pennylane as qp
 import pytest
 
 from pl_qtsne import States, collect_shadows
+from pl_qtsne.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore:The RuntimeOptions:DeprecationWarning")
 
@@ -27,3 +29,25 @@ def test_a_killed_collection_pays_nothing_twice(new_service, qpu, stand_in, tmp_
     first, second = collect("killed"), collect("killed")
     np.testing.assert_array_equal(first.codes, second.codes)
     assert len(ibm.jobs) == len(calm.jobs) == 2
+
+
+def test_a_fit_that_is_killed_in_training_keeps_its_shadows(ibm, model, stand_in):
+    def turns(row):
+        qp.RY(row[0], 0)
+        qp.CRX(row[1], [0, 1])
+
+    def kill(_):
+        raise stand_in.Killed
+
+    states = States.from_circuit(turns, np.random.default_rng(0).uniform(0, 3, (30, 2)), 2)
+    settings = {"strategy": "auto", "n_layers": "auto", "random_state": None}
+    with pytest.raises(InputError, match="perplexity"):
+        model(**settings, perplexity=-1).fit(states)
+    assert not ibm.jobs
+    plan = model(**settings).plan(states)
+    with pytest.raises(stand_in.Killed):
+        model(**settings, callbacks=kill).fit(states)
+    fitted = model(**settings).fit(states)
+    assert (fitted.strategy_, len(ibm.jobs), plan.jobs) == ("shadows", 2, 2)
+    assert fitted.usage_.qpu_seconds == pytest.approx(ibm.billed)
+    assert ibm.billed <= plan.qpu_seconds
