@@ -163,7 +163,7 @@ def test_a_hundred_circuits_of_a_hundred_qubits_within_a_minute_of_qpu_time():
 @pytest.mark.skipif(not AQUILA.exists(), reason="the shots are not part of the project")
 def test_aquilas_sweep_is_mapped_as_well_as_by_classical_tsne():
     data, rng, scores = np.load(AQUILA), np.random.default_rng(0), []
-    for seed in range(5):
+    for seed in range(12):
         shots = [
             rng.permutation(bits[valid])
             for bits, valid in zip(data["bits"], data["valid"], strict=True)
