@@ -16,15 +16,23 @@ from sklearn.utils.validation import check_is_fitted
 from pl_qtsne.analysis.landscape import Landscape, landscape
 from pl_qtsne.analysis.trustworthiness import Trust, trust_in
 from pl_qtsne.circuits.blocks import QuantumFunction
-from pl_qtsne.errors import InputError, OutlierWarning
-from pl_qtsne.execution.context import context_of
+from pl_qtsne.errors import InputError, OutlierWarning, TooLargeError
+from pl_qtsne.execution.context import ExecutionContext, context_of
 from pl_qtsne.execution.device_spec import DeviceSpec
 from pl_qtsne.io.model_file import read_model, write_model
 from pl_qtsne.nn.head import cannot_place_new_points
 from pl_qtsne.plugins.qubit import NAME
 from pl_qtsne.runs.ledger import Ledger
 from pl_qtsne.runs.usage import Usage
+from pl_qtsne.states.base import States, require_states
 from pl_qtsne.training.config import Params, named_strategy
+from pl_qtsne.training.correlator_fit import (
+    as_table,
+    fit_correlators,
+    require_fit_keywords,
+    table_model,
+    takes_correlators,
+)
 from pl_qtsne.training.displacement import (
     require_faithful_fit,
     signal_correction,
@@ -32,6 +40,7 @@ from pl_qtsne.training.displacement import (
 )
 from pl_qtsne.training.fit import configure, read_out, train_map
 from pl_qtsne.training.fitted import FittedMap
+from pl_qtsne.training.measure_once import STRATEGY, chosen_collection, measured_again
 from pl_qtsne.training.planning import plan_fit
 from pl_qtsne.training.validation import checked_data, checked_points, column_names
 from pl_qtsne.tsne.metric import resolve_metric
@@ -81,7 +90,8 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         strategy: How shots are spent. "warm" trains on the simulator and then tunes on measured
             values, and "warm_shift" tunes by parameter-shift. "scratch" uses no simulator. "auto"
             is "warm" if the circuit can be simulated, else "scratch". "textbook" shifts every
-            angle of every point. Without shots, no strategy is needed.
+            angle of every point. "shadows" measures each state once and trains offline, as "auto"
+            does where fidelity tests cost more. Without shots, no strategy is needed.
         train_shots: Train on exact values, but for a map that will be read with this many shots.
             A network head is otherwise trained for 1,024.
         assume_local: Allow a device that is not known to be a free, local simulator.
@@ -117,6 +127,12 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         `distances` are unsquared distances between the points of X, and replace the metric's.
         """
         context, draft = context_of(self), copy.copy(self)
+        if collection := chosen_collection(self, X, distances, context):
+            shadows = collection.run(context, self.random_state)
+            fitted = fit_correlators(self, shadows, distances)
+            return self._keep(fitted._replace(usage=shadows.usage, strategy=STRATEGY), context)
+        if takes_correlators(self, X):
+            return self._keep(fit_correlators(self, X, distances), context)
         data = checked_data(draft, X, distances)
         context.provider.require_budget(context.budget)
         config, plan = configure(self, data, context), None
@@ -137,7 +153,13 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         On a chip, the plan also predicts how far its errors would displace the points.
         """
         draft = copy.copy(self)
-        context, data = context_of(draft), checked_data(draft, X, distances)
+        context = context_of(draft)
+        if collection := chosen_collection(self, X, distances, context):
+            return context.quote(collection.plan)
+        if takes_correlators(self, X):
+            require_fit_keywords(self, X, distances)
+            return Usage()
+        data = checked_data(draft, X, distances)
         config, plan = plan_fit(configure(self, data, context), data, context)
         return with_forecast(context.quote(plan), config, data, context, vars(self).get("_map"))
 
@@ -149,6 +171,10 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         """Place rows or states on the map, with the `device` and `shots` that are set now."""
         if self.module_.scale == "per_point":
             raise cannot_place_new_points()
+        if (correlators := self._map.correlators) is not None:
+            where = context_of(self), self.shots, self.module_.rng
+            rows = correlators.rows(measured_again(correlators, require_states(X), *where))
+            return table_model(self).transform(rows)
         fitted, points = self._map, checked_points(self, X, self._map)
         layer = self._layer_on_device(packed=named_strategy(self).packed)
         fitted.shot_needs.warn_if_short(None if getattr(X, "n_shots", None) else layer.shots)
@@ -161,6 +187,11 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         Pass the training data again. It is evaluated exactly on `qtsne.qubit`, whatever the device.
         """
         fitted = self._fitted()
+        if fitted.correlators is not None:
+            rows, distances = as_table(self, fitted.correlators, require_states(X), distances)
+            return table_model(self).loss_landscape(
+                rows, distances=distances, resolution=resolution
+            )
         data, layer = checked_data(self, X, distances, fitted), fitted.module.on(NAME)
         if fitted.plane is None:
             raise InputError(
@@ -179,6 +210,12 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
 
         No shot is spent. It is None for ten points or fewer, and for states too wide to simulate.
         """
+        if (correlators := self._fitted().correlators) is not None:
+            try:
+                rows, distances = as_table(self, correlators, require_states(X), distances)
+            except TooLargeError:
+                return None
+            return table_model(self).trustworthiness(rows, distances=distances)
         data = checked_data(self, X, distances, self._fitted())
         return trust_in(self.embedding_, resolve_metric(self, data.metric_points, data.distances))
 
@@ -200,7 +237,7 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         """
         settings, fitted, columns = read_model(path, encoding, ansatz)
         model = cls(**settings)
-        model._map, model.n_features_in_ = fitted, fitted.module.n_features
+        model._map, model.n_features_in_ = fitted, fitted.n_features
         model._ledger = Ledger()
         if columns is not None:
             model.feature_names_in_ = np.array(columns, dtype=object)
@@ -295,6 +332,8 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         layer, scaler = self._layer_on_device(), self._map.scaler
 
         def circuit(x: Any = None if scaler is None else scaler.centre) -> Any:
+            if isinstance(x, States) and self._map.correlators is not None:
+                x = self._map.correlators.rows(x)[0 if len(x) == 1 else slice(None)]
             if scaler is not None:
                 rows = np.asarray(x, dtype=float)
                 scaled = scaler(layer.checked(np.atleast_2d(rows)).numpy())
@@ -335,6 +374,12 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
     def _fitted(self) -> FittedMap:
         check_is_fitted(self)
         return self._map
+
+    def _keep(self, fitted: FittedMap, context: ExecutionContext) -> Self:
+        """Take on a map of correlators."""
+        self._map, self._ledger, self.n_features_in_ = fitted, context.ledger, fitted.n_features
+        self.__dict__.pop("feature_names_in_", None)
+        return self
 
     def _layer_on_device(self, packed: bool = False) -> Any:
         """The trained layer, with the `device` and `shots` that are set now."""

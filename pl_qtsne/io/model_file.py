@@ -23,6 +23,7 @@ from pl_qtsne.io.stored_blocks import (
     store_block,
 )
 from pl_qtsne.nn.circuit_map import CircuitMap
+from pl_qtsne.nn.correlator_input import CorrelatorInput
 from pl_qtsne.nn.embedding import QuantumEmbedding
 from pl_qtsne.nn.scaling import ColumnScaler
 from pl_qtsne.nn.state_embedding import StateEmbedding
@@ -109,6 +110,8 @@ def write_model(
         }
     arrays |= {name: v for name in _OPTIONAL if (v := getattr(fitted, name)) is not None}
     arrays |= {"embedding": fitted.embedding, "history": fitted.history}
+    if fitted.correlators is not None:
+        arrays |= {f"correlators.{name}": v for name, v in fitted.correlators.arrays().items()}
     blocks = {}
     for role, source in circuit.sources.items():
         blocks[role], block_arrays = store_block(role, getattr(circuit, role), source)
@@ -168,7 +171,9 @@ def read_model(
         _require_consistent(module, scaler, header.columns)
         if version <= 3 and (header.layout is None or settings["device"] == "aer"):
             arrays["signals"] = np.ones(len(module.readouts.words))
-        plane = _part(arrays, "plane")
+        plane, correlators = _part(arrays, "plane"), None
+        if stored_input := _part(arrays, "correlators"):
+            correlators = CorrelatorInput.from_arrays(module.n_features, **stored_input)
         fitted = FittedMap(
             module,
             scaler,
@@ -184,6 +189,7 @@ def read_model(
             header.strategy,
             **{name: arrays.get(name) for name in _OPTIONAL},
             outliers=header.outliers,
+            correlators=correlators,
         )
     return settings, fitted, header.columns
 

@@ -50,6 +50,17 @@ class CorrelatorInput(NamedTuple):
         chosen = tuple(words[k] for k in kept)
         return cls(states.n_qubits, states.n_shots, chosen, centre, projection)
 
+    def noise_shares(self, states: MeasuredStates) -> np.ndarray:
+        """The share of each component's variance in the training states that is their own noise.
+
+        The components were fitted to that noise too, so fresh shots give smaller rows.
+        """
+        estimates = states.estimates(self.words)
+        estimates = estimates._replace(shots=estimates.shots.clip(1))
+        noise = estimates.variances.mean(axis=0) @ signal_shares(estimates) ** 2
+        rows = (estimates.means - self.centre) @ self.projection
+        return noise / np.maximum(np.square(rows).sum(axis=0), 2 * noise + 1e-300)
+
     def arrays(self) -> dict[str, np.ndarray]:
         """For a file. A word is its first and last factor, each as 3 · wire + (0, 1, 2 for XYZ)."""
         ends = [

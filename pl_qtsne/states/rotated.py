@@ -59,7 +59,11 @@ class RotatedShots(MeasuredStates):
         bits, axes = [], []
         for own, turns in zip(self.bits, self.axes, strict=True):
             n_settings, n_shots, _ = own.shape
-            rows = np.arange(n_settings) if n_shots > 1 else rng.choice(n_settings, n_settings)
+            rows = (
+                np.arange(n_settings)
+                if n_shots > 1
+                else rng.integers(n_settings, size=(n_settings,))
+            )
             bits.append(own[rows[:, None], rng.integers(n_shots, size=own.shape[:2])])
             axes.append(turns[rows])
         return RotatedShots(bits, axes)

@@ -1,6 +1,7 @@
 """Maps of measured states: the table model, with their correlators as its rows. No device."""
 
 import copy
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -15,15 +16,44 @@ from pl_qtsne.runs.usage import Usage
 from pl_qtsne.states.base import States
 from pl_qtsne.states.measured import MeasuredStates
 from pl_qtsne.training.config import Params
+from pl_qtsne.training.data import TableData
 from pl_qtsne.training.fit import configure, train_map
 from pl_qtsne.training.fitted import FittedMap
 from pl_qtsne.training.validation import checked_data, checked_distances
 from pl_qtsne.tsne.affinities import require_dense_size
 from pl_qtsne.tsne.metric import StateMetric, resolve_metric
 
-_RESAMPLES = 8  # of the shots, for the standard deviation of each point
+_RESAMPLES = 8  # of the shots, for the errors of the rows and of the points
 _AS_TABLE = {"metric": "auto", "metric_observables": None, "scale_columns": False}
 _OFFLINE = {"device": NAME, "shots": None, "strategy": "auto", "budget": None}
+
+
+@dataclass(frozen=True, eq=False)
+class CorrelatorData(TableData):
+    """Rows of correlators, with each column's standard `errors` and its `noise_shares`."""
+
+    errors: np.ndarray
+    noise_shares: np.ndarray
+
+    def synthetic_rows(self, members: np.ndarray, count: int, rng: np.random.Generator) -> Any:
+        return _NoisyRows(self, super().synthetic_rows(members, count, rng), rng)
+
+
+class _NoisyRows:
+    """`SyntheticRows` whose real rows are drawn anew in each step, as fresh shots would give them.
+
+    A map can otherwise tell a hundred states apart by their noise alone.
+    """
+
+    def __init__(self, data: CorrelatorData, rows: Any, rng: np.random.Generator) -> None:
+        self._data, self._rows, self._rng, self.targets = data, rows, rng, rows.targets
+
+    def __getitem__(self, indices: np.ndarray) -> torch.Tensor:
+        data, rng, inputs = self._data, self._rng, self._rows[indices]
+        real = data.rows[indices[indices < len(data.rows)]]
+        real *= 1 - rng.uniform(0, 2, (len(real), 1)) * data.noise_shares
+        inputs.numpy()[: len(real)] = data.scaler.inputs(rng.normal(real, data.errors))
+        return inputs
 
 
 def takes_correlators(params: Params, X: Any) -> bool:
@@ -46,16 +76,19 @@ def fit_correlators(params: Any, states: MeasuredStates, distances: Any) -> Fitt
     correlators = CorrelatorInput.of(states)
     rows, distances = as_table(params, correlators, states, distances)
     table = _table_params(params)
-    data = checked_data(table, rows, distances)
+    rng, plain = np.random.default_rng(0), checked_data(table, rows, distances)
+    draws = [correlators.rows(states.resampled(rng)) for _ in range(_RESAMPLES)]
+    data = CorrelatorData(
+        **{field.name: getattr(plain, field.name) for field in fields(plain)},
+        errors=np.sqrt(np.square(draws - rows).mean(axis=(0, 1))),
+        noise_shares=correlators.noise_shares(states),
+    )
     context = ExecutionContext(run_dir=table.run_dir, verbose=table.verbose)
     config = configure(table, data, context)
     with context.start_run(config.name, None):
         fitted = train_map(config, data, context)
-    rng = np.random.default_rng(0)
-    draws = [correlators.rows(states.resampled(rng)) for _ in range(_RESAMPLES)]
-    assert fitted.scaler is not None
     with torch.no_grad():
-        points = [fitted.module(torch.from_numpy(fitted.scaler.inputs(own))) for own in draws]
+        points = [fitted.module(torch.from_numpy(data.scaler.inputs(own))) for own in draws]
     std = np.std(points, axis=0, ddof=1)
     return fitted._replace(correlators=correlators, usage=Usage(), embedding_std=std)
 

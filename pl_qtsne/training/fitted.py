@@ -7,6 +7,7 @@ import numpy as np
 from pl_qtsne.analysis.landscape import Plane
 from pl_qtsne.analysis.shot_needs import ShotNeeds
 from pl_qtsne.nn.circuit_map import CircuitMap
+from pl_qtsne.nn.correlator_input import CorrelatorInput
 from pl_qtsne.nn.scaling import ColumnScaler
 from pl_qtsne.runs.usage import Usage
 
@@ -30,3 +31,9 @@ class FittedMap(NamedTuple):
     similarity: np.ndarray | None = None  # by which the columns or qubits were seriated
     signals: np.ndarray | None = None  # of each word in training; None where they are not known
     outliers: tuple[int, ...] = ()
+    correlators: CorrelatorInput | None = None  # what turns measured states into rows
+
+    @property
+    def n_features(self) -> int:
+        """The columns or the qubits of the data."""
+        return self.module.n_features if self.correlators is None else self.correlators.n_qubits

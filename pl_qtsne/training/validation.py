@@ -1,5 +1,6 @@
 """Checks of what a user hands to the estimator: rows, states and distances."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,7 @@ def checked_points(model: BaseEstimator, X: Any, fitted: FittedMap | None) -> An
         return X
     if holds_mps(X):
         raise InputError("X holds matrix product states. Pass States.from_mps(X).")
+    _refuse_shots(X)
     if fitted is not None and fitted.scaler is None:
         return require_states(X)
     if isinstance(X, States):
@@ -123,6 +125,21 @@ def not_negative(name: str, matrix: np.ndarray) -> np.ndarray:
             f"{name} must hold distances of 0 or more, but entry ({i}, {j}) is {matrix[i, j]:.4g}."
         )
     return matrix.clip(0) if matrix.min() < 0 else matrix
+
+
+def _refuse_shots(X: Any) -> None:
+    """Name the constructor for counts, and for an array of shots for each state."""
+    is_list = isinstance(X, list | tuple) or (isinstance(X, np.ndarray) and X.ndim > 0)
+    first = X[0] if is_list and len(X) else X
+    if isinstance(first, Mapping) and first:
+        holds_shots = all(isinstance(key, str) and not key.strip("01 ") for key in first)
+    else:
+        is_matrix = isinstance(first, np.ndarray) and first.ndim == 2 and first.size > 0
+        holds_shots = is_matrix and len(first) != first.shape[1] and set(first.flat) <= {0, 1}
+    if holds_shots or hasattr(first, "get_counts"):
+        raise InputError(
+            "X holds shots or counts. Pass States.from_samples(X), with an entry for each state."
+        )
 
 
 def _require_real_numbers(X: Any) -> None:
