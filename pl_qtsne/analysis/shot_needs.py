@@ -35,7 +35,7 @@ class ShotNeeds:
     ) -> "ShotNeeds":
         """From the map y, and `redraw(shots, count)`, which gives it as fresh shots would."""
         kl, count = kl_of(y), min(-(-_POINTS_PER_LEVEL // len(y)), _MOST_DRAWS)
-        tolerated = max(_TOLERATED_RISE, _TOLERATED_FRACTION * kl)
+        tolerated = max(_TOLERATED_RISE, _TOLERATED_FRACTION * float(kl))
         rises, scatters, needed = list[float](), list[float](), 0
         for shots in _LEVELS.tolist():
             maps = redraw(shots, count)
