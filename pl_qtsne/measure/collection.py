@@ -8,20 +8,26 @@ from pennylane.devices import Device
 
 from pl_qtsne.circuits.batch import Batch, row_chunks
 from pl_qtsne.circuits.preparation import Preparation
+from pl_qtsne.circuits.readouts import PAULIS, Shots
 from pl_qtsne.errors import require_count, require_memory
 from pl_qtsne.execution.context import ExecutionContext
 from pl_qtsne.execution.device_spec import DEFAULT_SHOTS, MAX_SHOTS, DeviceSpec
+from pl_qtsne.execution.metering import MeteredRunner
 from pl_qtsne.execution.runner import Runner
 from pl_qtsne.measure.bases import LEAST_SETTINGS, balanced_recipes, basis_rotations
 from pl_qtsne.measure.collected import CollectedShadows
+from pl_qtsne.measure.distances import contracted
+from pl_qtsne.mps.sampling import sample_bits
 from pl_qtsne.plugins.qubit import NAME
 from pl_qtsne.runs.ledger import RunDir, RunName
 from pl_qtsne.runs.usage import Plan
 from pl_qtsne.seeds import own_generator, seed_identity
 from pl_qtsne.states.base import States, require_states
 from pl_qtsne.states.measured import require_one_width, require_room
+from pl_qtsne.states.mps import MpsStates
 
 LEAST_SHOTS = 16 * LEAST_SETTINGS  # to which a budget may shrink the shots of a state
+_TO_Z_BASIS = np.linalg.eigh(-PAULIS[1:])[1].conj().mT  # for X, Y and Z: row 0 is the outcome +1
 _SHOTS_NOTE = "shadow_shots"  # the key under which a journal keeps a collection's size
 
 
@@ -131,7 +137,10 @@ def _measured(states: States, spec: DeviceSpec, shots: int) -> tuple[np.ndarray,
     codes = np.empty((len(states), n_settings, -(-shots // n_settings), n_qubits), np.uint8)
     readout = np.empty((len(states), n_settings, n_qubits, 2), np.float32)
     for call in calls:
-        results = runner.sample([batch for _, batch in call], n_qubits)
+        if _is_sampled_as_mps(states, spec):
+            results = [_mps_shots(states[rows], recipes, batch, runner) for rows, batch in call]
+        else:
+            results = runner.sample([batch for _, batch in call], n_qubits)
         for (rows, _), found in zip(call, results, strict=True):
             bits = found.bits.reshape(len(rows), *codes.shape[1:])
             codes[rows] = 2 * recipes[:, None].astype(np.uint8) + bits
@@ -139,12 +148,33 @@ def _measured(states: States, spec: DeviceSpec, shots: int) -> tuple[np.ndarray,
     return codes.reshape(len(states), -1, n_qubits), readout
 
 
+def _is_sampled_as_mps(states: States, spec: DeviceSpec) -> bool:
+    return isinstance(states, MpsStates) and contracted(states, spec) is not None
+
+
+def _mps_shots(states: States, recipes: np.ndarray, batch: Batch, runner: Runner) -> Shots:
+    """What `runner.sample` would give for the batch, if it began in these MPS."""
+    assert isinstance(states, MpsStates) and isinstance(runner, MeteredRunner)
+    assert batch.shots is not None
+    runner.charge(batch)
+    bits = [
+        sample_bits([list(map(np.matmul, rotations, tensors))], batch.shots[0], runner.rng)
+        for tensors in states.tensors
+        for rotations in _TO_Z_BASIS[recipes]
+    ]
+    return Shots.unmitigated(np.concatenate(bits))
+
+
 def _circuits(
     states: States, spec: DeviceSpec, shots: int
 ) -> tuple[Runner, np.ndarray, Iterator[list[tuple[np.ndarray, Batch]]]]:
     """The runner, the (settings, n) recipes, and for each call its batches with their states."""
     require_room([shots] * len(states), states.n_qubits)
-    parts = states.preparations()
+    if _is_sampled_as_mps(states, spec):  # only the rotations are counted
+        no_angles = np.zeros((len(states), 0))
+        parts = [Preparation(np.arange(len(states)), states.n_qubits, (), no_angles)]
+    else:
+        parts = states.preparations()
     n_wires = parts[0].n_wires
     runner = spec.runner(n_wires)
     # A setting runs on the same copy for every state, so no difference between copies can pass

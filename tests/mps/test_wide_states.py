@@ -6,7 +6,7 @@ import pytest
 import torch
 from sklearn.manifold import trustworthiness
 
-from pl_qtsne import QuantumTSNE, States, fidelity_matrix, seriate
+from pl_qtsne import QuantumTSNE, States, collect_shadows, fidelity_matrix, seriate
 from pl_qtsne.errors import InputError, TooLargeError
 from pl_qtsne.execution.device_spec import DeviceSpec
 from pl_qtsne.measure.distances import geometry_of
@@ -104,6 +104,14 @@ def test_mutual_information_is_that_of_dense_vectors(random_mps, dense):
     chains = random_mps(4, 6, 3)
     found, expected = seriate(States.from_mps(chains)), seriate(States.from_vectors(dense(chains)))
     assert np.allclose(found.similarity, expected.similarity, 0, 1e-10)
+
+
+def test_shadows_of_long_chains_estimate_their_correlators(random_mps):
+    states = States.from_mps(random_mps(2, 18, 2))
+    shadows = collect_shadows(states, shots=8100, random_state=0)
+    estimates, exact = shadows.local_expectations(), states.local_expectations().means
+    assert shadows.usage.shots == 2 * 8100
+    assert np.abs((estimates.means - exact) * np.sqrt(estimates.shots)).max() < 4.5
 
 
 @pytest.mark.parametrize("call", [QuantumTSNE().fit, seriate, fidelity_matrix])
