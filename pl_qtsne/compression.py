@@ -1,6 +1,7 @@
 """`StateCompressor`: a trained circuit from states of n qubits to states of m < n."""
 
 import copy
+import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import product
@@ -15,8 +16,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from pl_qtsne.circuits.blocks import QuantumFunction
 from pl_qtsne.circuits.readouts import PAULIS, word_operator
-from pl_qtsne.errors import InputError, require_count, require_positive
+from pl_qtsne.errors import InputError, require_count, require_flag, require_positive
 from pl_qtsne.execution.context import ExecutionContext, context_of
+from pl_qtsne.io.compressor_file import read_compressor, write_compressor
 from pl_qtsne.nn.state_embedding import StateEmbedding
 from pl_qtsne.runs.ledger import RunDir
 from pl_qtsne.runs.usage import Usage
@@ -46,8 +48,16 @@ class StateCompressor(TransformerMixin, BaseEstimator):
     Args:
         n_qubits: The qubits to keep, at most 6. They are those in the middle of the chain.
         scale: The factor a. A larger one lets the outputs lie closer together.
+        train_circuit: False is the control: the random circuit that training would start from.
 
     The other keywords are those of `QuantumTSNE`.
+
+    Examples:
+        >>> from pl_qtsne import StateCompressor, datasets
+        >>> states = datasets.annealing(5, steps=[100]).snapshots[100]
+        >>> StateCompressor(1, max_iter=5, random_state=0).fit(states).save("compressor.npz")
+        >>> StateCompressor.load("compressor.npz").transform(states)
+        <States: 10 density matrices of 1 qubits>
     """
 
     n_qubits: int = 2
@@ -60,6 +70,7 @@ class StateCompressor(TransformerMixin, BaseEstimator):
     n_layers: int | str = "auto"
     ansatz: QuantumFunction | None = None
     weight_shape: int | Sequence[int] | None = None
+    train_circuit: bool = True
     optimizer: str = "adam"
     learning_rate: float | str = "auto"
     max_iter: int | str = "auto"
@@ -96,7 +107,7 @@ class StateCompressor(TransformerMixin, BaseEstimator):
             with torch.no_grad():
                 kl = loss.kl(module(x).numpy())
         self.module_, self.history_, self.kl_divergence_ = layer, history, kl
-        self.kept_wires_, self.usage_ = self._kept_wires(X), run.usage
+        self.kept_wires_, self.usage_ = self._kept_wires(X.n_qubits), run.usage
         self._ledger = context.ledger
         return self
 
@@ -125,33 +136,43 @@ class StateCompressor(TransformerMixin, BaseEstimator):
         """Train the circuit, and return the compressed training states."""
         return self.fit(X, distances=distances).transform(X)
 
-    def _kept_wires(self, states: States) -> np.ndarray:
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted compressor to one file, whole or not at all. It holds no state."""
+        check_is_fitted(self)
+        write_compressor(path, self)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], *, ansatz: QuantumFunction | None = None) -> Self:
+        """Read a saved compressor. Pass `ansatz` again only if it could not be compiled."""
+        return read_compressor(path, cls, ansatz)
+
+    def layer_config(self, n_input_qubits: int) -> LayerConfig:
+        """The layer that reads every Pauli word of the kept qubits."""
+        words = _tomography(self._kept_wires(n_input_qubits).tolist())
+        own = {k: getattr(self, k) for k in ("n_layers", "ansatz", "weight_shape", "shots")}
+        shape = {"n_qubits": n_input_qubits, "n_components": len(words), "observables": words}
+        return LayerConfig(StateEmbedding, n_input_qubits, own | shape | {"scale": 1.0})
+
+    def _kept_wires(self, n_input_qubits: int) -> np.ndarray:
         n_kept = require_count("n_qubits", self.n_qubits, highest=MAX_KEPT_QUBITS)
-        if n_kept >= states.n_qubits:
+        if n_kept >= n_input_qubits:
             raise InputError(
-                f"n_qubits must be below the {states.n_qubits} of the states, but it is {n_kept}."
+                f"n_qubits must be below the {n_input_qubits} of the states, but it is {n_kept}."
             )
-        return np.arange(n_kept) + (states.n_qubits - n_kept) // 2
+        return np.arange(n_kept) + (n_input_qubits - n_kept) // 2
 
     def _configure(
         self, X: States, distances: Any, context: ExecutionContext
     ) -> tuple[TrainingConfig, TrainingData]:
-        words, options = (
-            _tomography(self._kept_wires(require_states(X)).tolist()),
-            loop_options(self),
-        )
+        layer, options = self.layer_config(require_states(X).n_qubits), loop_options(self)
         require_positive("scale", self.scale)
         if distances is not None:
             distances = checked_distances("distances", distances, len(X))
         data, metric = state_data(X, distances), resolve_metric(self, X, distances)
-        own = {
-            name: getattr(self, name) for name in ("n_layers", "ansatz", "weight_shape", "shots")
-        }
-        shape = {"n_qubits": X.n_qubits, "n_components": len(words), "observables": words}
-        layer = LayerConfig(StateEmbedding, X.n_qubits, own | shape | {"scale": 1.0})
         probe = layer.build(context.counting())
         name = context.name_of("fit", lambda: fit_identity(self, None, data, probe))
-        strategy = Textbook(int(self.max_iter) if options["keeps_steps"] else DEFAULT_STEPS)
+        n_steps = int(self.max_iter) if options["keeps_steps"] else DEFAULT_STEPS
+        strategy = Textbook(n_steps if require_flag("train_circuit", self.train_circuit) else 0)
         return TrainingConfig(layer, metric, strategy, name, **options), data
 
 

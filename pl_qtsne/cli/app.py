@@ -71,6 +71,13 @@ def embed(
     same_unit: Annotated[
         bool, option("Model", "Scale all columns by one factor.", "--same-unit")
     ] = False,
+    frozen: Annotated[
+        bool,
+        option("Model", "The control: train only the head, behind a random circuit.", "--frozen"),
+    ] = False,
+    keep_rows: Annotated[
+        bool, option("Model", "Store training rows in model.npz, to place new ones.", "--keep-rows")
+    ] = False,
     device: DeviceName = None,
     shots: Shots = None,
     budget: Budget = None,
@@ -103,6 +110,8 @@ def embed(
             fidelity_method=fidelity_method,
             seriation=seriation,
             scale_columns=not same_unit,
+            train_circuit=not frozen,
+            keep_rows=keep_rows,
             device=device,
             shots=shots,
             strategy=strategy,

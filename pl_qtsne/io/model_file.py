@@ -38,7 +38,7 @@ _OPTIONAL = ("embedding_std", "similarity", "signals")
 _OBSERVABLES = ("observables", "metric_observables")
 
 _Auto = Literal["auto"]
-_Observable = list[tuple[list[tuple[NonNegativeInt, Literal["X", "Y", "Z"]]], float]]
+StoredObservable = list[tuple[list[tuple[NonNegativeInt, Literal["X", "Y", "Z"]]], float]]
 
 
 class _Shape(Record):
@@ -48,7 +48,7 @@ class _Shape(Record):
     n_qubits: int | _Auto
     n_layers: int | _Auto
     weight_shape: int | tuple[int, ...] | None
-    observables: list[_Observable] | None
+    observables: list[StoredObservable] | None
     reupload: bool
     train_inputs: bool
     scale: float | Literal["trained", "per_point"] | None
@@ -62,7 +62,7 @@ class _Settings(_Shape):
 
     perplexity: float | _Auto
     metric: str
-    metric_observables: list[_Observable] | None
+    metric_observables: list[StoredObservable] | None
     fidelity_method: str
     seriation: StrictBool | str | list[int | str] | None
     scale_columns: bool
@@ -119,9 +119,9 @@ def write_model(
 
     seed, order = settings["random_state"], settings["seriation"]
     kept = {name: settings[name] for name in _Settings.model_fields} | {
-        **{name: _as_terms(settings[name]) for name in _OBSERVABLES},
+        **{name: as_terms(settings[name]) for name in _OBSERVABLES},
         "seriation": np.array(getattr(order, "order", order), dtype=object).tolist(),
-        "device": _local_name(settings["device"]),
+        "device": local_name(settings["device"]),
         "random_state": seed if isinstance(seed, Integral) else None,
     }
     header = _Header(
@@ -150,8 +150,8 @@ def read_model(
     with reporting_damage(path, KIND):
         stored = _from_version_1(stored, arrays) if version == 1 else stored
         header = _Header(**(_from_version_3(stored, arrays) if version <= 3 else stored))
-        settings, trained = _keywords(header.settings), _keywords(header.trained)
-        settings["device"] = _local_name(settings["device"])
+        settings, trained = keywords_of(header.settings), keywords_of(header.trained)
+        settings["device"] = local_name(settings["device"])
         for role, given in (("encoding", encoding), ("ansatz", ansatz)):
             if record := getattr(header, role):
                 trained[role], settings[role] = restore_block(role, record, arrays, given)
@@ -223,7 +223,7 @@ def _shape_of(module: CircuitMap) -> _Shape:
             "n_qubits": module.n_qubits,
             "n_layers": module.circuit.n_layers,
             "weight_shape": module.circuit.weight_shape,
-            "observables": _as_terms(module.observables),
+            "observables": as_terms(module.observables),
             "reupload": getattr(module.circuit, "n_uploads", 0) > 1,
             "train_inputs": isinstance(module, QuantumEmbedding) and module.inputs.is_weighted,
             "scale": module.scale,
@@ -247,7 +247,7 @@ def _require_consistent(
         raise ValueError("its arrays do not fit together, or are not finite")
 
 
-def _local_name(device: Any) -> str:
+def local_name(device: Any) -> str:
     """Only the name of a local simulator is kept. An instance or a user's config is not."""
     if not isinstance(device, str):
         return NAME
@@ -260,11 +260,13 @@ def _part(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, Any]:
     return {name.removeprefix(f"{prefix}."): values for name, values in found.items()}
 
 
-def _as_terms(observables: Any) -> Any:
+def as_terms(observables: Any) -> Any:
+    """Observables, or None, as lists of Pauli words and factors."""
     return None if observables is None else [list(pauli_terms(o).items()) for o in observables]
 
 
-def _keywords(record: _Shape) -> dict[str, Any]:
+def keywords_of(record: Record) -> dict[str, Any]:
+    """The fields of a record, with its observables as PennyLane's."""
     keywords = dict(record)
     for name in _OBSERVABLES:
         if keywords.get(name) is not None:

@@ -85,7 +85,7 @@ class LayerConfig:
     n_sites: int
     keywords: Keywords
 
-    def build(self, context: ExecutionContext, seed: Any = 0) -> Any:
+    def build(self, context: ExecutionContext | str, seed: Any = 0) -> Any:
         return self.layer_class(self.n_sites, **self.keywords, device=context, random_state=seed)
 
 

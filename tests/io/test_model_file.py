@@ -49,6 +49,8 @@ def rewritten(source, target, change):
         {},
         {"n_layers": np.int64(4), "scale": 10, "reupload": False, "train_inputs": False},
         {"n_qubits": 3, "n_components": 3, "scale_columns": False, "train_shots": 256},
+        {"n_qubits": 2, "train_circuit": False},
+        {"head": "shallow", "keep_rows": True, "n_qubits": 3},
         {"n_qubits": 6, "device": "lightning.qubit", "n_layers": 1},
         {"ansatz": qp.StronglyEntanglingLayers, "encoding": qp.IQPEmbedding},
         {"ansatz": qp.SimplifiedTwoDesign, "encoding": partial(qp.AngleEmbedding, rotation="Y")},
@@ -111,8 +113,42 @@ def test_version_3_still_opens():
     model = QuantumTSNE.load(Path(__file__).with_name("model_v3.npz")).set_params(shots=None)
     expected = [[3.82874216, -4.53883835], [3.33351066, -4.02925413]]
     np.testing.assert_allclose(model.transform(datasets.load("wine")[0][1:3]), expected, atol=1e-6)
-    assert model.strategy_ == "warm"
+    assert model.strategy_ == "warm" and model.keep_rows
     assert (model.embedding_std_.shape, model.similarity_.shape) == ((45, 2), (13, 13))
+
+
+def test_version_4_still_opens():
+    """A default fit of 30 steps and one layer on every fourth wine."""
+    model = QuantumTSNE.load(Path(__file__).with_name("model_v4.npz"))
+    np.testing.assert_allclose(
+        model.transform(datasets.load("wine")[0][1:3]),
+        [[3.84391037, -0.30056359], [4.67757242, 0.7718388]],
+        atol=1e-6,
+    )
+    assert not model.keep_rows
+
+
+def test_a_model_of_an_earlier_version_can_be_saved_again(tmp_path):
+    rows, model = (
+        datasets.load("wine")[0],
+        QuantumTSNE.load(Path(__file__).with_name("model_v3.npz")),
+    )
+    model.set_params(shots=None).save(tmp_path / "model.npz")
+    again = QuantumTSNE.load(tmp_path / "model.npz")
+    np.testing.assert_array_equal(again.transform(rows[1:3]), model.transform(rows[1:3]))
+
+
+@pytest.mark.filterwarnings("ignore::pl_qtsne.errors.OutlierWarning")
+@pytest.mark.parametrize("n_columns", [3, 12])
+@pytest.mark.parametrize("keep_rows", [False, True])
+def test_only_keep_rows_puts_a_cell_of_the_data_into_the_file(n_columns, keep_rows, tmp_path):
+    rows = np.random.default_rng(0).normal(50, 7, (60, n_columns))
+    rows[4] *= 100
+    QuantumTSNE(max_iter=3, keep_rows=keep_rows).fit(rows).save(tmp_path / "model.npz")
+    arrays = [a for a in np.load(tmp_path / "model.npz").values() if a.dtype.kind == "f"]
+    stored = np.concatenate([array.ravel() for array in arrays])
+    assert np.isin(rows, stored).all() == np.isin(rows, stored).any() == keep_rows
+    assert (stored[np.isfinite(stored)].max() > 1000) == keep_rows  # nor a trace of the wild row
 
 
 def test_a_loaded_model_never_points_at_a_paid_device(saved, tmp_path):

@@ -106,11 +106,15 @@ def test_error_bars_are_the_scatter_of_fresh_readouts():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("keywords", "most"), [({"budget": 60}, 0.22), ({"budget": 600, "strategy": "scratch"}, 0.28)]
-)
-def test_iris_within_the_free_minutes(keywords, most, iris, scaled_iris):
-    """Training only a head on X, with no quantum training, gives 0.285."""
-    model = QuantumTSNE(device="fake_fez", random_state=11, **keywords).fit(iris[0])
-    assert KLLoss()(model.transform(iris[0]), PerplexityAffinity()(scaled_iris)) < most
-    assert model.spent_.qpu_seconds <= keywords["budget"]
+@pytest.mark.parametrize("keywords", [{"budget": 60}, {"budget": 120, "strategy": "scratch"}])
+def test_iris_within_the_free_minutes(keywords, iris, scaled_iris):
+    """The control is the same fit with a frozen circuit."""
+
+    def kl_divergence(**settings):
+        model = QuantumTSNE(device="fake_fez", random_state=11, **keywords, **settings).fit(iris[0])
+        maps = [model.transform(iris[0])]
+        assert model.spent_.qpu_seconds <= keywords["budget"]
+        maps += [model.set_params(budget=None).transform(iris[0]) for _ in range(5)]
+        return np.mean([KLLoss()(y, PerplexityAffinity()(scaled_iris)) for y in maps])
+
+    assert kl_divergence() < min(0.21, kl_divergence(train_circuit=False))
