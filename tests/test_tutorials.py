@@ -64,6 +64,7 @@ def test_iris(run):
     t = run("iris")
     np.testing.assert_allclose(t.by_our_qnode, t.paper.embedding_, atol=1e-9)
     assert t.kl.item() > 3 * t.paper.kl_divergence_ > 3 * t.default.kl_divergence_
+    assert t.frozen.kl_divergence_ == pytest.approx(t.default.kl_divergence_, rel=0.1)
     judge = KNeighborsClassifier().fit(t.model.embedding_, t.species[~t.is_new])
     assert judge.score(t.placed, t.species[t.is_new]) > 0.88
 

@@ -13,7 +13,7 @@ change that a real chip needs.
 Plan
 ----
 
-``plan`` counts the circuits, shots and jobs of a fit without running any, and prices them by IBM's
+``plan`` counts the circuits, shots and jobs of a fit without sending any, and prices them by IBM's
 formula: two seconds a job, and about a quarter of a millisecond a shot.
 """
 

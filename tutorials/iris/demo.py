@@ -105,9 +105,10 @@ by_our_qnode = 10 * torch.stack(circuit(x, paper.module_.weights), dim=1).detach
 print("The same points as our QNode:", np.allclose(by_our_qnode, paper.embedding_))
 
 ###############################################################################
-# The default model has no scale to choose. It reads every wire, which costs no further circuit
-# since all :math:`X` commute, and trains a classical map from those readouts to the plane. It also
-# feeds the data in again before each layer, which lets the map bend more.
+# The default model has no scale to choose. It reads every product of :math:`X` on the four wires,
+# which costs no further circuit since they all commute. A small neural network, the *head*, maps
+# those readouts to the plane, and is trained with the circuit on values that have the noise of
+# 1,024 shots. The data is also fed in again before each layer, which lets the map bend more.
 
 default = QuantumTSNE(random_state=SEED).fit(features)
 
@@ -139,9 +140,19 @@ plot_map(placed, species[is_new], backdrop=model.embedding_).set_title("Flowers 
 plt.show()
 
 ###############################################################################
-# On a table like this one a classical network can do the same, and ``docs/benchmarks.md`` puts the
-# two side by side. A circuit is the natural choice when the data are quantum states, which is the
-# subject of the next tutorial.
+# The control
+# -----------
+#
+# How much of this is the circuit's doing? ``train_circuit=False`` freezes it at its random start,
+# and trains only the head.
+
+frozen = QuantumTSNE(train_circuit=False, random_state=SEED).fit(features)
+print(f"KL: {default.kl_divergence_:.3f} trained, {frozen.kl_divergence_:.3f} frozen")
+
+###############################################################################
+# The two are about equal: on a table that is read exactly, the head can do the work alone.
+# ``docs/benchmarks.md`` compares them with shots too. A circuit is the natural choice when the data
+# are quantum states, which is the subject of the next tutorial.
 #
 # References
 # ----------

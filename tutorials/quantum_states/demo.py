@@ -4,7 +4,8 @@ r"""Mapping quantum states
 A state of :math:`n` qubits has :math:`2^n` amplitudes, and a quantum computer shows none of them.
 To draw a set of states in the usual way, we would need tomography of each. Kawase, Mitarai and
 Fujii [#kawase]_ avoid that. The *fidelity* of two states, which one circuit measures, says who is
-whose neighbour. A second circuit, run on the state itself, gives its point on the map.
+whose neighbour. A second circuit, run on the state itself, gives its point on the map. Our default
+model passes that circuit's readouts through a small neural network.
 
 We watch quantum annealing sort its problems, see what the fidelities cost in shots, and find a
 phase transition without knowing its order parameter.
@@ -132,8 +133,9 @@ plt.show()
 # back to the fidelities, as on the right. The peak lies below the infinite chain's :math:`h = 1`,
 # and moves towards it as the chain grows.
 #
-# Your own states can be amplitudes, density matrices, PennyLane or Qiskit circuits, or classical
-# shadows. ``docs/states.md`` shows how to wrap each in ``States``.
+# Your own states can be amplitudes, density matrices, PennyLane or Qiskit circuits, matrix product
+# states, classical shadows or plain samples. ``docs/states.md`` shows how to wrap each in
+# ``States``.
 #
 # References
 # ----------
