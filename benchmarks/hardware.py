@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import pennylane as qp
 import torch
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_iris, load_wine
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from timing import print_header, print_row
@@ -27,12 +27,12 @@ from pl_qtsne.backends.fake.backends import local_backend
 from pl_qtsne.circuits import paper_layer, ry_encoding
 from pl_qtsne.circuits.batch import Batch, Structure
 from pl_qtsne.circuits.gates import Gate
-from pl_qtsne.errors import OutOfRangeWarning
+from pl_qtsne.errors import OutOfRangeWarning, ShotNoiseWarning
 from pl_qtsne.execution.context import ExecutionContext
 from pl_qtsne.execution.provider import RunnerOptions
 from pl_qtsne.execution.runner import Runner
 from pl_qtsne.nn import KLLoss, PerplexityAffinity
-from pl_qtsne.training.displacement import displacement_of
+from pl_qtsne.runs.usage import MAX_FIT_DISPLACEMENT, MAX_TRANSFORM_DISPLACEMENT
 
 SHOTS, WIRES, SEEDS = 1024, range(4), range(5)
 TRIVIAL, RAW = {"layout": "trivial"}, {"readout": False, "self_overlap": False}
@@ -217,31 +217,54 @@ def simulation() -> None:
 
 
 def displacement() -> None:
-    """Predicted against simulated, on data and chips that had no part in choosing the limit."""
+    """Predicted against simulated, on data and chips that had no part in choosing the limits."""
     warnings.simplefilter("ignore", OutOfRangeWarning)
+    warnings.simplefilter("ignore", ShotNoiseWarning)
     rows, diagnoses = datasets.load("breast_cancer")
-    families = {"Breast cancer, 4 qubits": (rows.to_numpy()[:360:3], np.asarray(diagnoses)[:360:3])}
-    for n_qubits in (3, 5):
-        states, fields = datasets.ising_chain(n_qubits)
-        families[f"Ising vectors, {n_qubits} qubits"] = states, fields.to_numpy() > 1
+    families = {
+        "Breast cancer": (rows.to_numpy()[:360:3], np.asarray(diagnoses)[:360:3]),
+        "Wine": load_wine(return_X_y=True),
+    }
     for n_qubits in (4, 6):
-        states, deltas = datasets.xxz_chain(n_qubits)
+        deltas = np.linspace(-2, 2, 120)
+        states = datasets.xxz_chain(n_qubits, deltas)[0]
         families[f"XXZ vectors, {n_qubits} qubits"] = states, np.digitize(deltas, [-1, 1])
-    print_header("Data", "Chip", "Signal", "Predicted", "Found", "Exact accuracy", "On the chip")
+    for n_qubits in (3, 4):
+        turns = np.linspace(0, 1.5, 120)
+        ends = np.linalg.qr(np.random.default_rng(0).normal(size=(2**n_qubits, 2)))[0]
+        states = States.from_vectors(np.column_stack([np.cos(turns), np.sin(turns)]) @ ends.T)
+        families[f"Arc of vectors, {n_qubits} qubits"] = states, np.digitize(turns, [0.5, 1])
+    print_header(
+        "Data", "Chip", "Work", "Shots", "Signal", "Predicted", "Verdict", "Accuracy", "On the chip"
+    )
     for name, (data, labels) in families.items():
-        new, old = np.split(np.random.default_rng(0).permutation(len(data)), [40])
-        model = QuantumTSNE(train_shots=SHOTS, random_state=0, verbose=False).fit(data[old])
-        exact, judge = model.transform(data[new]), KNeighborsClassifier()
-        judge.fit(model.embedding_, labels[old])
-        for chip in ("fake_torino", "fake_brisbane"):
-            settings = {"mitigation": {"min_signal": 0}, "packing": {"max_copies": 2}}
-            model.set_params(device=qp.device("qtsne.qiskit", backend=chip, **settings), shots=8192)
-            plan: Any = model.plan(data[new])
-            placed = model.transform(data[new])
-            found = displacement_of(exact, placed, model.embedding_)
-            scores = (judge.score(y, labels[new]) for y in (exact, placed))
-            figures = plan.signal, plan.transform_displacement, found, *scores
-            print_row([name, f"`{chip}`", *(f"{figure:.2f}" for figure in figures)])
+        for chip in ("fake_brisbane", "fake_sherbrooke", "fake_guadalupe"):
+            print_row([name, f"`{chip}`", "`transform`", *on_a_chip(data, labels, chip, False)])
+        print_row(
+            [name, "`fake_brisbane`", "`fit`", *on_a_chip(data, labels, "fake_brisbane", True)]
+        )
+
+
+def on_a_chip(data: Any, labels: np.ndarray, chip: str, fits_there: bool) -> list[str]:
+    """The forecast, and the 5-NN accuracy of every other point on `aer` and on the chip."""
+    settings = {"mitigation": {"min_signal": 0}, "packing": {"max_copies": 3}, "seed": 0}
+    device, scores = qp.device("qtsne.qiskit", backend=chip, **settings), []
+    model = QuantumTSNE(random_state=0, verbose=False, max_iter=200)
+    if not fits_there:
+        model.fit(data[::2])
+    for where in ("aer", device):
+        model.set_params(device=where, shots=SHOTS if fits_there else model.shots_needed_)
+        if fits_there:
+            model.fit(data[::2])
+        judge = KNeighborsClassifier().fit(model.embedding_, labels[::2])
+        twice = np.tile(np.arange(1, len(labels), 2), 2)
+        scores.append(judge.score(model.transform(data[twice]), labels[twice]))
+    plan: Any = model.plan(data[::2])
+    predicted = plan.displacement if fits_there else plan.transform_displacement
+    limit = MAX_FIT_DISPLACEMENT if fits_there else MAX_TRANSFORM_DISPLACEMENT
+    verdict = "refused" if predicted > limit else "runs"
+    forecast = f"{model.shots:,}", f"{plan.signal:.2f}", f"{predicted:.2f}", verdict
+    return [*forecast, *(f"{score:.2f}" for score in scores)]
 
 
 if __name__ == "__main__":

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 USUAL_CIRCUIT_SECONDS = 100e-6  # with IBM's rep_delay, the 0.00035 of its quick formula
-# In radii of a neighbourhood. A fit only scatters points, which misleads less than a shift does.
-MAX_FIT_DISPLACEMENT, MAX_TRANSFORM_DISPLACEMENT = 1.2, 0.8
+# In radii of a neighbourhood. Within them, maps on fake chips lose up to 0.1 of 5-NN accuracy.
+MAX_FIT_DISPLACEMENT, MAX_TRANSFORM_DISPLACEMENT = 0.4, 0.4
 
 
 @dataclass(frozen=True)

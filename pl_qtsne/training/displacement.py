@@ -4,6 +4,7 @@ A point's displacement is the distance that it moves, in radii of its neighbourh
 it that holds a fifth of the map's points. A map's displacement is the mean over points.
 """
 
+import copy
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.runs.usage import MAX_FIT_DISPLACEMENT, MAX_TRANSFORM_DISPLACEMENT, ChipPlan, Usage
 from pl_qtsne.seeds import random_sample
 from pl_qtsne.states.base import States
+from pl_qtsne.states.mps import MpsStates
 from pl_qtsne.training.config import TrainingConfig
 from pl_qtsne.training.data import TrainingData
 from pl_qtsne.training.distillation import Guidance
@@ -33,7 +35,15 @@ _NEIGHBOURHOOD = 0.2  # of the map's points
 _LEAST_RADIUS = 0.2  # of the map's own: a tight cluster may move further than it is wide
 _SAMPLED_POINTS, _SAMPLED_NEIGHBOURS = 64, 2000
 _LEAST_SIGNAL = 0.01
-_MISSED_SHARE = 0.3  # of a word's damping, by which the calibration is taken to misjudge it
+# A word of value v and signal s, divided by s, is still off by (1/s − 1)·(offset + slope·v), as
+# relaxation is not depolarising and Pauli paths are damped unequally. These are the spreads of the
+# two over words: one and a half times those on fake_manila, fake_fez and fake_torino.
+_OFFSET_ERROR, _SLOPE_ERROR = 0.1, 0.15
+_LEFT_BY_A_FIT = 0.1  # the share of that error which a head does not learn on the chip
+_MITIGATED_VARIANCE = 1.3  # of a shot, once readout error and the poorer copies are corrected
+_SAME_DAMPING = 0.15  # the relative change of ln(signal) within which a chip counts as unchanged
+_DRAWS = 32
+_USUAL_VALUE = 0.3  # of a word that cannot be simulated
 _TRIAL_POINTS, _TRIAL_STEPS, _TRIAL_WIRES = 100, 150, 10
 _SAFE_SIGNAL = 0.9  # with so much, a fit is spared the trial
 _WEAK_SIGNAL, _FEWEST_SHOTS = 0.5, 64  # where no trial can be simulated
@@ -55,26 +65,37 @@ class Forecast(NamedTuple):
     displacement: float | None
 
 
+class _Reading(NamedTuple):
+    """The (points, words) signals on a chip, and whether the model was fitted on its qubits."""
+
+    signals: np.ndarray
+    is_as_fitted: bool
+
+
 def signal_correction(fitted: FittedMap, layer: CircuitMap, points: Points) -> Any:
-    """The factors that give each word the signal that it had in training.
+    """The factors that give each word the signal that the head expects.
 
     It refuses to place points where the chip would still put them among other points.
 
     Args:
-        layer: The fitted one, on the device that would place the scaled rows or states.
+        layer: A twin of the fitted one, on the device that would place the scaled rows or states.
+            If its head is calibrated for another device, it loses that calibration.
     """
-    context, signals = layer.device_spec.context, signals_of(layer, points)
-    if signals is None or fitted.signals is None:
-        return 1 if fitted.signals is None else fitted.signals
-    if _is_guarded(context):
-        signal, displacement = forecast_transform(fitted, layer, points)
-        if displacement is not None and displacement > MAX_TRANSFORM_DISPLACEMENT:
+    spec, reading = layer.device_spec, _reading(fitted, layer, points)
+    if reading is None:
+        return _ideal_correction(fitted, layer, points)
+    if _is_guarded(spec.context):
+        displacement = _transform_displacement(fitted, layer, points, reading)
+        if displacement > MAX_TRANSFORM_DISPLACEMENT:
+            signal = float(reading.signals.mean())
             raise NoSignalError(
-                f"{_figures(context, signal, displacement, MAX_TRANSFORM_DISPLACEMENT)} Fit the "
-                f"model on this device, so that its head learns the chip's values, or use "
-                f"{_LESS_DEPTH}. {_OVERRIDE}"
+                f"{_figures(spec.context, signal, displacement, MAX_TRANSFORM_DISPLACEMENT)} Use "
+                f"more than {layer.shots:,} shots, fit the model on this device so that its head "
+                f"learns the chip's values, or use {_LESS_DEPTH}. {_OVERRIDE}"
             )
-    return fitted.signals / signals.clip(_LEAST_SIGNAL)
+    if not reading.is_as_fitted and _drop_calibration(layer):
+        return 1 / reading.signals
+    return 1 if fitted.signals is None else fitted.signals / reading.signals
 
 
 def require_faithful_fit(
@@ -124,39 +145,22 @@ def with_forecast(
     if fitted is not None and _can_place(fitted, data):
         points = data.points if fitted.scaler is None else fitted.scaler(vars(data)["rows"])
         on_chip = fitted.module.on(context.counting(), layer.shots, packed=config.strategy.packed)
-        placed = forecast_transform(fitted, on_chip, points)
+        if reading := _reading(fitted, on_chip, points):
+            placed = _transform_displacement(fitted, on_chip, points, reading)
     signal, displacement = forecast_fit(config, data, layer)
     return ChipPlan(
         **asdict(usage),
         signal=signal,
         displacement=displacement,
-        transform_displacement=placed.displacement if placed else None,
+        transform_displacement=placed,
     )
-
-
-@torch.no_grad()
-def forecast_transform(fitted: FittedMap, layer: Any, points: Points) -> Forecast:
-    """The shift of points by the error of `signal_correction` and the noise that it magnifies."""
-    signals = signals_of(layer, sample := _sample(points)).clip(_LEAST_SIGNAL)
-    learnt = signals if fitted.signals is None else fitted.signals
-    error = (signals / learnt) ** _MISSED_SHARE
-    if can_be_simulated(layer, sample):
-        values = learnt * _exact_values(layer, sample)
-        noise = np.random.default_rng(0).standard_normal(values.shape)
-        noise *= np.sqrt(((learnt / signals) ** 2 - 1).clip(0) / layer.shots)
-        before, after = _head(layer, values), _head(layer, error * values + noise)
-    else:  # the map shrinks towards the point at which every readout is 0
-        origin, before = _head(layer, 0 * signals[:1]), _sample(fitted.embedding)
-        after = origin + (before - origin) * error.mean()
-    blur = fitted.shot_needs.scatter_at(layer.shots)
-    return Forecast(float(signals.mean()), displacement_of(before, after, fitted.embedding, blur))
 
 
 def forecast_fit(config: TrainingConfig, data: TrainingData, layer: Any) -> Forecast:
     """The scatter that the chip adds to a trial fit, which is short and on the exact simulator.
 
     A head that trains on the chip's values makes up for their damping, but magnifies their shot
-    noise: with signal s, a word's variance in one shot grows by 1/s² − 1.
+    noise.
 
     Args:
         layer: The untrained one, on the chip.
@@ -165,17 +169,14 @@ def forecast_fit(config: TrainingConfig, data: TrainingData, layer: Any) -> Fore
         return Forecast(float(np.mean(signals_of(layer, sample))), None)
     trial, points = _trial_fit(config, data, layer)
     on_chip = trial.module.on(layer.device_spec.context, packed=config.strategy.packed)
-    signals = signals_of(on_chip, _sample(points))
-    shares = signals.mean(axis=0).clip(1e-6, 1)
-    values = _exact_values(trial.module, points)
-    noise = np.random.default_rng(0).standard_normal(values.shape)
-    read = values + noise * np.sqrt((shares**-2 - 1) / layer.shots)
+    signals = signals_of(on_chip, points).clip(_LEAST_SIGNAL)
+    values, bias = _exact_values(trial.module, points), 0.0
     if config.strategy.n_warm_steps and layer.head_kind != "network":  # which is calibrated
         # A few steps undo only the damping that all readouts share.
-        read += (shares / shares.mean() - 1) * (values - values.mean(axis=0))
-    before, after = _head(trial.module, values), _head(trial.module, read)
-    blur = trial.shot_needs.scatter_at(layer.shots)
-    return Forecast(float(signals.mean()), displacement_of(before, after, before, blur))
+        bias = (signals / signals.mean() - 1) * (values - values.mean(axis=0))
+    missed = _LEFT_BY_A_FIT * np.abs(1 / signals - 1)
+    before, after, blur = _drawn_maps(trial.module, values, signals, missed, layer.shots, bias)
+    return Forecast(float(signals.mean()), displacement_of(before, after, trial.embedding, blur))
 
 
 def displacement_of(
@@ -192,6 +193,112 @@ def displacement_of(
     return float(
         np.mean(np.linalg.norm(after - before, axis=1) / np.hypot(radii.clip(least), blur))
     )
+
+
+def _ideal_correction(fitted: FittedMap, layer: CircuitMap, points: Points) -> Any:
+    """`signal_correction` on a device without a calibration, which is taken to have no errors."""
+    was_damped = fitted.signals is not None and (fitted.signals != 1).any()
+    if (was_damped or layer.device_spec.capabilities.is_native) and _drop_calibration(layer):
+        return 1
+    if was_damped and len(points):
+        reading = _Reading(np.ones((len(points), len(layer.readouts.words))), False)
+        displacement = _transform_displacement(fitted, layer, points, reading)
+        if displacement > MAX_TRANSFORM_DISPLACEMENT:
+            raise NoSignalError(
+                "This model has learnt the errors of the chip that it was fitted on. Without them, "
+                f"{_displaced(displacement, MAX_TRANSFORM_DISPLACEMENT)} Place the points on that "
+                "chip, or fit on the simulator or with the default head and strategy='warm'."
+            )
+    return 1 if fitted.signals is None else fitted.signals
+
+
+@torch.no_grad()
+def _reading(fitted: FittedMap, layer: CircuitMap, points: Points) -> _Reading | None:
+    """None if the layer's device has no calibration."""
+    spec = layer.device_spec
+    if not spec.capabilities.is_chip:
+        return None
+    runner = DeviceSpec(spec.context.counting(), packed=spec.packed).runner(1)
+    if (signals := signals_of(layer, points, runner)) is None:
+        return None
+    signals = signals.clip(_LEAST_SIGNAL)
+    width = layer.circuits(points[:1])[0].structure.n_wires
+    is_as_fitted = fitted.layout == runner.layout(width)
+    if is_as_fitted and fitted.signals is not None:  # small chips share their qubits' numbers
+        then, now = np.log(fitted.signals.clip(_LEAST_SIGNAL)), np.log(signals.mean(axis=0))
+        is_as_fitted = np.abs(now - then).sum() <= _SAME_DAMPING * np.abs(then).sum()
+    return _Reading(signals, bool(is_as_fitted))
+
+
+def _drop_calibration(twin: CircuitMap) -> bool:
+    """Make a calibrated network head take exact values. False if the head is of another kind."""
+    if twin.head_kind != "network" or (twin.network.scale == 1).all():
+        return False
+    network = copy.deepcopy(twin.network)
+    network.scale.fill_(1)
+    network.offset.zero_()
+    twin._modules = twin._modules | {"hidden": network}  # twins share this dictionary
+    return True
+
+
+@torch.no_grad()
+def _transform_displacement(
+    fitted: FittedMap, layer: CircuitMap, points: Points, reading: _Reading
+) -> float:
+    """That by the errors which `signal_correction` leaves, and by the noise that it magnifies."""
+    rows, twin = _sample(np.arange(len(points))), copy.copy(layer)
+    signals, sample = reading.signals[rows], points[rows]
+    trained = signals if fitted.signals is None else fitted.signals.clip(_LEAST_SIGNAL)
+    expected = 1 if _drop_calibration(twin) else trained
+    has_gates = layer.device_spec.capabilities.is_chip or not isinstance(points, MpsStates)
+    if is_simulated := (
+        has_gates and not getattr(points, "n_shots", None) and can_be_simulated(layer, sample)
+    ):
+        values = _exact_values(layer, sample)
+    else:
+        values = np.random.default_rng(0).normal(0, _USUAL_VALUE, signals.shape).clip(-1, 1)
+    missed, bias = np.abs(1 / signals - 1), 0.0
+    if reading.is_as_fitted:
+        missed = np.abs(1 / signals - 1 / trained)
+    elif fitted.signals is None:  # an older file, from a chip whose signals are not known
+        bias = (np.sqrt(signals) - 1) * values
+    elif expected is trained:  # the head has learnt the other chip's errors
+        missed = np.hypot(missed, 1 / trained - 1)
+    before, after, blur = _drawn_maps(twin, values, signals, missed, layer.shots, bias, expected)
+    if not is_simulated:  # only the shifts mean something, so they start from the map's own points
+        starts = np.resize(_sample(fitted.embedding), before.shape)
+        before, after = starts, starts + after - before
+    return displacement_of(before, after, fitted.embedding, blur)
+
+
+def _drawn_maps(
+    layer: CircuitMap,
+    values: np.ndarray,
+    signals: np.ndarray,
+    missed: np.ndarray,
+    shots: int | None,
+    bias: Any = 0.0,
+    expected: Any = 1.0,
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """The exact map and the chip's for many draws of its errors, and an ideal sampler's scatter.
+
+    Args:
+        values, signals: The exact values and their signals, as (points, words).
+        missed: The size of the systematic errors, which is 1/s − 1 on a chip new to the head.
+        bias: A known error of the values.
+        expected: The signals at which the head takes the values.
+    """
+    rng, shape = np.random.default_rng(0), (_DRAWS, *values.shape)
+
+    def placed(drawn: np.ndarray) -> np.ndarray:
+        return _head(layer, np.broadcast_to(expected * drawn, shape).reshape(-1, shape[2]).copy())
+
+    offsets, slopes = rng.standard_normal((2, _DRAWS, 1, shape[2]))
+    errors = missed * (_OFFSET_ERROR * offsets + _SLOPE_ERROR * slopes * values) + bias
+    noise = rng.standard_normal(shape) / np.sqrt(shots or np.inf)
+    errors += noise * np.sqrt((_MITIGATED_VARIANCE / signals**2 - 1).clip(0))
+    before, sampled = placed(values), placed(values + noise * np.sqrt((1 - values**2).clip(0)))
+    return before, placed(values + errors), float(np.linalg.norm(sampled - before, axis=1).mean())
 
 
 def _trial_fit(
@@ -261,8 +368,11 @@ def _signal_kept(context: ExecutionContext, signal: float) -> str:
 
 
 def _figures(context: ExecutionContext, signal: float, displacement: float, limit: float) -> str:
+    return f"{_signal_kept(context, signal)}, and {_displaced(displacement, limit)}"
+
+
+def _displaced(displacement: float, limit: float) -> str:
     return (
-        f"{_signal_kept(context, signal)}, and its points would be displaced by {displacement:.2f} "
-        f"times the radius of their neighbourhoods. Beyond {limit} a map misleads, so "
-        "nothing was run."
+        f"its points would be displaced by {displacement:.2f} times the radius of their "
+        f"neighbourhoods. Beyond {limit} a map may mislead, so nothing was run."
     )

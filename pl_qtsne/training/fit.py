@@ -37,7 +37,7 @@ from pl_qtsne.tsne.loss import DenseKL, Loss, MiniBatchKL, SparseKL
 
 _MOST_FREE_POINTS, _MOST_SYNTHETIC = 3000, 60_000
 _POINTS_FOR_KL, _POINTS_FOR_ERROR_BARS, _DRAWS_FOR_ERROR_BARS = 1000, 50_000, (16, 500)
-_SAMPLED_POINTS = 16  # whose circuits give the signals
+_SAMPLED_POINTS, _SAMPLED_CIRCUITS = 16, 8  # which give the signals
 
 
 def configure(params: Params, data: TrainingData, context: ExecutionContext) -> TrainingConfig:
@@ -164,18 +164,35 @@ def read_out(
 
 
 @torch.no_grad()
-def signals_of(layer: CircuitMap, points: Any) -> Any:
-    """The (points, words) signals on the layer's device, or None if that has no calibration."""
+def signals_of(layer: CircuitMap, points: Any, runner: Any = None) -> Any:
+    """The (points, words) signals on the layer's device, or None if that has no calibration.
+
+    Of many different circuits only a few are transpiled. The others get their signals from a
+    regression of ln(signal) on the number of entangling gates.
+
+    Args:
+        runner: One that only counts, if the caller wants to ask it for the layout afterwards.
+    """
     spec = layer.device_spec
     if not spec.capabilities.is_chip or getattr(points, "n_shots", None) or not len(points):
         return None
     # A counting context, so that the run's own layouts are not fixed before it starts.
-    runner = DeviceSpec(spec.context.counting(), packed=spec.packed).runner(1)
+    runner = runner or DeviceSpec(spec.context.counting(), packed=spec.packed).runner(1)
+    batches = layer.circuits(points)
+    sizes = np.array([sum(len(g.wires) > 1 for g in b.structure.gates) for b in batches])
+    ranks = np.linspace(0, len(batches) - 1, min(len(batches), _SAMPLED_CIRCUITS)).round()
+    chosen = np.argsort(sizes, kind="stable")[ranks.astype(int)]
+    found = [runner.signals(as_batch(batches[k], 1)) for k in chosen]
+    if found[0] is None:
+        return None
+    design = np.column_stack([np.ones(len(sizes)), sizes - sizes[chosen].mean()])
+    by_batch = np.exp(
+        design @ np.linalg.lstsq(design[chosen], np.log(np.clip(found, 1e-6, None)))[0]
+    )
+    by_batch[chosen] = found
     signals = np.empty((len(points), len(layer.readouts.words)))
-    for angles in layer.circuits(points):
-        if (found := runner.signals(as_batch(angles, 1))) is None:
-            return None
-        signals[slice(None) if angles.rows is None else angles.rows] = found
+    for angles, own in zip(batches, by_batch, strict=True):
+        signals[slice(None) if angles.rows is None else angles.rows] = own
     return signals
 
 
