@@ -190,7 +190,7 @@ def test_an_ideal_device_reads_a_model_from_a_chip_as_that_chip_does(ising, fitt
 @pytest.mark.slow
 def test_a_head_that_has_learnt_a_chips_errors_is_not_read_without_them(ising):
     _, states, bins = ising
-    fitted = model(device=chip(), shots=32768, head="shallow").fit(states)
+    fitted = model(device=chip(min_signal=0), shots=32768, head="linear").fit(states)
     with pytest.raises(NoSignalError, match="has learnt the errors"):
         on(fitted, "qtsne.qubit", None).transform(states)
     layer = fitted.module_.on("qtsne.qubit")
