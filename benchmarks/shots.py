@@ -1,114 +1,129 @@
-"""What each strategy gets for its shots and QPU seconds, as medians of five seeds.
+"""What a map gets for its shots and QPU seconds, as medians of five seeds.
 
-Run `python benchmarks/shots.py [ideal] [annealing] [chip]`, or with no argument for all. Every map
-is scored from a fresh readout of 1,024 shots. With `ideal` and `chip`, docs/images/shots.png is
-drawn again.
+Run `python benchmarks/shots.py [states] [iris] [chip] [paper]`, or with no argument for all. Every
+map is scored from fresh shots.
 """
 
 import sys
 import warnings
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pennylane as qp
-from matplotlib.figure import Figure
-from quality import no_gates
+from scipy.sparse.linalg import eigsh
 from sklearn.preprocessing import minmax_scale
 from timing import print_header, print_row
 
-from pl_qtsne import QuantumTSNE, datasets, fidelity_matrix
-from pl_qtsne._kernels.threads import thread_limit
-from pl_qtsne.errors import MapWarning
+from pl_qtsne import QuantumTSNE, States, collect_shadows, datasets, fidelity_matrix
+from pl_qtsne.errors import MapWarning, OutOfRangeWarning
 from pl_qtsne.nn import KLLoss, PerplexityAffinity
 
-SEEDS, SHOTS = range(5), 1024
-PICTURE = Path(__file__).parents[1] / "docs" / "images" / "shots.png"
+SEEDS, SHOTS, READOUTS = range(5), 1024, 4
 COUNTS = ("circuits", "shots", "jobs", "qpu_seconds")
-
-Model = Callable[..., QuantumTSNE]
-paper = partial(QuantumTSNE.paper, scale=10)
-head_only = partial(QuantumTSNE, ansatz=no_gates, weight_shape=1, n_layers=1, train_inputs=False)
-TEXTBOOK = {"strategy": "textbook", "optimizer": "adam", "max_iter": 30}  # SAM would double it
-SCRATCH, X_ALONE = {"strategy": "scratch"}, {"observables": [qp.X(wire) for wire in range(4)]}
-
-IDEAL: dict[str, tuple[Model, list[dict[str, Any]]]] = {
-    "textbook": (paper, [TEXTBOOK | {"shots": shots} for shots in (1024, 64, 8)]),
-    "scratch": (paper, [SCRATCH | {"shots": 4096}, SCRATCH, SCRATCH | {"budget": 600}]),
-    "warm_shift": (paper, [{"strategy": "warm_shift"}]),
-    "warm": (paper, [{}]),
-}
-CHIP: dict[str, tuple[Model, list[dict[str, Any]]]] = {
-    "paper, textbook": (paper, [TEXTBOOK]),
-    "paper, scratch": (paper, [SCRATCH | {"budget": seconds} for seconds in (600, 150)]),
-    "default, scratch": (QuantumTSNE, [SCRATCH | {"budget": seconds} for seconds in (600, 150)]),
-    "control: only the head": (head_only, [SCRATCH | X_ALONE | {"budget": 600}]),
-    "control: only the head, with XX": (head_only, [SCRATCH | {"budget": 600}]),
-    "default, warm_shift": (QuantumTSNE, [{"strategy": "warm_shift", "budget": 600}]),
-    "default, warm": (QuantumTSNE, [{"budget": 60}]),
-    "control: warm, no step on the chip": (QuantumTSNE, [{"budget": 18}]),
-}
+IRIS = datasets.load("iris")[0]
+IRIS_AFFINITIES = PerplexityAffinity()(minmax_scale(IRIS, (-1, 1)))
 
 
-def scores(model: Model, data: Any, distances: Any, seed: int) -> list[float]:
-    """The KL divergence of a fresh readout, and what the fit used."""
-    warnings.simplefilter("ignore", MapWarning)
-    fitted = model(random_state=seed, verbose=False).fit(data, distances=distances)
-    if distances is None:
-        affinities = PerplexityAffinity()(minmax_scale(data, (-1, 1)))
-    else:
-        affinities = PerplexityAffinity(precomputed=True)(distances)
-    points = fitted.set_params(budget=None, shots=SHOTS).transform(data)
-    return [KLLoss()(points, affinities).item(), *(getattr(fitted.usage_, n) for n in COUNTS)]
+def cluster_ising(n_qubits: int, count: int, seed: int) -> States:
+    """Ground states of −Σ ZXZ − h₁ Σ X − h₂ Σ XX on an open chain, at random fields."""
+    rng, sites = np.random.default_rng(seed), range(n_qubits)
+    stabilizers = [{j: "X" if j == k else "Z" for j in sites if abs(j - k) < 2} for k in sites]
+    terms = stabilizers, [{k: "X"} for k in sites], [{k: "X", k + 1: "X"} for k in sites[:-1]]
+    zxz, x, xx = (
+        sum(qp.pauli.PauliWord(word).to_mat(sites, format="csr").real for word in words)
+        for words in terms
+    )
+    fields = zip(rng.uniform(0.05, 1.6, count), rng.uniform(-1.6, 1.6, count), strict=True)
+    ground = partial(eigsh, k=1, which="SA", v0=rng.normal(size=2**n_qubits))
+    return States.from_vectors([ground(-zxz - a * x - b * xx)[1][:, 0] for a, b in fields])
 
 
-def table(runs: dict[str, Any], data: Any, distances: Any = None, **common: Any) -> dict[str, Any]:
-    print_header("Strategy", "Set", "KL", "Circuits", "Shots", "Jobs", "QPU seconds")
-    found: dict[str, list[np.ndarray]] = {name: [] for name in runs}
-    with ProcessPoolExecutor(thread_limit()) as pool:
-        for name, (model, variants) in runs.items():
-            for keywords in variants:
-                settings = {"shots": SHOTS} | common | keywords
-                task = partial(scores, partial(model, **settings), data, distances)
-                found[name].append(median := np.median(list(pool.map(task, SEEDS)), axis=0))
-                given = [f"`{k}={keywords[k]}`" for k in ("budget", "shots") if k in keywords]
-                counts = (f"{count:,.0f}" for count in median[1:])
-                print_row([name, " ".join(given), f"{median[0]:.3f}", *counts])
-    return found
+def fresh_kl(old: Any, new: Any, p: Any, shots: int | None, seed: int, **settings: Any) -> float:
+    model = QuantumTSNE(train_shots=shots, random_state=seed, verbose=False, **settings).fit(old)
+    model.set_params(shots=shots)
+    return float(np.mean([KLLoss()(model.transform(new), p) for _ in range(READOUTS)]))
 
 
-def annealing() -> None:
-    """The affinities are exact on both sides, so only the training's shots are counted."""
-    for step, states in datasets.annealing().snapshots.items():
-        distances = np.sqrt((1 - fidelity_matrix(states, "exact")).clip(0))
-        np.fill_diagonal(distances, 0)
-        runs = {f"step {step:,}, {k['strategy']}": (paper, [k]) for k in (TEXTBOOK, SCRATCH)}
-        table(runs, states, distances, n_layers=8)
+def shadow_kl(old: States, new: States, p: Any, shots: int, seed: int) -> float:
+    """The default model on shadows of both sets, trained on the exact infidelities."""
+    measured = collect_shadows(old, shots=shots, random_state=seed)
+    model = QuantumTSNE(random_state=seed, verbose=False).fit(measured, distances=distances(old))
+    return KLLoss()(model.transform(collect_shadows(new, shots=shots, random_state=seed)), p).item()
 
 
-def draw(ideal: dict[str, Any], chip: dict[str, Any]) -> None:
-    figure = Figure(figsize=(11, 4.2), layout="constrained")
-    left, right = figure.subplots(1, 2)
-    for ax, found, column in ((left, ideal, 2), (right, chip, 4)):
-        for name, medians in found.items():
-            style = "x" if name.startswith("control") else "o-"
-            ax.semilogx(*np.array(medians)[:, [column, 0]].T, style, label=name)
-        ax.legend(fontsize="small")
-        ax.set_ylabel("KL divergence at 1,024 shots")
-    left.set(title="Iris, the paper's model, on an ideal device", xlabel="Shots")
-    right.set(title="Iris on fake_fez", xlabel="QPU seconds (dotted: ten free minutes)")
-    right.axvline(600, color="grey", linestyle=":")
-    figure.savefig(PICTURE, dpi=90)
+def distances(states: States) -> np.ndarray:
+    return np.sqrt((1 - fidelity_matrix(states)).clip(0)) * (1 - np.eye(len(states)))
+
+
+def median(score: Callable[..., float], *arguments: Any, **settings: Any) -> str:
+    return f"{np.median([score(*arguments, seed, **settings) for seed in SEEDS]):.3f}"
+
+
+def states() -> None:
+    """200 states train, and 200 others are scored under their own affinities."""
+    families = {
+        "annealing": [datasets.annealing(steps=[2000], random_state=s)[0][2000] for s in (0, 1)],
+        "cluster-Ising": [cluster_ising(8, 200, seed) for seed in (0, 1)],
+    }
+    print_header("Family", "Shots", "Trained", "Frozen", "Frozen, 3 × the shots", "Pauli shadows")
+    for name, (old, new) in families.items():
+        job = old, new, PerplexityAffinity(precomputed=True)(distances(new))
+        frozen = partial(median, fresh_kl, *job, train_circuit=False)
+        for shots in (32, 256, 2048):
+            controls = frozen(shots), frozen(3 * shots) if shots < 2048 else ""
+            trained, shadows = (median(score, *job, shots) for score in (fresh_kl, shadow_kl))
+            print_row([name, f"{shots:,}", trained, *controls, shadows])
+        print_row([name, "exact", median(fresh_kl, *job, None), "", "", ""])
+
+
+def iris() -> None:
+    print_header("Shots", "Trained", "Frozen")
+    for shots in (32, 128, 1024):
+        score = partial(median, fresh_kl, IRIS, IRIS, IRIS_AFFINITIES, shots)
+        print_row([f"{shots:,}", score(), score(train_circuit=False)])
+
+
+def on_fez(make: Callable[..., QuantumTSNE], runs: dict[str, dict[str, Any]]) -> None:
+    print_header(
+        "Iris on `fake_fez`", "KL", "Each seed", "Circuits", "Shots", "Jobs", "QPU seconds"
+    )
+    for name, settings in runs.items():
+        kls, counts = [], []
+        for seed in SEEDS:
+            model = make(device="fake_fez", random_state=seed, verbose=False, **settings).fit(IRIS)
+            counts.append([getattr(model.usage_, count) for count in COUNTS])
+            model.set_params(budget=None, shots=SHOTS)
+            kls.append(
+                np.mean([KLLoss()(model.transform(IRIS), IRIS_AFFINITIES) for _ in range(2)])
+            )
+        used = (f"{count:,.0f}" for count in np.median(counts, axis=0))
+        print_row([name, f"{np.median(kls):.3f}", " ".join(f"{kl:.3f}" for kl in kls), *used])
+
+
+def chip() -> None:
+    runs: dict[str, dict[str, Any]] = {
+        "warm, `budget=60`": {"budget": 60},
+        "control: no step on the chip": {"budget": 18},
+    }
+    for seconds in (120, 600):
+        runs[f"scratch, `budget={seconds}`"] = scratch = {"strategy": "scratch", "budget": seconds}
+        runs[f"control: frozen, `budget={seconds}`"] = scratch | {"train_circuit": False}
+    on_fez(QuantumTSNE, runs)
+
+
+def paper() -> None:
+    runs: dict[str, dict[str, Any]] = {
+        "textbook": {"strategy": "textbook", "optimizer": "adam", "max_iter": 30},  # SAM doubles it
+        "scratch": {"strategy": "scratch", "budget": 600},
+    }
+    on_fez(partial(QuantumTSNE.paper, scale=10, shots=SHOTS), runs)
 
 
 if __name__ == "__main__":
-    parts, iris = sys.argv[1:] or ["ideal", "annealing", "chip"], datasets.load("iris")[0]
-    on_ideal = table(IDEAL, iris) if "ideal" in parts else None
-    if "annealing" in parts:
-        annealing()
-    on_chip = table(CHIP, iris, device="fake_fez") if "chip" in parts else None
-    if on_ideal and on_chip:
-        draw(on_ideal, on_chip)
+    for category in (MapWarning, OutOfRangeWarning):
+        warnings.simplefilter("ignore", category)
+    parts = {"states": states, "iris": iris, "chip": chip, "paper": paper}
+    for part in sys.argv[1:] or parts:
+        parts[part]()

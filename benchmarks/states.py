@@ -38,9 +38,7 @@ def annealing():
     paper = partial(QuantumTSNE.paper, 8, 10.0)
     models = {
         "default": QuantumTSNE,
-        '`head="linear"`': partial(QuantumTSNE, head="linear"),
-        "`train_shots=1024`": partial(QuantumTSNE, train_shots=1024),
-        "control: default, circuit frozen": partial(QuantumTSNE, callbacks=freeze),
+        "control: default, circuit frozen": partial(QuantumTSNE, train_circuit=False),
         "control: default, untrained": partial(QuantumTSNE, max_iter=0),
         "the paper's, a = 10": paper,
         "the paper's, trained a": partial(QuantumTSNE.paper, 8, "trained"),
@@ -54,12 +52,6 @@ def annealing():
         scores = [trustworthiness(distances, y, metric="precomputed") for y in placed]
         shots = median((m.shots_needed_ for m in by_step[-1]), 0)
         print_row([name, *cells, median(scores) if scores else "", shots])
-
-
-def freeze(step):
-    """Keeps the circuit's first weights, so that only the head learns."""
-    if step.iteration == 0:
-        step.module.weights.register_hook(lambda slope: 0 * slope)
 
 
 def ising():

@@ -28,7 +28,7 @@ if __name__ == "__main__":
     iris, wine = (datasets.load(name)[0].to_numpy() for name in ("iris", "wine"))
     cases = [
         ("Heisenberg chains of 8 qubits, one layer", heisenberg, {"n_layers": 1}),
-        ('the same, `head="network"`', heisenberg, {"n_layers": 1, "head": "network"}),
+        ('the same, `head="linear"`', heisenberg, {"n_layers": 1, "head": "linear"}),
         ("Heisenberg chains of 6 qubits", datasets.heisenberg_chains(6, 100, 0)[0], {}),
         ("chain of 6 columns, one layer", chain_of_columns(150, 6), {"n_layers": 1}),
         ("chain of 6 columns", chain_of_columns(150, 6), {}),
@@ -40,7 +40,7 @@ if __name__ == "__main__":
         rng, pairs = np.random.default_rng(0), []
         for seed in range(20):
             model, mixed = (
-                QuantumTSNE(strategy="textbook", random_state=seed, verbose=False, **settings),
+                QuantumTSNE(random_state=seed, verbose=False, **settings),
                 shuffled(data, rng),
             )
             fits = (model.set_params(seriation=s).fit(mixed) for s in (model.seriation, False))
