@@ -173,7 +173,9 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
             raise cannot_place_new_points()
         if (correlators := self._map.correlators) is not None:
             where = context_of(self), self.shots, self.module_.rng
-            rows = correlators.rows(measured_again(correlators, require_states(X), *where))
+            states = measured_again(correlators, require_states(X), *where)
+            rows = correlators.rows(states)
+            correlators.warn_if_unlike(states)
             return table_model(self).transform(rows)
         fitted, points = self._map, checked_points(self, X, self._map)
         layer = self._layer_on_device(packed=named_strategy(self).packed)

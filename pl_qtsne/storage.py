@@ -23,6 +23,11 @@ MAX_ARRAY_BYTES = 4 * 2**30
 MAX_ROWS = 10_000_000
 MAX_CELLS = 60_000_000
 MAX_BITS = 2**30
+_READERS = {
+    "pl_qtsne model": "QuantumTSNE.load",
+    "pl_qtsne compressor": "StateCompressor.load",
+    "pl_qtsne shadows file": "read_data",
+}
 
 
 class DamagedFileError(FileFormatError):
@@ -89,7 +94,9 @@ def read_archive(
             raise ValueError("its list of contents is broken")
         arrays = dict(archive)
         header = json.loads(arrays.pop(_HEADER).item())
-        if header.pop("format") != kind:
+        if (found := header.pop("format")) != kind and found in _READERS:
+            raise FileFormatError(f"{path} is a {found}, not a {kind}. Use {_READERS[found]}.")
+        if found != kind:
             raise ValueError("it holds something else")
         version = header.pop("format_version")
         if version > newest_version:

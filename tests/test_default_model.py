@@ -9,8 +9,8 @@ from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import minmax_scale
 
-from pl_qtsne import QuantumTSNE, datasets, fidelity_matrix
-from pl_qtsne.errors import InputError, OutlierWarning
+from pl_qtsne import QuantumTSNE, StateCompressor, States, datasets, fidelity_matrix
+from pl_qtsne.errors import FileFormatError, InputError, OutlierWarning, OutOfRangeWarning
 from pl_qtsne.nn import KLLoss, PerplexityAffinity
 from pl_qtsne.tsne.free_map import free_map
 from pl_qtsne.tsne.loss import DenseKL
@@ -60,6 +60,51 @@ def test_a_configs_default_shots_give_way_to_those_that_the_model_needs(own, exp
     device = qp.device("qtsne.qiskit", **own) if own else "aer"
     model.set_params(device=device).transform(iris[0][:1])
     assert model.spent_.shots == expected
+
+
+@pytest.mark.filterwarnings("ignore::pl_qtsne.errors.OutlierWarning")
+@pytest.mark.parametrize(
+    ("n_rows", "n_wild", "value", "is_named"),
+    [
+        *((10, 1, -9999, True), (9, 1, -9999, False), (90, 9, 30, True), (90, 10, 30, False)),
+        *((90, 2, 15, False), (100, 2, 3, True), (100, 2, 2, False), (19, 1, 3, False)),
+    ],
+)
+def test_the_wider_the_gap_the_more_rows_are_outliers(n_rows, n_wild, value, is_named):
+    rows = np.random.default_rng(0).random((n_rows, 2))
+    rows[:n_wild, 1] = value
+    model = QuantumTSNE(max_iter=0, n_layers=1, seriation=False).fit(rows)
+    assert model.outliers_.tolist() == list(range(n_wild * is_named))
+
+
+@pytest.mark.parametrize("n_columns", [3, 10])
+def test_rows_are_not_saved_once_keep_rows_is_off(n_columns, tmp_path):
+    rows = np.random.default_rng(0).normal(size=(40, n_columns))
+    QuantumTSNE(keep_rows=True, max_iter=1).fit(rows).save(path := tmp_path / "model.npz")
+    assert np.isin(rows, np.load(path)["scaler.anchors"]).all()
+    QuantumTSNE.load(path).set_params(keep_rows=False).save(path)
+    assert not np.isin(rows, np.load(path)["scaler.anchors"]).any()
+    assert np.isfinite(QuantumTSNE.load(path).transform(rows)).all()
+    with pytest.raises(FileFormatError, match=r"is a pl_qtsne model.*Use QuantumTSNE\.load"):
+        StateCompressor.load(path)
+
+
+@pytest.mark.parametrize("metric", ["infidelity", "log_fidelity"])
+def test_states_without_neighbours_are_refused(metric):
+    with pytest.raises(InputError, match="orthogonal to each other"):
+        QuantumTSNE(metric=metric).fit(States.from_vectors(np.eye(8)))
+
+
+def test_shots_of_another_phase_are_named(tmp_path):
+    rng = np.random.default_rng(0)
+
+    def biased(shots):
+        return [rng.random((shots, 6)) < p for p in np.linspace(0.1, 0.9, 30)]
+
+    QuantumTSNE(max_iter=1).fit(States.from_samples(biased(400))).save(tmp_path / "model.npz")
+    model, neel = QuantumTSNE.load(tmp_path / "model.npz"), np.indices((400, 6)).sum(axis=0) % 2
+    with pytest.warns(OutOfRangeWarning, match="1 of 61 states, the first at position 60"):
+        model.transform(States.from_samples([*biased(400), *biased(20), neel]))
 
 
 @pytest.mark.slow

@@ -115,11 +115,20 @@ def _describe(model: "QuantumTSNE", features: Any) -> None:
     module, is_states = model.module_, isinstance(features, States)
     from_shadows = is_states and features.n_shots is not None
     layers = f"{module.circuit.n_layers} layer{'s' * (module.circuit.n_layers > 1)}"
+    circuit = f"{module.n_qubits} qubits and {layers}"
+    of_correlators = is_states and hasattr(module, "inputs")
+    if of_correlators:
+        what = (
+            f"states of {features.n_qubits} qubits by their correlators, on a circuit of {circuit}"
+        )
+    else:
+        where = "from their shots" if from_shadows else f"on {model.device}"
+        what = f"{'states' if is_states else 'rows'} with {circuit} {where}"
     typer.echo(
-        f"Mapped {len(features):,} {'states' if is_states else 'rows'} with {module.n_qubits} "
-        f"qubits and {layers} {'from their shots' if from_shadows else f'on {model.device}'}, with "
-        f"--seed {model.seed_}. KL divergence {model.kl_divergence_:.3f}. Reading it from samples "
-        f"needs {model.shots_needed_:,} shots."
+        f"Mapped {len(features):,} {what}, with --seed {model.seed_}. KL divergence "
+        f"{model.kl_divergence_:.3f}."
+        + f" Reading it from samples needs {model.shots_needed_:,} shots."
+        * (not of_correlators)
     )
     if (np.diff(order := model.wire_order_) != 1).any():
         sites = getattr(model, "feature_names_in_", np.arange(len(order)))

@@ -103,7 +103,10 @@ def write_model(
     """Store a fit with the estimator's keywords."""
     module, circuit = fitted.module, fitted.module.circuit
     arrays = {f"module.{name}": values for name, values in module.state_dict().items()}
-    for prefix, part in (("scaler", fitted.scaler), ("plane", fitted.plane)):
+    scaler = fitted.scaler
+    if scaler is not None and not settings["keep_rows"]:
+        scaler = scaler.without_rows()
+    for prefix, part in (("scaler", scaler), ("plane", fitted.plane)):
         names = [field.name for field in fields(part)] if part else []
         arrays |= {
             f"{prefix}.{name}": v for name in names if (v := getattr(part, name)) is not None
@@ -209,6 +212,7 @@ def _from_version_3(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> di
     """Up to version 3, a table's model kept rows, and a network head was today's shallow one."""
     if header["takes"] != "states":
         arrays["module.inputs.centre"] = np.zeros(len(header["wire_order"]))
+        arrays["scaler.holds_rows"] = np.array(True)
     head = header["trained"]["head"].replace("network", "shallow")
     return header | {
         "settings": header["settings"] | {"keep_rows": header["takes"] != "states"},

@@ -19,6 +19,7 @@ from pl_qtsne.states.tiles import TiledMatrix
 OF_FIDELITIES = ("infidelity", "log_fidelity", "hilbert_schmidt")
 METRICS = (*OF_FIDELITIES, "observables", "correlations")
 _ROUNDING = 1e-14  # of a fidelity near 1
+_MOST_EQUIDISTANT = 4  # points that a map of three dimensions can show as such
 
 
 class Geometry(NamedTuple):
@@ -68,11 +69,21 @@ def geometry_of(
     elif overlap_method(states, method, spec) == "exact":
         require_room_to_compare(states)
         values = exact_fidelities(states, metric).whole(spec.context.executor)
+        require_overlap(len(values), values.sum() - values.trace())
     else:
         values = fidelities(states, method, spec, frugal_for)
     distances = fidelity_distances(values, metric)
     np.fill_diagonal(distances, 0)
     return Geometry(distances, True)
+
+
+def require_overlap(n_states: int, total: float) -> None:
+    """Refuse states whose fidelities with each other have a `total` of 0: none has neighbours."""
+    if n_states > _MOST_EQUIDISTANT and total < _ROUNDING * n_states:
+        raise InputError(
+            "All these states are orthogonal to each other, so fidelities cannot tell which are "
+            "neighbours. Use metric='correlations'."
+        )
 
 
 def exact_fidelities(states: States, metric: str) -> TiledMatrix:

@@ -21,7 +21,7 @@ def holds_mps(values: Any) -> bool:
     """Whether this is a library's MPS, a list of those, or a list of lists of site tensors."""
     first = values[0] if isinstance(values, list | tuple) and values else values
     if isinstance(first, list | tuple) and first:
-        return getattr(first[len(first) // 2], "ndim", 0) == 3
+        return _ndim(first[len(first) // 2]) == 3
     return is_library_mps(first)
 
 
@@ -31,7 +31,7 @@ def tensors_of(item: Any) -> Mps:
         item = _from_tenpy(item)
     elif _is_quimb(item):
         item = _from_quimb(item)
-    if not isinstance(item, list | tuple) and getattr(item, "shape", ()) == ():
+    if not isinstance(item, list | tuple) and not (hasattr(item, "__len__") and _ndim(item)):
         raise InputError(
             f"is of type {type(item).__name__}, and must be an MPS of TeNPy or quimb, or a list of "
             "(left, physical, right) arrays"
@@ -39,6 +39,11 @@ def tensors_of(item: Any) -> Mps:
     if not len(item):
         raise InputError("has no sites")
     tensors = [_checked_site(values, site, len(item)) for site, values in enumerate(item)]
+    if len(item) > 1 and _ndim(item[0]) == 2 and all(set(np.shape(t)) == {2} for t in item):
+        raise InputError(
+            "has only axes of size 2 and no outer bonds, so their order is unclear. Pass quimb's "
+            "MPS itself, or (left, physical, right) arrays with outer bonds of size 1"
+        )
     for site, tensor in enumerate(tensors[1:]):
         if tensors[site].shape[2] != len(tensor):
             raise InputError(
@@ -50,6 +55,10 @@ def tensors_of(item: Any) -> Mps:
             f"has outer bonds of sizes {ends[0]} and {ends[1]}, where a finite, open chain has 1"
         )
     return tensors
+
+
+def _ndim(item: Any) -> int:
+    return getattr(item, "ndim", 0)
 
 
 def _is_tenpy(item: Any) -> bool:

@@ -4,6 +4,7 @@ Each Pauli word is shrunk by the share of its variance across the states that is
 and the rows are the principal components that stand out of the noise that is left.
 """
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy.stats import chi2, false_discovery_control
 
 from pl_qtsne._kernels.threads import one_blas_thread
 from pl_qtsne.circuits.readouts import Word
-from pl_qtsne.errors import InputError
+from pl_qtsne.errors import InputError, OutOfRangeWarning
 from pl_qtsne.measure.distances import signal_shares
 from pl_qtsne.states.base import Estimates, States, refuse_first
 from pl_qtsne.states.measured import MeasuredStates
@@ -20,6 +21,7 @@ _FALSE_DISCOVERIES = 0.2  # among the words that are taken to differ between the
 _LEAST_WORDS = 8
 _MOST_COMPONENTS = 32
 _MOST_MISSING = 0.15  # of the projection's weight, beyond what few random bases miss by chance
+_REACH, _NOISE_MARGIN = 4, 4  # times the largest training residual; standard errors
 
 
 class CorrelatorInput(NamedTuple):
@@ -30,6 +32,7 @@ class CorrelatorInput(NamedTuple):
     words: tuple[Word, ...]
     centre: np.ndarray  # (words,)
     projection: np.ndarray  # (words, components)
+    reach: float = np.inf  # the squared distance from the components' span that is still usual
 
     @classmethod
     @one_blas_thread()
@@ -48,7 +51,9 @@ class CorrelatorInput(NamedTuple):
         n_kept = max(2, min(np.count_nonzero(sizes > edge), _MOST_COMPONENTS, len(states) // 2))
         projection = weights[:, None] * directions[:n_kept].T
         chosen = tuple(words[k] for k in kept)
-        return cls(states.n_qubits, states.n_shots, chosen, centre, projection)
+        found = cls(states.n_qubits, states.n_shots, chosen, centre, projection)
+        spread = estimates.means.var(axis=0).sum()
+        return found._replace(reach=max(_REACH * found._residuals(estimates).max(), spread))
 
     def noise_shares(self, states: MeasuredStates) -> np.ndarray:
         """The share of each component's variance in the training states that is their own noise.
@@ -80,8 +85,9 @@ class CorrelatorInput(NamedTuple):
         is_finite = np.isfinite(centre).all() and np.isfinite(projection).all()
         if not (fits and is_finite and 0 <= words.min() <= words.max() < 3 * n_qubits):
             raise ValueError("its correlators do not fit together, or are not finite")
+        shots, reach = int(arrays["shots"]), float(arrays["reach"])
         factors = (sorted({(k // 3, "XYZ"[k % 3]) for k in ends}) for ends in words.tolist())
-        return cls(n_qubits, int(arrays["shots"]), tuple(map(tuple, factors)), centre, projection)
+        return cls(n_qubits, shots, tuple(map(tuple, factors)), centre, projection, reach)
 
     def require_width(self, states: States) -> None:
         if states.n_qubits != self.n_qubits:
@@ -107,6 +113,28 @@ class CorrelatorInput(NamedTuple):
             ),
         )
         return ((means - self.centre) * (shots > 0)) @ self.projection
+
+    def warn_if_unlike(self, states: States) -> None:
+        """Name the states whose correlators differ in a way that no training state's did."""
+        read = states.estimates if isinstance(states, MeasuredStates) else states.expectations
+        if len(far := np.flatnonzero(self._residuals(read(self.words)) > self.reach)):
+            warnings.warn(
+                f"{len(far)} of {len(states)} states, the first at position {far[0]}, have "
+                "correlators unlike those of any training state. The map cannot show that, so "
+                "their places mislead. Fit again with them included.",
+                OutOfRangeWarning,
+                stacklevel=4,
+            )
+
+    @one_blas_thread()
+    def _residuals(self, estimates: Estimates) -> np.ndarray:
+        """Each state's squared distance from the components' span, less what shots may add."""
+        is_read = np.broadcast_to(estimates.shots > 0, estimates.means.shape)
+        gaps = (estimates.means - self.centre) * is_read
+        noise = is_read / np.clip(estimates.shots, 1, None)
+        inside = gaps @ np.linalg.qr(self.projection)[0]
+        margin = noise.sum(axis=1) + _NOISE_MARGIN * np.sqrt(2 * np.vecdot(noise, noise))
+        return np.vecdot(gaps, gaps) - np.vecdot(inside, inside) - margin
 
 
 def _differing(estimates: Estimates) -> np.ndarray:

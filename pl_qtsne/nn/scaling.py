@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
@@ -12,8 +13,9 @@ from pl_qtsne.seeds import even_sample, random_sample
 from pl_qtsne.tsne.neighbours import nearest_anchors
 
 _ROUNDING = 8 * np.finfo(float).eps
-_FEWEST_FOR_OUTLIERS, _OUTLIER_SHARE = 20, 0.02  # rows; and of them, at each end of a column
-_OUTLIER_GAP = 1.5  # times the range of the other values
+# The fewest rows, the share of them at each end of a column, and the gap in ranges of the others.
+# The wider gap is for codes of missing values, such as −9999.
+_OUTLIER_RULES = ((20, 0.02, 1.5), (10, 0.1, 20.0))
 _MARGIN, _GRID = 0.05, 8  # a range is widened by this share, and rounded to about 1 / _GRID of it
 _MOST_KNOTS, _ROWS_PER_KNOT, _SAMPLED_CELLS = 16, 10, 2**22
 _LEAST_ROOM = 0.4  # the share of the range that rows get at least, for their share of all rows
@@ -26,16 +28,14 @@ _LONGEST_OVERSHOOT = 2.0  # so that one wild cell does not outvote all the other
 def find_outliers(rows: np.ndarray) -> np.ndarray:
     """The positions of the few rows that a wide gap parts from all others in some column."""
     n_rows, found = len(rows), np.zeros(len(rows), dtype=bool)
-    if n_rows < _FEWEST_FOR_OUTLIERS:
-        return np.flatnonzero(found)
-    most = max(1, int(_OUTLIER_SHARE * n_rows))
-    for column in rows.T:
+    rules = [(max(1, int(share * n_rows)), gap) for n, share, gap in _OUTLIER_RULES if n_rows >= n]
+    for column in rows.T if rules else ():
         values = np.sort(column) / 2  # so that no difference overflows
         if values[n_rows // 4] == values[-1 - n_rows // 4]:
             continue  # a rare value of a column that is mostly constant is no fault
-        for sign, rising in ((1, values), (-1, -values[::-1])):
+        for (most, gap), (sign, rising) in product(rules, ((1, values), (-1, -values[::-1]))):
             ends = rising[-most - 1 :]
-            is_gap = np.diff(ends) > _OUTLIER_GAP * (ends[:-1] - rising[most])
+            is_gap = np.diff(ends) / gap > ends[:-1] - rising[most]
             if is_gap.any():
                 found |= sign * column / 2 > ends[is_gap.argmax()]
     return np.flatnonzero(found)
@@ -54,6 +54,7 @@ class ColumnScaler:
         anchors: Means of disjoint groups of ten or more training rows, or after `keeping` the
             rows themselves.
         rebuilds: Whether each new row becomes a blend of near anchors.
+        holds_rows: Whether the anchors are training rows.
     """
 
     lowest: np.ndarray
@@ -63,6 +64,7 @@ class ColumnScaler:
     levels: np.ndarray | None = None
     anchors: np.ndarray | None = None
     rebuilds: bool = False
+    holds_rows: bool = False
 
     @classmethod
     def min_max(cls, rows: np.ndarray, each_column: bool) -> "ColumnScaler":
@@ -116,12 +118,18 @@ class ColumnScaler:
         """This scaler with training rows as anchors: all if it rebuilds, and else a sample."""
         most_rows, most_cells = _MAX_REBUILT_FROM
         if rebuilds and len(rows) <= most_rows and rows.size <= most_cells:
-            return replace(self, anchors=rows.copy(), rebuilds=True)
+            return replace(self, anchors=rows.copy(), rebuilds=True, holds_rows=True)
         extremes = np.unique([rows.argmin(axis=0), rows.argmax(axis=0)])
         extremes = extremes[:: -(-len(extremes) // _MAX_ANCHORS)]
-        return replace(
-            self, anchors=rows[np.union1d(even_sample(len(rows), _MAX_ANCHORS), extremes)]
-        )
+        kept = np.union1d(even_sample(len(rows), _MAX_ANCHORS), extremes)
+        return replace(self, anchors=rows[kept], holds_rows=True)
+
+    def without_rows(self) -> "ColumnScaler":
+        """This scaler with group means in place of any training rows."""
+        if not self.holds_rows or self.anchors is None:
+            return self
+        bare = replace(self, anchors=None, rebuilds=False, holds_rows=False)
+        return bare.with_group_means(self.anchors)
 
     @property
     def centre(self) -> np.ndarray:

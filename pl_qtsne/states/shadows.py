@@ -138,7 +138,8 @@ class Shadows(MeasuredStates):
             self._missing(found, weights).any(axis=1),
             lambda _: (
                 "lacks some combinations of bases altogether. A circuit can act on a shadow only "
-                "if it has a random choice of X, Y or Z for each qubit and shot"
+                "if it has a random choice of X, Y or Z for each qubit and shot. For a model "
+                "that places these shots, fit it on collect_shadows of its training states"
             ),
         )
         return Estimates(found.means, found.shots.clip(1))

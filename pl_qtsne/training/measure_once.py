@@ -62,7 +62,8 @@ def measured_again(
     each = max(correlators.shots, LEAST_SETTINGS)
     name = context.name_of("transform", lambda: [STRATEGY, states.identity(), each])
     collection = Collection.planned(states, context, name, each, may_shrink=False)
-    return collection.run(context, rng)
+    advice = "Each transform calibrates the chip again, so place new states together."
+    return collection._replace(plan=collection.plan._replace(advice=advice)).run(context, rng)
 
 
 def _is_left_open(params: Params, states: States) -> bool:

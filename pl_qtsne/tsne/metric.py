@@ -21,6 +21,7 @@ from pl_qtsne.measure.distances import (
     exact_fidelities,
     fidelity_distances,
     geometry_of,
+    require_overlap,
 )
 from pl_qtsne.measure.fidelity import ALL_METHODS, overlap_method
 from pl_qtsne.states.arrays import MixedStates
@@ -131,6 +132,7 @@ class StateMetric(Metric):
         if self.name == "hilbert_schmidt" and isinstance(self.points, MixedStates):
             return nearest_rows(self.points.coordinates, k)
         indices, values = exact_fidelities(self.points, self.name).largest(k, spec.context.executor)
+        require_overlap(len(values), values.sum())
         return Neighbours(indices, fidelity_distances(values, self.name) ** 2)
 
 

@@ -43,6 +43,7 @@ def test_the_norm_of_a_long_chain_may_be_out_of_range(scale):
         ([UP, np.ones((2, 2, 1)), UP], "has shape .* whose bonds differ"),
         ([np.ones((2, 2, 2))] * 3, "has outer bonds of sizes 2 and 2"),
         ([UP, np.ones((1, 2, 2, 1)), UP], r"has shape \(1, 2, 2, 1\) at site 1"),
+        ([np.ones((2, 2)), np.ones((2, 2, 2)), np.ones((2, 2))], "has only axes of size 2"),
         ([UP, "up", UP], "has the type"),
         ([UP] * 1001, "has 1,001 sites"),
         ([], "has no sites"),
