@@ -40,7 +40,7 @@ from pl_qtsne.training.displacement import (
 )
 from pl_qtsne.training.fit import configure, read_out, train_map
 from pl_qtsne.training.fitted import FittedMap
-from pl_qtsne.training.measure_once import STRATEGY, chosen_collection, measured_again
+from pl_qtsne.training.measure_once import chosen_collection, fit_shadows, new_rows
 from pl_qtsne.training.planning import plan_fit
 from pl_qtsne.training.validation import checked_data, checked_points, column_names
 from pl_qtsne.tsne.metric import resolve_metric
@@ -128,9 +128,7 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         """
         context, draft = context_of(self), copy.copy(self)
         if collection := chosen_collection(self, X, distances, context):
-            shadows = collection.run(context, self.random_state)
-            fitted = fit_correlators(self, shadows, distances)
-            return self._keep(fitted._replace(usage=shadows.usage, strategy=STRATEGY), context)
+            return self._keep(fit_shadows(self, collection, distances, context), context)
         if takes_correlators(self, X):
             return self._keep(fit_correlators(self, X, distances), context)
         data = checked_data(draft, X, distances)
@@ -171,12 +169,8 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         """Place rows or states on the map, with the `device` and `shots` that are set now."""
         if self.module_.scale == "per_point":
             raise cannot_place_new_points()
-        if (correlators := self._map.correlators) is not None:
-            where = context_of(self), self.shots, self.module_.rng
-            states = measured_again(correlators, require_states(X), *where)
-            rows = correlators.rows(states)
-            correlators.warn_if_unlike(states)
-            return table_model(self).transform(rows)
+        if self._map.correlators is not None:
+            return table_model(self).transform(new_rows(self, require_states(X), context_of(self)))
         fitted, points = self._map, checked_points(self, X, self._map)
         layer = self._layer_on_device(packed=named_strategy(self).packed)
         fitted.shot_needs.warn_if_short(None if getattr(X, "n_shots", None) else layer.shots)

@@ -5,6 +5,7 @@ import pennylane as qp
 import pytest
 from sklearn.datasets import make_blobs
 from sklearn.manifold import TSNE
+from sklearn.metrics import pairwise_distances_argmin
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import minmax_scale
@@ -105,6 +106,19 @@ def test_shots_of_another_phase_are_named(tmp_path):
     model, neel = QuantumTSNE.load(tmp_path / "model.npz"), np.indices((400, 6)).sum(axis=0) % 2
     with pytest.warns(OutOfRangeWarning, match="1 of 61 states, the first at position 60"):
         model.transform(States.from_samples([*biased(400), *biased(20), neel]))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::pl_qtsne.errors.OutOfRangeWarning")
+def test_shots_beyond_the_ends_of_a_sweep_are_drawn_at_its_ends():
+    rng = np.random.default_rng(0)
+    seen, new = (
+        States.from_samples([rng.random((400, 6)) < p for p in biases])
+        for biases in (np.linspace(0.1, 0.3, 30), [0.02, 0.4])
+    )
+    model = QuantumTSNE(random_state=0).fit(seen)
+    low, high = pairwise_distances_argmin(model.transform(new), model.embedding_)
+    assert low < 4 and high > 25
 
 
 @pytest.mark.slow

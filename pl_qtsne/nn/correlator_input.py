@@ -32,6 +32,7 @@ class CorrelatorInput(NamedTuple):
     words: tuple[Word, ...]
     centre: np.ndarray  # (words,)
     projection: np.ndarray  # (words, components)
+    signals: np.ndarray  # (qubits,), that the training device kept
     reach: float = np.inf  # the squared distance from the components' span that is still usual
 
     @classmethod
@@ -51,7 +52,8 @@ class CorrelatorInput(NamedTuple):
         n_kept = max(2, min(np.count_nonzero(sizes > edge), _MOST_COMPONENTS, len(states) // 2))
         projection = weights[:, None] * directions[:n_kept].T
         chosen = tuple(words[k] for k in kept)
-        found = cls(states.n_qubits, states.n_shots, chosen, centre, projection)
+        ideal = np.ones(states.n_qubits)
+        found = cls(states.n_qubits, states.n_shots, chosen, centre, projection, ideal)
         spread = estimates.means.var(axis=0).sum()
         return found._replace(reach=max(_REACH * found._residuals(estimates).max(), spread))
 
@@ -85,9 +87,9 @@ class CorrelatorInput(NamedTuple):
         is_finite = np.isfinite(centre).all() and np.isfinite(projection).all()
         if not (fits and is_finite and 0 <= words.min() <= words.max() < 3 * n_qubits):
             raise ValueError("its correlators do not fit together, or are not finite")
-        shots, reach = int(arrays["shots"]), float(arrays["reach"])
+        shots, signals, reach = int(arrays["shots"]), arrays["signals"], float(arrays["reach"])
         factors = (sorted({(k // 3, "XYZ"[k % 3]) for k in ends}) for ends in words.tolist())
-        return cls(n_qubits, shots, tuple(map(tuple, factors)), centre, projection, reach)
+        return cls(n_qubits, shots, tuple(map(tuple, factors)), centre, projection, signals, reach)
 
     def require_width(self, states: States) -> None:
         if states.n_qubits != self.n_qubits:
@@ -97,11 +99,15 @@ class CorrelatorInput(NamedTuple):
             )
 
     @one_blas_thread()
-    def rows(self, states: States) -> np.ndarray:
-        """The (N, components) rows. A word that a state's shots miss counts as its `centre`."""
+    def rows(self, states: States, factors: Any = 1) -> np.ndarray:
+        """The (N, components) rows. A word that a state's shots miss counts as its `centre`.
+
+        Args:
+            factors: For each word's value, to undo another device's damping.
+        """
         self.require_width(states)
         if not isinstance(states, MeasuredStates):
-            return (states.expectations(self.words).means - self.centre) @ self.projection
+            return (factors * states.expectations(self.words).means - self.centre) @ self.projection
         means, shots = states.estimates(self.words)
         weights = np.square(self.projection).sum(axis=1)
         by_chance = 3 * (8 / 9) ** states.shot_counts
@@ -112,18 +118,20 @@ class CorrelatorInput(NamedTuple):
                 "all states in the same bases, and with enough shots"
             ),
         )
-        return ((means - self.centre) * (shots > 0)) @ self.projection
+        return ((factors * means - self.centre) * (shots > 0)) @ self.projection
 
-    def warn_if_unlike(self, states: States) -> None:
+    def warn_if_unlike(self, states: States, factors: Any) -> None:
         """Name the states whose correlators differ in a way that no training state's did."""
         read = states.estimates if isinstance(states, MeasuredStates) else states.expectations
-        if len(far := np.flatnonzero(self._residuals(read(self.words)) > self.reach)):
+        means, shots = read(self.words)
+        residuals = self._residuals(Estimates(factors * means, shots / factors**2))
+        if len(far := np.flatnonzero(residuals > self.reach)):
             warnings.warn(
                 f"{len(far)} of {len(states)} states, the first at position {far[0]}, have "
                 "correlators unlike those of any training state. The map cannot show that, so "
                 "their places mislead. Fit again with them included.",
                 OutOfRangeWarning,
-                stacklevel=4,
+                stacklevel=5,
             )
 
     @one_blas_thread()

@@ -1,7 +1,7 @@
 """Maps of measured states: the table model, with their correlators as its rows. No device."""
 
 import copy
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -120,7 +120,10 @@ def as_table(
 def table_model(model: Any) -> Any:
     """A fitted map of correlators, as an estimator that takes their rows."""
     table = _table_params(model)
-    table._map, table.run_dir = model._map._replace(correlators=None), None
+    scaler = model._map.scaler
+    if not scaler.holds_rows:  # a state beyond the end of a sweep belongs at that end
+        scaler = replace(scaler, anchors=None)
+    table._map, table.run_dir = model._map._replace(correlators=None, scaler=scaler), None
     table.n_features_in_ = table._map.n_features
     return table
 

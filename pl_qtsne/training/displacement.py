@@ -34,7 +34,7 @@ Points = np.ndarray | States
 _NEIGHBOURHOOD = 0.2  # of the map's points
 _LEAST_RADIUS = 0.2  # of the map's own: a tight cluster may move further than it is wide
 _SAMPLED_POINTS, _SAMPLED_NEIGHBOURS = 64, 2000
-_LEAST_SIGNAL = 0.01
+LEAST_SIGNAL = 0.01
 # A word of value v and signal s, divided by s, is still off by (1/s − 1)·(offset + slope·v), as
 # relaxation is not depolarising and Pauli paths are damped unequally. These are the spreads of the
 # two over words: one and a half times those on fake_manila, fake_fez and fake_torino.
@@ -52,7 +52,7 @@ _LESS_DEPTH = (
     "fewer qubits or layers, or states as shallow circuits (a state vector of n qubits takes about "
     "2^(n+1) entangling gates)"
 )
-_OVERRIDE = (
+OVERRIDE = (
     "To run it all the same, set min_signal = 0 under [mitigation] in a copy of the config, "
     "or pass mitigation={'min_signal': 0} to qp.device('qtsne.qiskit', ...)."
 )
@@ -84,14 +84,14 @@ def signal_correction(fitted: FittedMap, layer: CircuitMap, points: Points) -> A
     spec, reading = layer.device_spec, _reading(fitted, layer, points)
     if reading is None:
         return _ideal_correction(fitted, layer, points)
-    if _is_guarded(spec.context):
+    if is_guarded(spec.context):
         displacement = _transform_displacement(fitted, layer, points, reading)
         if displacement > MAX_TRANSFORM_DISPLACEMENT:
             signal = float(reading.signals.mean())
             raise NoSignalError(
-                f"{_figures(spec.context, signal, displacement, MAX_TRANSFORM_DISPLACEMENT)} Use "
+                f"{figures_of(spec.context, signal, displacement, MAX_TRANSFORM_DISPLACEMENT)} Use "
                 f"more than {layer.shots:,} shots, fit the model on this device so that its head "
-                f"learns the chip's values, or use {_LESS_DEPTH}. {_OVERRIDE}"
+                f"learns the chip's values, or use {_LESS_DEPTH}. {OVERRIDE}"
             )
     if not reading.is_as_fitted and _drop_calibration(layer):
         return 1 / reading.signals
@@ -102,7 +102,7 @@ def require_faithful_fit(
     config: TrainingConfig, data: TrainingData, context: ExecutionContext
 ) -> None:
     """Refuse a fit whose map would be lost in the shot noise that a weak signal magnifies."""
-    if not _is_guarded(context):
+    if not is_guarded(context):
         return
     module = config.layer.build(context.counting())
     if (
@@ -115,15 +115,15 @@ def require_faithful_fit(
         if signal >= _WEAK_SIGNAL or worth >= _FEWEST_SHOTS:
             return
         figures = (
-            f"{_signal_kept(context, signal)}, so {module.shots:,} shots would tell as much as "
+            f"{signal_kept(context, signal)}, so {module.shots:,} shots would tell as much as "
             f"{worth:.0f} without errors. A map needs {_FEWEST_SHOTS}, so nothing was run."
         )
     elif displacement > MAX_FIT_DISPLACEMENT:
-        figures = _figures(context, signal, displacement, MAX_FIT_DISPLACEMENT)
+        figures = figures_of(context, signal, displacement, MAX_FIT_DISPLACEMENT)
     else:
         return
     raise NoSignalError(
-        f"{figures} Use more than {module.shots:,} shots, or {_LESS_DEPTH}. {_OVERRIDE}"
+        f"{figures} Use more than {module.shots:,} shots, or {_LESS_DEPTH}. {OVERRIDE}"
     )
 
 
@@ -169,7 +169,7 @@ def forecast_fit(config: TrainingConfig, data: TrainingData, layer: Any) -> Fore
         return Forecast(float(np.mean(signals_of(layer, sample))), None)
     trial, points = _trial_fit(config, data, layer)
     on_chip = trial.module.on(layer.device_spec.context, packed=config.strategy.packed)
-    signals = signals_of(on_chip, points).clip(_LEAST_SIGNAL)
+    signals = signals_of(on_chip, points).clip(LEAST_SIGNAL)
     values, bias = _exact_values(trial.module, points), 0.0
     if config.strategy.n_warm_steps and layer.head_kind != "network":  # which is calibrated
         # A few steps undo only the damping that all readouts share.
@@ -193,6 +193,14 @@ def displacement_of(
     return float(
         np.mean(np.linalg.norm(after - before, axis=1) / np.hypot(radii.clip(least), blur))
     )
+
+
+def systematic_errors(
+    values: np.ndarray, missed: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """(draws, points, words) errors of values after correction. `missed` is 1/s − 1 of a word."""
+    offsets, slopes = rng.standard_normal((2, _DRAWS, 1, values.shape[1]))
+    return missed * (_OFFSET_ERROR * offsets + _SLOPE_ERROR * slopes * values)
 
 
 def _ideal_correction(fitted: FittedMap, layer: CircuitMap, points: Points) -> Any:
@@ -221,11 +229,11 @@ def _reading(fitted: FittedMap, layer: CircuitMap, points: Points) -> _Reading |
     runner = DeviceSpec(spec.context.counting(), packed=spec.packed).runner(1)
     if (signals := signals_of(layer, points, runner)) is None:
         return None
-    signals = signals.clip(_LEAST_SIGNAL)
+    signals = signals.clip(LEAST_SIGNAL)
     width = layer.circuits(points[:1])[0].structure.n_wires
     is_as_fitted = fitted.layout == runner.layout(width)
     if is_as_fitted and fitted.signals is not None:  # small chips share their qubits' numbers
-        then, now = np.log(fitted.signals.clip(_LEAST_SIGNAL)), np.log(signals.mean(axis=0))
+        then, now = np.log(fitted.signals.clip(LEAST_SIGNAL)), np.log(signals.mean(axis=0))
         is_as_fitted = np.abs(now - then).sum() <= _SAME_DAMPING * np.abs(then).sum()
     return _Reading(signals, bool(is_as_fitted))
 
@@ -248,7 +256,7 @@ def _transform_displacement(
     """That by the errors which `signal_correction` leaves, and by the noise that it magnifies."""
     rows, twin = _sample(np.arange(len(points))), copy.copy(layer)
     signals, sample = reading.signals[rows], points[rows]
-    trained = signals if fitted.signals is None else fitted.signals.clip(_LEAST_SIGNAL)
+    trained = signals if fitted.signals is None else fitted.signals.clip(LEAST_SIGNAL)
     expected = 1 if _drop_calibration(twin) else trained
     has_gates = layer.device_spec.capabilities.is_chip or not isinstance(points, MpsStates)
     if is_simulated := (
@@ -293,8 +301,7 @@ def _drawn_maps(
     def placed(drawn: np.ndarray) -> np.ndarray:
         return _head(layer, np.broadcast_to(expected * drawn, shape).reshape(-1, shape[2]).copy())
 
-    offsets, slopes = rng.standard_normal((2, _DRAWS, 1, shape[2]))
-    errors = missed * (_OFFSET_ERROR * offsets + _SLOPE_ERROR * slopes * values) + bias
+    errors = systematic_errors(values, missed, rng) + bias
     noise = rng.standard_normal(shape) / np.sqrt(shots or np.inf)
     errors += noise * np.sqrt((_MITIGATED_VARIANCE / signals**2 - 1).clip(0))
     before, sampled = placed(values), placed(values + noise * np.sqrt((1 - values**2).clip(0)))
@@ -357,18 +364,18 @@ def _can_place(fitted: FittedMap, data: TrainingData) -> bool:
     return is_like and layer.scale != "per_point"
 
 
-def _is_guarded(context: ExecutionContext) -> bool:
+def is_guarded(context: ExecutionContext) -> bool:
     """A run that has begun to spend is left to finish, whatever the calibration is now."""
     return context.provider.checks_signal and not context.run.usage.jobs
 
 
-def _signal_kept(context: ExecutionContext, signal: float) -> str:
+def signal_kept(context: ExecutionContext, signal: float) -> str:
     name = context.provider.name
     return f"By the calibration of {name}, this model's readouts keep {signal:.0%} of their signal"
 
 
-def _figures(context: ExecutionContext, signal: float, displacement: float, limit: float) -> str:
-    return f"{_signal_kept(context, signal)}, and {_displaced(displacement, limit)}"
+def figures_of(context: ExecutionContext, signal: float, displacement: float, limit: float) -> str:
+    return f"{signal_kept(context, signal)}, and {_displaced(displacement, limit)}"
 
 
 def _displaced(displacement: float, limit: float) -> str:

@@ -4,18 +4,26 @@ import copy
 import math
 from typing import Any
 
+import numpy as np
+
 from pl_qtsne.errors import NoSignalError, TooLargeError
 from pl_qtsne.execution.context import ExecutionContext
 from pl_qtsne.execution.device_spec import DEFAULT_SHOTS, DeviceSpec
 from pl_qtsne.measure.bases import LEAST_SETTINGS
 from pl_qtsne.measure.collection import LEAST_SHOTS, Collection
-from pl_qtsne.nn.correlator_input import CorrelatorInput
 from pl_qtsne.seeds import even_sample, seed_identity
 from pl_qtsne.states.base import States
 from pl_qtsne.states.measured import MAX_QUBITS, MeasuredStates
 from pl_qtsne.training.config import Params
-from pl_qtsne.training.correlator_fit import names_a_circuit, require_fit_keywords
+from pl_qtsne.training.correlator_fit import fit_correlators, names_a_circuit, require_fit_keywords
 from pl_qtsne.training.fit import configure
+from pl_qtsne.training.fitted import FittedMap
+from pl_qtsne.training.shadow_signal import (
+    qubit_signals,
+    require_faithful_transform,
+    require_signal,
+    word_factors,
+)
 from pl_qtsne.training.validation import checked_data
 from pl_qtsne.tsne.metric import resolve_metric
 
@@ -48,22 +56,38 @@ def chosen_collection(
     return collection if _beats_fidelity_tests(collection, params, context) else None
 
 
-def measured_again(
-    correlators: CorrelatorInput,
-    states: States,
-    context: ExecutionContext,
-    shots: int | None,
-    rng: Any,
-) -> States:
-    """New states for `transform`: collected as in training if the device samples."""
+def fit_shadows(
+    params: Any, collection: Collection, distances: Any, context: ExecutionContext
+) -> FittedMap:
+    """Measure the states once, and train on their correlators."""
+    signals = qubit_signals(collection.states, context)
+    if not context.notes(collection.name):  # a run that has begun is left to finish
+        require_signal(signals, context)
+    shadows = collection.run(context, params.random_state)
+    fitted = fit_correlators(params, shadows, distances)
+    assert fitted.correlators is not None
+    correlators = fitted.correlators._replace(signals=signals)
+    return fitted._replace(usage=shadows.usage, strategy=STRATEGY, correlators=correlators)
+
+
+def new_rows(model: Any, states: States, context: ExecutionContext) -> np.ndarray:
+    """The rows of new states, which are collected as in training if the device samples."""
+    correlators, factors = model._map.correlators, np.ones(1)
     correlators.require_width(states)
-    if isinstance(states, MeasuredStates) or not DeviceSpec(context.counting(), shots).shots:
-        return states
-    each = max(correlators.shots, LEAST_SETTINGS)
-    name = context.name_of("transform", lambda: [STRATEGY, states.identity(), each])
-    collection = Collection.planned(states, context, name, each, may_shrink=False)
-    advice = "Each transform calibrates the chip again, so place new states together."
-    return collection._replace(plan=collection.plan._replace(advice=advice)).run(context, rng)
+    if not isinstance(states, MeasuredStates):
+        signals, each = qubit_signals(states, context), max(correlators.shots, LEAST_SETTINGS)
+        name = context.name_of("transform", lambda: [STRATEGY, states.identity(), each])
+        if not context.notes(name):
+            require_faithful_transform(model, signals, context)
+        factors = word_factors(correlators, signals)
+        if DeviceSpec(context.counting(), model.shots).shots:
+            found = Collection.planned(states, context, name, each, may_shrink=False)
+            advice = "Each transform calibrates the chip again, so place new states together."
+            found = found._replace(plan=found.plan._replace(advice=advice))
+            states = found.run(context, model.module_.rng)
+    rows = correlators.rows(states, factors)
+    correlators.warn_if_unlike(states, factors)
+    return rows
 
 
 def _is_left_open(params: Params, states: States) -> bool:

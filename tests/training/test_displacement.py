@@ -256,3 +256,34 @@ def test_a_fit_too_wide_for_a_trial_is_judged_by_its_signal():
     assert wide.plan(states).displacement is None
     with pytest.raises(NoSignalError, match="128 shots would tell as much as"):
         wide.fit(states)
+
+
+def narrow_family(n_steps):
+    """Quenches of the same total field, whose correlators differ little. It has three bins."""
+    fields = np.linspace(0.2, 2.4, 30)
+    states = States.from_qiskit([quench(5, n_steps, field / n_steps) for field in fields])
+    return states, np.arange(30) // 10
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::pl_qtsne.errors.OutOfRangeWarning")
+def test_states_that_are_measured_once_keep_their_places_or_are_refused():
+    shallow, bins = narrow_family(2)
+    assert loss(model(strategy="shadows").fit(shallow), chip(), shallow, bins) < 0.1
+    deep = narrow_family(12)[0]
+    fitted = model(strategy="shadows").fit(deep)
+    with pytest.raises(NoSignalError, match=REFUSAL):
+        on(fitted, chip()).transform(deep)
+    assert loss(fitted, chip(min_signal=0), deep, bins) > 0.15
+
+
+@pytest.mark.slow
+def test_a_fit_of_correlators_needs_most_of_their_signal(tmp_path):
+    refused = model(strategy="shadows", device=chip(), max_iter=5)
+    with pytest.raises(NoSignalError, match="A map of correlators needs 70%"):
+        refused.fit(narrow_family(12)[0])
+    states = narrow_family(7)[0]
+    fitted = reloaded(refused.fit(states), tmp_path)
+    assert on(fitted, chip()).transform(states).shape == (30, 2)
+    with pytest.raises(NoSignalError, match="In the fit they kept 7"):
+        on(fitted, "qtsne.qubit", None).transform(states)
