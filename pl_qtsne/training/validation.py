@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
@@ -131,7 +132,7 @@ def _refuse_shots(X: Any) -> None:
     """Name the constructor for counts, and for an array of shots for each state."""
     is_list = isinstance(X, list | tuple) or (isinstance(X, np.ndarray) and X.ndim > 0)
     first = X[0] if is_list and len(X) else X
-    if isinstance(first, Mapping) and first:
+    if isinstance(first, Mapping) and not issparse(first) and first:  # a DOK array is a dict
         holds_shots = all(isinstance(key, str) and not key.strip("01 ") for key in first)
     else:
         is_matrix = isinstance(first, np.ndarray) and first.ndim == 2 and first.size > 0

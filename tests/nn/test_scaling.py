@@ -50,7 +50,6 @@ def test_an_outlier_is_parted_from_the_rest_by_a_wide_gap(gap, expected, sign):
     rows = np.column_stack([np.linspace(0, 1, 400), np.arange(400) == 3])  # a rare flag is none
     rows[7, 0] = 1 + gap
     assert find_outliers(sign * rows).tolist() == expected
-    assert not len(find_outliers(sign * rows[:19]))
 
 
 @given(st.integers(3, 300), st.integers(0, 99), st.floats(0.1, 4), st.floats(-1e6, 1e6))

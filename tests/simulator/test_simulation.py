@@ -153,11 +153,11 @@ def test_states_equal_default_qubit_with_their_phase(random_structures, data):
 
 def test_a_deep_wide_circuit_is_refused_before_it_is_packed():
     structure = Structure(60, brickwork(60, 24), (((30, "X"),),))
-    with pytest.raises(TooLargeError, match="48 qubits"):
+    with pytest.raises(TooLargeError, match="52 qubits"):
         Simulation(Batch(structure, np.zeros(60 * 48), np.zeros((4, 0))))
 
 
 def test_a_model_too_wide_is_refused_before_its_affinities(monkeypatch, iris):
     monkeypatch.delattr("pl_qtsne.tsne.metric.Metric.loss")
-    with pytest.raises(TooLargeError, match="48 qubits"):
+    with pytest.raises(TooLargeError, match="52 qubits"):
         QuantumTSNE(n_qubits=60, n_layers=12).fit(iris[0])

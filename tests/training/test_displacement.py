@@ -104,8 +104,8 @@ def test_a_map_that_would_mislead_is_refused_unless_the_user_insists(ising, tmp_
 
 def test_the_command_plans_and_refuses(ising, tmp_path):
     ising[0].save(tmp_path / "model.npz")
-    vectors = np.linalg.qr(np.random.default_rng(0).normal(size=(32, 32)) + 1j)[0]
-    np.save(tmp_path / "states.npy", vectors[:16])
+    vectors = np.random.default_rng(0).normal(size=(16, 32)) + 1j
+    np.save(tmp_path / "states.npy", vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
     files = [str(tmp_path / name) for name in ("model.npz", "states.npy")]
     options = ["--device", "fake_manila", "--shots", "8192", "--out", str(tmp_path / "out")]
     refused = CliRunner().invoke(app, ["transform", *files, *options])
