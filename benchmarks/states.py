@@ -38,6 +38,7 @@ def annealing():
     paper = partial(QuantumTSNE.paper, 8, 10.0)
     models = {
         "default": QuantumTSNE,
+        '`head="shallow"`': partial(QuantumTSNE, head="shallow"),
         "control: default, circuit frozen": partial(QuantumTSNE, train_circuit=False),
         "control: default, untrained": partial(QuantumTSNE, max_iter=0),
         "the paper's, a = 10": paper,

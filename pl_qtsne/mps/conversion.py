@@ -27,6 +27,7 @@ def holds_mps(values: Any) -> bool:
 
 def tensors_of(item: Any) -> Mps:
     """The (left, 2, right) arrays of one state in double precision, real where they can be."""
+    is_plain = not is_library_mps(item)
     if _is_tenpy(item):
         item = _from_tenpy(item)
     elif _is_quimb(item):
@@ -39,7 +40,7 @@ def tensors_of(item: Any) -> Mps:
     if not len(item):
         raise InputError("has no sites")
     tensors = [_checked_site(values, site, len(item)) for site, values in enumerate(item)]
-    if len(item) > 1 and _ndim(item[0]) == 2 and all(set(np.shape(t)) == {2} for t in item):
+    if is_plain and _ndim(item[0]) == 2 and all(set(np.shape(t)) == {2} for t in item):
         raise InputError(
             "has only axes of size 2 and no outer bonds, so their order is unclear. Pass quimb's "
             "MPS itself, or (left, physical, right) arrays with outer bonds of size 1"

@@ -84,7 +84,8 @@ def signal_correction(fitted: FittedMap, layer: CircuitMap, points: Points) -> A
     spec, reading = layer.device_spec, _reading(fitted, layer, points)
     if reading is None:
         return _ideal_correction(fitted, layer, points)
-    if is_guarded(spec.context):
+    is_as_safe_as_its_fit = reading.is_as_fitted and reading.signals.mean() >= _SAFE_SIGNAL
+    if is_guarded(spec.context) and not is_as_safe_as_its_fit:
         displacement = _transform_displacement(fitted, layer, points, reading)
         if displacement > MAX_TRANSFORM_DISPLACEMENT:
             signal = float(reading.signals.mean())

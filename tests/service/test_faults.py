@@ -105,12 +105,13 @@ def _vectors():
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
-def test_faults_that_pass_by_themselves(ends_well, ibm, model, rows):
+def test_faults_that_pass_by_themselves(undisturbed, ends_well, ibm, model, rows):
     names = ["lost reply", 429, 500, "system error", "repeated POST", "long queue", "too long"]
     ibm.faults = dict(zip([1, 2, 3, 5, 7, 8, 9], names, strict=True))
     ibm.outages = dict.fromkeys([*range(30, 34), 50, 77], -1) | {60: 502, 90: 429}
     ends_well(model().fit(rows), ibm)
-    assert ibm.n_posts == 8 + 2 + 1 + 2  # the refusals, the failure, and the halves of a job
+    # Two refusals, a failure, and the halves of a job.
+    assert ibm.n_posts == len(undisturbed[1].jobs) + 2 + 1 + 2
     assert len(ibm.jobs) == ibm.n_posts - 2 + 1
 
 

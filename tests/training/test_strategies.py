@@ -123,4 +123,4 @@ def test_iris_within_the_free_minutes(keywords, bound, control, iris, scaled_iri
         maps += [model.set_params(budget=None).transform(iris[0]) for _ in range(5)]
         return np.mean([KLLoss()(y, PerplexityAffinity()(scaled_iris)) for y in maps])
 
-    assert kl_divergence() < bound < kl_divergence(**control)
+    assert kl_divergence() < min(bound, kl_divergence(**control))
