@@ -114,7 +114,7 @@ def test_trials_equal_the_serial_ones(cluster):
 @pytest.mark.parametrize("is_noisy", [False, True])
 def test_a_killed_worker_loses_nothing(is_noisy, cluster, random_vectors, chain_batch, tmp_path):
     work = partial(fidelity_matrix, States.from_vectors(random_vectors(2400, 3)))
-    work = partial(noisy_words, chain_batch(8, 300, 64, 3)) if is_noisy else work
+    work = partial(noisy_words, chain_batch(6, 2700, 64, 3)) if is_noisy else work
     submit, grave = cluster.submit, tmp_path / "killed"
 
     def dying_once(function):
