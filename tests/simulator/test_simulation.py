@@ -153,7 +153,7 @@ def test_states_equal_default_qubit_with_their_phase(random_structures, data):
 
 def test_a_deep_wide_circuit_is_refused_before_it_is_packed():
     structure = Structure(60, brickwork(60, 24), (((30, "X"),),))
-    with pytest.raises(TooLargeError, match="52 qubits"):
+    with pytest.raises(TooLargeError, match="48 qubits"):
         Simulation(Batch(structure, np.zeros(60 * 48), np.zeros((4, 0))))
 
 
