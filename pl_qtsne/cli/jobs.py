@@ -116,19 +116,18 @@ def _describe(model: "QuantumTSNE", features: Any) -> None:
     from_shadows = is_states and features.n_shots is not None
     layers = f"{module.circuit.n_layers} layer{'s' * (module.circuit.n_layers > 1)}"
     circuit = f"{module.n_qubits} qubits and {layers}"
-    of_correlators = is_states and hasattr(module, "inputs")
-    if of_correlators:
+    if is_states and hasattr(module, "inputs"):
         what = (
             f"states of {features.n_qubits} qubits by their correlators, on a circuit of {circuit}"
         )
+        needs = ""
     else:
         where = "from their shots" if from_shadows else f"on {model.device}"
         what = f"{'states' if is_states else 'rows'} with {circuit} {where}"
+        needs = f" Reading it from samples needs {model.shots_needed_:,} shots."
     typer.echo(
         f"Mapped {len(features):,} {what}, with --seed {model.seed_}. KL divergence "
-        f"{model.kl_divergence_:.3f}."
-        + f" Reading it from samples needs {model.shots_needed_:,} shots."
-        * (not of_correlators)
+        f"{model.kl_divergence_:.3f}.{needs}"
     )
     if (np.diff(order := model.wire_order_) != 1).any():
         sites = getattr(model, "feature_names_in_", np.arange(len(order)))

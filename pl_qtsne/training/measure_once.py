@@ -78,7 +78,7 @@ def new_rows(model: Any, states: States, context: ExecutionContext) -> np.ndarra
         signals, each = qubit_signals(states, context), max(correlators.shots, LEAST_SETTINGS)
         name = context.name_of("transform", lambda: [STRATEGY, states.identity(), each])
         if not context.notes(name):
-            require_faithful_transform(model, signals, context)
+            require_faithful_transform(model._map, signals, context)
         factors = word_factors(correlators, signals)
         if DeviceSpec(context.counting(), model.shots).shots:
             found = Collection.planned(states, context, name, each, may_shrink=False)

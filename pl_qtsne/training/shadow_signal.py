@@ -1,7 +1,5 @@
 """What a chip's gate errors do to a map of states that are measured once."""
 
-from typing import Any
-
 import numpy as np
 
 from pl_qtsne.circuits.readouts import Word
@@ -12,7 +10,6 @@ from pl_qtsne.measure.bases import LEAST_SETTINGS
 from pl_qtsne.nn.correlator_input import CorrelatorInput
 from pl_qtsne.runs.usage import MAX_TRANSFORM_DISPLACEMENT
 from pl_qtsne.states.base import States
-from pl_qtsne.training.correlator_fit import table_model
 from pl_qtsne.training.displacement import (
     LEAST_SIGNAL,
     OVERRIDE,
@@ -22,6 +19,7 @@ from pl_qtsne.training.displacement import (
     signal_kept,
     systematic_errors,
 )
+from pl_qtsne.training.fitted import FittedMap
 
 _LEAST_SIGNAL_OF_A_FIT = 0.7  # of one qubit
 _SHARED_SLOPE_ERROR = 0.7  # of all words at once, since only the signals of Z are predicted
@@ -30,7 +28,7 @@ _SHARED_SLOPE_ERROR = 0.7  # of all words at once, since only the signals of Z a
 def qubit_signals(states: States, context: ExecutionContext) -> np.ndarray:
     """The (qubits,) signals after the deepest preparation. They are 1 without a calibration."""
     spec, sites = DeviceSpec(context.counting(), packed=True), range(states.n_qubits)
-    if states.n_shots or not spec.capabilities.is_chip:
+    if not spec.capabilities.is_chip:
         return np.ones(len(sites))
     deepest = max(states.preparations(), key=lambda part: len(part.gates))
     batch = deepest.as_gates().batch(tuple(((site, "Z"),) for site in sites), 1)
@@ -52,15 +50,17 @@ def word_factors(correlators: CorrelatorInput, signals: np.ndarray) -> np.ndarra
     return _of_words(correlators.signals / signals, correlators.words)
 
 
-def require_faithful_transform(model: Any, signals: np.ndarray, context: ExecutionContext) -> None:
+def require_faithful_transform(
+    fitted: FittedMap, signals: np.ndarray, context: ExecutionContext
+) -> None:
     """Refuse to place states where the errors that `word_factors` leave would mislead."""
-    fitted, correlators = model._map, model._map.correlators
+    correlators, scaler, layer = fitted.correlators, fitted.scaler, fitted.module
+    assert correlators is not None and scaler is not None
     now, then = (_of_words(own, correlators.words) for own in (signals, correlators.signals))
     if (now == then).all() or ((signals < 1).any() and not is_guarded(context)):
         return
     # The group means of the training rows stand in for the new states, which are not yet measured.
-    rows = fitted.scaler.anchors
-    rows = fitted.scaler.centre[None] if rows is None else rows
+    rows = scaler.centre[None] if scaler.anchors is None else scaler.anchors
     values = (correlators.centre + rows @ np.linalg.pinv(correlators.projection)) / then
     rng = np.random.default_rng(0)
     errors = systematic_errors(values, missed := np.abs(1 / now - 1 / then), rng)
@@ -68,18 +68,16 @@ def require_faithful_transform(model: Any, signals: np.ndarray, context: Executi
     variances = (1 / now**2 - 1 / then**2).clip(0) * LEAST_SETTINGS / correlators.shots
     errors += rng.standard_normal(errors.shape) * np.sqrt(variances)
     moved = rows + (then * errors) @ correlators.projection
-    table = table_model(model)
     before, after = (
-        table.module_(table.module_.checked(fitted.scaler.inputs(x.reshape(-1, rows.shape[1]))))
+        layer(layer.prepare(scaler.inputs(x.reshape(-1, rows.shape[1]))))
         for x in (np.broadcast_to(rows, moved.shape), moved)
     )
     found = displacement_of(before.numpy(force=True), after.numpy(force=True), fitted.embedding)
     if found > MAX_TRANSFORM_DISPLACEMENT:
+        override = f" {OVERRIDE}" if is_guarded(context) else ""
         raise NoSignalError(
             f"{figures_of(context, signals.mean(), found, MAX_TRANSFORM_DISPLACEMENT)} In the fit "
-            f"they kept {correlators.signals.mean():.0%}. Fit the model on this device."
-            + f" {OVERRIDE}"
-            * is_guarded(context)
+            f"they kept {correlators.signals.mean():.0%}. Fit the model on this device.{override}"
         )
 
 
