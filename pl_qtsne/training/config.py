@@ -61,6 +61,7 @@ class Params:
     head: str = "auto"
     scale_columns: bool = True
     keep_rows: bool = False
+    decoder: bool = False
     optimizer: str = "adam"
     learning_rate: float | str = "auto"
     max_iter: int | str = "auto"

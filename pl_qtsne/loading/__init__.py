@@ -1,0 +1,1 @@
+"""Vectors and matrix product states as shallow circuits on a chain."""
