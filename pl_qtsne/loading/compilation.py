@@ -1,0 +1,136 @@
+"""`compile_states`: vectors and matrix product states as shallow circuits on a chain."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from rich.progress import SpinnerColumn, TimeElapsedColumn
+
+from pl_qtsne._kernels.threads import one_blas_thread
+from pl_qtsne.errors import InputError, require_count, require_flag, require_positive
+from pl_qtsne.loading.order import chain_order, ordered_mps
+from pl_qtsne.loading.progress import delayed_progress
+from pl_qtsne.loading.search import EXACT, Fit, Search
+from pl_qtsne.states.base import States, require_states
+from pl_qtsne.states.compiled import CompiledStates
+from pl_qtsne.states.mps import MpsStates
+
+_LEAST_BOND, _TOLERANCE = 64, 1e-9
+
+
+class FidelityWarning(UserWarning):
+    """No circuit within the limits was found that reaches the fidelity asked for."""
+
+
+def compile_states(
+    states: States,
+    fidelity: float = 0.99,
+    max_two_qubit_gates: int | None = None,
+    *,
+    seriation: str | bool | Sequence[int] | np.ndarray = "auto",
+    verbose: bool | str = "auto",
+) -> CompiledStates:
+    """Circuits of RY, RZ and CZ gates that prepare state vectors or MPS on a chain of qubits.
+
+    All states share one order of the qubits and one sequence of gates, and differ in their angles.
+    States that no shallow circuit holds get the best circuits found, and a `FidelityWarning`.
+
+    Args:
+        states: Pure states, from `States.from_vectors` or `States.from_mps`.
+        fidelity: What every state should reach, with as few CZs as can be found.
+        max_two_qubit_gates: The most CZs in a circuit. If they are too few for `fidelity`, the
+            circuits have the highest fidelities found with so many, and there is no warning.
+        seriation: "auto" finds the chain's order, and False keeps the given one. In an explicit
+            order, entry k is the qubit on site k.
+        verbose: Whether to show progress. "auto" shows it after two seconds.
+
+    Returns:
+        `States` with `fidelities`, `wire_order`, `n_two_qubit_gates` and `to_qiskit()`. Qubit k is
+        still the input's qubit k.
+
+    Examples:
+        >>> from pl_qtsne import datasets
+        >>> from pl_qtsne.loading.compilation import compile_states
+        >>> ghz, _ = datasets.ising_chain(8, fields=[0.0])
+        >>> loaded = compile_states(ghz)
+        >>> loaded.n_two_qubit_gates, loaded.fidelities.round(6).tolist()
+        (7, [1.0])
+    """
+    _require_loadable(states)
+    if require_positive("fidelity", fidelity) > 1:
+        raise InputError(f"fidelity must be at most 1, but it is {fidelity!r}.")
+    if max_two_qubit_gates is not None:
+        max_two_qubit_gates = require_count("max_two_qubit_gates", max_two_qubit_gates, lowest=0)
+    verbose = verbose if verbose == "auto" else require_flag("verbose", verbose)
+    goal = max(-np.log(float(fidelity)), EXACT)
+    columns = SpinnerColumn(), "{task.description}", TimeElapsedColumn()
+    with delayed_progress(verbose, *columns) as bar, one_blas_thread():
+        task = bar.add_task("Compiling: ordering the qubits", total=None)
+
+        def report(fit: Fit) -> None:
+            lowest = np.exp(-fit.losses.max())
+            bar.update(task, description=f"Compiling: {fit.n_gates} CZs, fidelity {lowest:.4f}")
+
+        order = _order_for(states, seriation)
+        report(fit := _search(states, order, report).best(goal, max_two_qubit_gates))
+    if (short := fit.losses > goal).any() and max_two_qubit_gates is None:
+        warnings.warn(
+            f"{short.sum():,} of {len(states):,} states stay below the fidelity {fidelity}. With "
+            f"{fit.n_gates:,} two-qubit gates, state {fit.losses.argmax()} has the lowest, "
+            f"{np.exp(-fit.losses.max()):.6g}. No shallow circuit on a chain was found for so much "
+            "entanglement. `fidelities` holds what each state has reached.",
+            FidelityWarning,
+            stacklevel=2,
+        )
+    return _compiled(fit, order)
+
+
+def compilations(states: States, order: Sequence[int] | np.ndarray) -> Iterator[CompiledStates]:
+    """The states with more and more CZs and a rising mean log-fidelity, from product states on.
+
+    Each layer is worked out when its first circuits are asked for. The last circuits are exact, or
+    at the limit of the search.
+    """
+    _require_loadable(states)
+    order = _order_for(states, order)
+    with one_blas_thread():
+        return (_compiled(fit, order) for fit in _search(states, order).rising())
+
+
+def _require_loadable(states: States) -> None:
+    if require_states(states).needs_device:
+        raise InputError(
+            "These states are circuits already, and run on a device as they are. compile_states "
+            "takes state vectors or matrix product states."
+        )
+    if states.n_shots is not None or not states.are_pure:
+        raise InputError(
+            f"compile_states takes pure states as vectors or matrix product states, but these are "
+            f"{'mixed ' * (states.n_shots is None)}{states.kind}."
+        )
+
+
+def _order_for(states: States, seriation: Any) -> np.ndarray:
+    if isinstance(seriation, bool | np.bool_) or (
+        isinstance(seriation, str) and seriation == "auto"
+    ):
+        return chain_order(states) if seriation else np.arange(states.n_qubits)
+    order = np.array(seriation, dtype=object)
+    if order.ndim != 1 or len(order) != states.n_qubits or set(order) != set(range(len(order))):
+        raise InputError(
+            f'seriation must be "auto", False, or each qubit from 0 to {states.n_qubits - 1} once, '
+            f"but it is {seriation!r}."
+        )
+    return order.astype(int)
+
+
+def _search(
+    states: States, order: np.ndarray, report: Callable[[Fit], None] | None = None
+) -> Search:
+    bond = states.bond_dimension if isinstance(states, MpsStates) else 2 ** (states.n_qubits // 2)
+    return Search(*ordered_mps(states, order, max(bond, _LEAST_BOND), _TOLERANCE), report)
+
+
+def _compiled(fit: Fit, order: np.ndarray) -> CompiledStates:
+    return CompiledStates(fit.circuits.preparation(order), np.exp(-fit.losses), order)
