@@ -4,7 +4,12 @@ import pandas as pd
 
 from pl_qtsne.datasets.annealed import Annealing, annealing
 from pl_qtsne.datasets.bitstrings import bars_and_stripes, random_ising_tree
-from pl_qtsne.datasets.spin_chains import heisenberg_chains, ising_chain, xxz_chain
+from pl_qtsne.datasets.spin_chains import (
+    cluster_ising_chain,
+    heisenberg_chains,
+    ising_chain,
+    xxz_chain,
+)
 from pl_qtsne.errors import InputError
 
 __all__ = [
@@ -12,6 +17,7 @@ __all__ = [
     "Annealing",
     "annealing",
     "bars_and_stripes",
+    "cluster_ising_chain",
     "heisenberg_chains",
     "ising_chain",
     "load",

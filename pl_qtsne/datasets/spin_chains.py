@@ -10,6 +10,7 @@ from scipy.sparse.linalg import eigsh
 from pl_qtsne.errors import InputError, require_count, require_memory
 from pl_qtsne.seeds import generator
 from pl_qtsne.states import States
+from pl_qtsne.states.base import as_numbers
 
 MAX_SPINS = 20
 _MAX_DENSE = 64
@@ -80,6 +81,40 @@ def heisenberg_chains(
     for vector, row in zip(vectors, couplings, strict=True):
         vector[sector.states] = sector.ground_state(row, 1.0)
     return States.from_vectors(vectors), pd.DataFrame(couplings).add_prefix("J")
+
+
+def cluster_ising_chain(
+    n_qubits: int = 9, fields: Any = None, random_state: Any = 0
+) -> tuple[States, pd.DataFrame]:
+    """Ground states of H = −Σ Z_i−1 X_i Z_i+1 − h1 Σ X_i − h2 Σ X_i X_i+1, and their (N, 2) fields.
+
+    Small fields give the cluster phase, which is symmetry-protected (SPT). A large h1 or h2 gives
+    a paramagnet, and h2 below about −1 an antiferromagnet. The first and last terms are X Z and
+    Z X, so there are no edge modes. By default there are 300 random fields, with h1 from 0.05 to
+    1.6 and h2 from −1.6 to 1.6.
+
+    Examples:
+        >>> from pl_qtsne import datasets
+        >>> states, fields = datasets.cluster_ising_chain(3, fields=[[0.0, 0.0], [1.5, 0.0]])
+        >>> states.expectations([((0, "Z"), (1, "X"), (2, "Z"))]).means.round(2).ravel().tolist()
+        [1.0, 0.32]
+    """
+    if fields is None:
+        fields = generator(random_state).uniform([0.05, -1.6], 1.6, (300, 2))
+    values = np.atleast_2d(as_numbers("fields", fields))
+    if values.shape[1:] != (2,) or values.dtype.kind == "c" or not np.isfinite(values).all():
+        raise InputError(f"fields must be (N, 2) finite numbers, with h1 and h2, not {fields!r}.")
+    vectors = _allocate(len(values), n_qubits)
+    basis, spins = np.arange(2**n_qubits), 1 << np.arange(n_qubits)
+    signs = (-1.0) ** np.bitwise_count(basis[:, None] & (spins << 1 | spins >> 1))
+    flipped = (basis[:, None] ^ np.r_[spins, 3 * spins[:-1]]).ravel()
+    starts = np.arange(len(basis) + 1) * (2 * n_qubits - 1)
+    start = np.random.default_rng(0).normal(size=len(basis))
+    for vector, (h1, h2) in zip(vectors, values, strict=True):
+        entries = np.c_[-signs - h1, np.full((len(basis), n_qubits - 1), -h2)].ravel()
+        hamiltonian = csr_array((entries, flipped, starts))
+        vector[:] = eigsh(hamiltonian, k=1, which="SA", v0=start, tol=1e-10)[1][:, 0]
+    return States.from_vectors(vectors), pd.DataFrame(values, columns=["h1", "h2"], dtype=float)
 
 
 def transverse_field(n_spins: int) -> csr_array:

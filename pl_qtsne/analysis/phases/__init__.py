@@ -1,0 +1,79 @@
+"""Phases, their boundaries and their order parameters. Each stage has a module."""
+
+from typing import Any
+
+import numpy as np
+
+from pl_qtsne.analysis.phases import order_parameters
+from pl_qtsne.analysis.phases.boundaries import boundaries_of
+from pl_qtsne.analysis.phases.distances import state_distances, table_distances
+from pl_qtsne.analysis.phases.inputs import checked_parameters, checked_table
+from pl_qtsne.analysis.phases.labels import labels_by_density, labels_on_mesh
+from pl_qtsne.analysis.phases.marginals import marginals_of
+from pl_qtsne.analysis.phases.mesh import mesh_of
+from pl_qtsne.analysis.phases.order_parameters import OrderParameter
+from pl_qtsne.analysis.phases.result import Phases
+from pl_qtsne.errors import InputError, TooLargeError, require_count
+from pl_qtsne.seeds import generator
+from pl_qtsne.states.base import States
+
+__all__ = ["OrderParameter", "Phases", "find_phases"]
+
+MIN_POINTS, MAX_POINTS = 4, 5000
+
+
+def find_phases(
+    data: Any, parameters: Any = None, n_phases: int | str = "auto", *, random_state: Any = 0
+) -> Phases:
+    """Group states or rows into phases, and find the boundaries and the order parameters.
+
+    A boundary is a peak of the fidelity susceptibility, or of its estimate from shots, that stands
+    out from the noise. Without parameters, it is a gap between dense groups of states.
+
+    Args:
+        data: `States` of any kind, or an (N, d) table.
+        parameters: (N,) or (N, k) values at which the states were made, in any order.
+        n_phases: The number of phases, or "auto".
+        random_state: Seeds the resampling of shots, which measures their noise.
+
+    Examples:
+        >>> from pl_qtsne import datasets
+        >>> from pl_qtsne.analysis.phases import find_phases
+        >>> states, anisotropies = datasets.xxz_chain(6)
+        >>> phases = find_phases(states, anisotropies)
+        >>> phases.n_phases, phases.boundaries.round(1).tolist()
+        (2, [[-1.0]])
+    """
+    points = data if isinstance(data, States) else checked_table(data)
+    n_points, rng = len(points), generator(random_state)
+    if not MIN_POINTS <= n_points <= MAX_POINTS:
+        raise (InputError if n_points < MIN_POINTS else TooLargeError)(
+            f"find_phases takes {MIN_POINTS} to {MAX_POINTS:,} states or rows, not {n_points:,}."
+        )
+    count = None if n_phases == "auto" else require_count("n_phases", n_phases, 1, n_points)
+    values, names = (None, ()) if parameters is None else checked_parameters(parameters, n_points)
+    mesh = None if values is None else mesh_of(values)
+
+    if isinstance(points, States):
+        marginals = marginals_of(points)
+        distances = state_distances(points, marginals, mesh, rng)
+    else:
+        distances = table_distances(points.to_numpy())
+
+    if mesh is None:
+        labels, order = labels_by_density(distances, count), np.arange(n_points)
+        boundaries = errors = np.zeros((0, len(names)))
+    else:
+        of_nodes, relief = labels_on_mesh(distances, mesh, count)
+        labels, order = of_nodes[mesh.node_of], np.argsort(mesh.node_of, kind="stable")
+        boundaries, errors = boundaries_of(of_nodes, mesh, relief)
+    labels = np.argsort(np.argsort(np.unique(labels[order], return_index=True)[1]))[labels]
+
+    ranked = []
+    if labels.any():
+        choosing = order_parameters.alternate_points(labels, order)
+        if isinstance(points, States):
+            ranked = order_parameters.of_states(points, marginals, labels, choosing)
+        else:
+            ranked = order_parameters.of_table(points, labels, choosing)
+    return Phases(labels, values, names, boundaries, errors, ranked)

@@ -1,0 +1,106 @@
+"""The squared distances between states or rows that phases are found from."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import pdist, squareform
+
+from pl_qtsne.analysis.phases.marginals import Marginals, estimates_of
+from pl_qtsne.analysis.phases.mesh import Mesh
+from pl_qtsne.analysis.phases.symmetry import symmetrised
+from pl_qtsne.states.arrays import MixedStates
+from pl_qtsne.states.base import States
+from pl_qtsne.states.measured import MeasuredStates
+
+_ROUNDING = 1e-10  # of −log F
+_NOISE_MARGIN = 1.4  # over the largest singular value of the resampled shot noise
+_MAX_NONLOCAL = 30  # the ratio of a squared distance to the part of it that marginals show
+_INVARIANT_SPREAD = 0.01
+
+
+class Distances(NamedTuple):
+    """(N, N) `squares`, and the (N,) variance that shot noise adds to each of `rank` coordinates.
+
+    `only_rotations` says that the states differ by rotations of single qubits, and no more.
+    """
+
+    squares: np.ndarray
+    variances: np.ndarray
+    rank: int = 0
+    only_rotations: bool = False
+
+
+def table_distances(rows: np.ndarray) -> Distances:
+    """Euclidean distances between (N, d) rows, with each column scaled to the range [0, 1]."""
+    spans = np.ptp(rows, axis=0)
+    varies = spans > _ROUNDING * np.abs(rows).max(axis=0)
+    return Distances(_squares((rows - rows[0])[:, varies] / spans[varies]), np.zeros(len(rows)))
+
+
+def state_distances(
+    states: States, marginals: Marginals, mesh: Mesh | None, rng: np.random.Generator
+) -> Distances:
+    """−log F for exact states, and else the Hellinger distance between their marginals.
+
+    Marginals also stand in where ground states are degenerate: F is then an accident of the solver.
+    """
+    means = marginals.estimates.means
+    project = None if mesh is None else symmetrised(marginals.estimates, mesh.neighbouring_points)
+    roots = marginals.root_probabilities(project(means) if project else means)
+    invariants = marginals.rotation_invariants(means)
+    spread = invariants.var(axis=0).mean()
+    if isinstance(states, MeasuredStates):
+        again = estimates_of(states.resampled(rng), marginals.words).means
+        noise = marginals.root_probabilities(project(again) if project else again) - roots
+        spread -= 2 * (marginals.rotation_invariants(again) - invariants).var(axis=0).mean()
+        found = _denoised(roots, noise, states.shot_counts)
+    else:
+        squares = _squares(roots)
+        if not project:
+            whole = _log_infidelities(states)
+            if mesh is None or not _jumps_unseen(whole, squares, mesh):
+                squares = whole
+        found = Distances(np.where(squares > _ROUNDING, squares, 0), np.zeros(len(states)))
+    return found._replace(only_rotations=spread < _INVARIANT_SPREAD**2)
+
+
+def _squares(points: np.ndarray) -> np.ndarray:
+    if points.shape[1] < 100:
+        return squareform(pdist(points, "sqeuclidean"))
+    centred = points - points.mean(axis=0)
+    gram = centred @ centred.T
+    return (gram.diagonal() + gram.diagonal()[:, None] - 2 * gram).clip(0)
+
+
+def _log_infidelities(states: States) -> np.ndarray:
+    """−log F, where F is Tr √ρ √σ for mixed states. Orthogonal states are far, not infinitely."""
+    if isinstance(states, MixedStates):
+        sizes = np.linalg.norm(states.factors, axis=1, keepdims=True)  # the roots of eigenvalues
+        roots = (states.factors / np.where(sizes > 0, sizes, 1)) @ states.factors.conj().mT
+        flat = roots.reshape(len(states), -1).view(float)
+        fidelities, power = flat @ flat.T, 1
+    elif chains := states.as_mps():
+        fidelities, power = chains.fidelities_per_site().whole(None), states.n_qubits
+    else:
+        fidelities, power = states.fidelities().whole(None), 1
+    squares = -power * np.log(fidelities.clip(1e-300, 1))
+    return squares.clip(max=max(states.n_qubits, 8))
+
+
+def _jumps_unseen(whole: np.ndarray, local: np.ndarray, mesh: Mesh) -> bool:
+    """Whether neighbours are far apart but locally alike, as states of either parity are."""
+    pairs = tuple(mesh.neighbouring_points.T)
+    return bool(np.any(whole[pairs] > np.maximum(_MAX_NONLOCAL * local[pairs], 0.1)))
+
+
+def _denoised(points: np.ndarray, noise: np.ndarray, shots: np.ndarray) -> Distances:
+    """Distances along the principal components that stand out from a sample of the `noise`."""
+    weights = np.sqrt(shots / shots.mean())[:, None]  # which make all states equally noisy
+    centred = points - np.average(points, axis=0, weights=shots)
+    weighted, noise = weights * centred, weights * (noise - np.average(noise, 0, shots))
+    powers, vectors = np.linalg.eigh(weighted @ weighted.T)
+    edge = _NOISE_MARGIN**2 * np.linalg.eigvalsh(noise @ noise.T)[-1]
+    kept = powers > max(edge, _ROUNDING)
+    axes = weighted.T @ vectors[:, kept] / np.sqrt(powers[kept])
+    variance = (noise @ axes).var(axis=0).max(initial=0)
+    return Distances(_squares(centred @ axes), variance / weights[:, 0] ** 2, int(kept.sum()))

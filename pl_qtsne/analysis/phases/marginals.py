@@ -1,0 +1,113 @@
+"""The outcome distributions of a few neighbouring qubits in each Pauli basis.
+
+Their Hellinger distance is the classical counterpart of the Bures distance, and shots estimate it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from scipy.linalg import hadamard
+
+from pl_qtsne.circuits.readouts import Word
+from pl_qtsne.errors import InputError
+from pl_qtsne.states.base import Estimates, States
+from pl_qtsne.states.measured import MeasuredStates
+from pl_qtsne.states.samples import Samples
+
+MIN_SHOTS = 8  # that match a word, in a typical state
+_MAX_WINDOWS = 128
+
+
+def estimates_of(states: States, words: Sequence[Word]) -> Estimates:
+    """The (N, words) expectation values. A word that no shot measures has 0 shots."""
+    if isinstance(states, MeasuredStates):
+        return states.estimates(words)
+    return states.expectations(words)
+
+
+def paulis_of(states: States) -> str:
+    return "Z" if isinstance(states, Samples) else "XYZ"
+
+
+@dataclass(frozen=True, eq=False)
+class Marginals:
+    """Pauli words, their estimates, and the bases whose distributions they determine.
+
+    `bases` holds a (bases, 2**k) array for each number k of qubits: the positions in `words` of
+    all words that a basis measures, in binary order, with −1 for the identity.
+    """
+
+    words: list[Word]
+    estimates: Estimates
+    bases: list[np.ndarray]
+
+    def root_probabilities(self, means: np.ndarray) -> np.ndarray:
+        """The (N, outcomes) square roots of all probabilities, for (N, words) `means`."""
+        table, parts = np.c_[means, np.ones(len(means))], []
+        for members in self.bases:
+            size = members.shape[1]
+            probabilities = table[:, members].reshape(-1, size) @ (hadamard(size) / size)
+            parts.append(np.sqrt(probabilities.clip(0)).reshape(len(means), -1))
+        # Each qubit is in about as many bases, so this is of the size of the whole state's change.
+        per_qubit = sum(len(b) * np.log2(b.shape[1]) for b in self.bases) / self._n_qubits
+        return np.hstack(parts) / np.sqrt(per_qubit)
+
+    def rotation_invariants(self, means: np.ndarray) -> np.ndarray:
+        """(N, invariants) numbers that rotations of single qubits leave as they are.
+
+        They are the size of each neighbouring pair's connected correlations and, where all three
+        Paulis are measured, the length of each Bloch vector.
+        """
+        n = self._n_qubits
+        singles, pairs = np.zeros((len(means), n, 3)), np.zeros((len(means), n, 3, 3))
+        is_measured, has_pair = np.zeros((n, 3), bool), np.zeros((n, 3, 3), bool)
+        for word, column in zip(self.words, means.T, strict=True):
+            place = word[0][0], *("XYZ".index(pauli) for _, pauli in word)
+            if len(word) == 1:
+                singles[:, *place], is_measured[place] = column, True
+            elif len(word) == 2 and word[1][0] == word[0][0] + 1:
+                pairs[:, *place], has_pair[place] = column, True
+        connected = (pairs - singles[..., None] * np.roll(singles, -1, 1)[:, :, None]) * has_pair
+        lengths = np.linalg.norm(singles[:, is_measured.all(axis=1)], axis=2)
+        return np.c_[lengths, np.linalg.norm(connected, axis=(2, 3))]
+
+    @property
+    def _n_qubits(self) -> int:
+        return 1 + max(word[-1][0] for word in self.words)
+
+
+def marginals_of(states: States) -> Marginals:
+    """The marginals of each three qubits in a row, or of fewer where the shots are too few."""
+    for width in range(min(states.n_qubits, 3), 0, -1):
+        found = _marginals(states, _windows(states.n_qubits, width), MIN_SHOTS * (width > 1))
+        if found.bases:
+            return found
+    raise InputError("These states were measured in no common basis, so they cannot be compared.")
+
+
+def _windows(n_qubits: int, width: int) -> list[list[tuple[int, ...]]]:
+    """Runs of neighbours, and some distant pairs, which show long-range order."""
+    starts = range(0, n_qubits - width + 1, min(1 + n_qubits // _MAX_WINDOWS, width))
+    runs = [tuple(range(start, start + width)) for start in starts]
+    gaps = [gap for gap in {n_qubits // 4, n_qubits // 2} if gap >= width > 1]
+    pairs: list[tuple[int, ...]] = [(a, a + g) for g in gaps for a in starts if a + g < n_qubits]
+    return [runs, pairs] if pairs else [runs]
+
+
+def _marginals(states: States, groups: list[list[tuple[int, ...]]], min_shots: int) -> Marginals:
+    position: dict[Word, int] = {(): -1}
+    bases = []
+    for windows in groups:
+        rows = []
+        for wires in windows:
+            for paulis in product(paulis_of(states), repeat=len(wires)):
+                parts = product(*[((), (letter,)) for letter in zip(wires, paulis, strict=True)])
+                rows.append([position.setdefault(sum(p, ()), len(position) - 1) for p in parts])
+        bases.append(np.array(rows))
+    words = list(position)[1:]
+    estimates = estimates_of(states, words)
+    is_known = np.median(estimates.shots, axis=0) > min_shots
+    bases = [members[is_known[members[:, -1]]] for members in bases]
+    return Marginals(words, estimates, [b for b in bases if len(b)] if len(bases[0]) else [])

@@ -1,0 +1,65 @@
+"""The basins of a function on a graph, which are joined unless a high ridge lies between them.
+
+This is persistence-based clustering (Chazal et al., J. ACM 60, 41, 2013).
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+
+class Relief(NamedTuple):
+    """A positive function on a graph, with the bounds that noise leaves for it.
+
+    Attributes:
+        edges: (E, 2) nodes.
+        heights: (E,) the function on the edges.
+        lower: (E,) its lower bounds there.
+        floors: (M,) the function on the nodes.
+        upper: (M,) its upper bounds there.
+    """
+
+    edges: np.ndarray
+    heights: np.ndarray
+    lower: np.ndarray
+    floors: np.ndarray
+    upper: np.ndarray
+
+
+def basins(
+    relief: Relief, prominence: Callable[[float, float], float], count: int | None = None
+) -> np.ndarray:
+    """The (M,) basin of each node.
+
+    Args:
+        prominence: From a pass's ratios to the higher and to the lower floor beside it, a number
+            that is at least 1 if the pass separates two basins.
+        count: Keep this many basins instead, as far as the function has that many minima.
+    """
+    n_nodes = len(relief.floors)
+    lowest = list(range(n_nodes))  # a forest, whose roots are the basins' lowest nodes
+
+    def root(node: int) -> int:
+        while lowest[node] != node:
+            lowest[node] = lowest[lowest[node]]
+            node = lowest[node]
+        return node
+
+    used, scores = [], []
+    for edge in np.lexsort([relief.floors[relief.edges].min(axis=1), relief.heights]):
+        deep, shallow = sorted(map(root, relief.edges[edge]), key=lambda node: relief.upper[node])
+        if deep != shallow:
+            lowest[shallow] = deep
+            used.append(edge)
+            if relief.heights[edge] > relief.floors[[shallow, deep]].max():
+                scores.append(prominence(*relief.lower[edge] / relief.upper[[shallow, deep]]))
+            else:
+                scores.append(-np.inf)
+    order = np.argsort(scores)[::-1]
+    n_cuts = sum(s >= 1 for s in scores) if count is None else count - 1
+    kept = relief.edges[np.array(used, int)[order[min(n_cuts, np.isfinite(scores).sum()) :]]]
+    forest = coo_array((np.ones(len(kept)), tuple(kept.T)), shape=(n_nodes, n_nodes))
+    return connected_components(forest, directed=False)[1]
