@@ -121,7 +121,7 @@ def _correlations(values: np.ndarray, inside: np.ndarray, resolution: float) -> 
 
 
 def _best_of_each_family(merits: np.ndarray, families: Sequence[str]) -> Iterator[int]:
-    seen = set()
+    seen: set[str] = set()
     for k in np.argsort(-merits.round(9), kind="stable").tolist():
         if len(seen) == _PER_PHASE or merits[k] < max(_MIN_MERIT, merits.max() / 2):
             return

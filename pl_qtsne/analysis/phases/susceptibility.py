@@ -112,7 +112,7 @@ def _scatter(gram: np.ndarray, mesh: Mesh) -> tuple[float, float]:
     if n_nodes < 6:
         return 0.0, 0.0
     if mesh.n_dimensions == 1:
-        near = np.arange(n_nodes)[:, None] + [-1, 1]
+        near = np.c_[-1 : n_nodes - 1, 1 : n_nodes + 1]
         near[0, 0], near[-1, 1] = 2, n_nodes - 3
         weights = np.ones(near.shape)
     else:
