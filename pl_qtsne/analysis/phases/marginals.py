@@ -64,7 +64,7 @@ class Marginals:
         singles, pairs = np.zeros((len(means), n, 3)), np.zeros((len(means), n, 3, 3))
         is_measured, has_pair = np.zeros((n, 3), bool), np.zeros((n, 3, 3), bool)
         for word, column in zip(self.words, means.T, strict=True):
-            place = tuple([word[0][0]] + ["XYZ".index(pauli) for _, pauli in word])
+            place: tuple[int, ...] = word[0][0], *("XYZ".index(pauli) for _, pauli in word)
             if len(word) == 1:
                 singles[:, *place], is_measured[place] = column, True
             elif len(word) == 2 and word[1][0] == word[0][0] + 1:
