@@ -92,8 +92,8 @@ def first_staircase(chains: Sequence[Mps], dtype: np.dtype) -> Circuits:
     centre, sites = centre_bond(n_sites), map(padded, zip(*chains, strict=True))
     rest, isometries = next(sites)[:, 0].astype(dtype), []
     for tensor in sites:
-        isometry, rest = _truncated(rest, tensor, min(2, tensor.shape[3]))
-        isometries.append(np.pad(isometry, [(0, 0), (0, 0), (0, 2 - isometry.shape[2])]))
+        isometry, rest = _truncated(rest, tensor, 2)
+        isometries.append(isometry)
     # By bond: the two outputs, the left input and the right input. An input that is new is |0⟩.
     wanted = np.zeros((n_states, n_sites - 1, 4, 2, 2), dtype)
     state = isometries.pop()[..., 0].reshape(-1, 2, 2)
