@@ -48,7 +48,7 @@ class OutlierWarning(MapWarning):
 
 
 class OutOfRangeWarning(MapWarning):
-    """New points lie far outside the range of the training data."""
+    """New rows or states are unlike the training data, so their places may mislead."""
 
 
 def require_count(name: str, value: object, lowest: int = 1, highest: int | None = None) -> int:

@@ -4,7 +4,6 @@ import copy
 import os
 import warnings
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -20,12 +19,11 @@ from pl_qtsne.errors import InputError, OutlierWarning, TooLargeError
 from pl_qtsne.execution.context import ExecutionContext, context_of
 from pl_qtsne.execution.device_spec import DeviceSpec
 from pl_qtsne.io.model_file import read_model, write_model
-from pl_qtsne.nn.head import cannot_place_new_points
 from pl_qtsne.plugins.qubit import NAME
 from pl_qtsne.runs.ledger import Ledger
 from pl_qtsne.runs.usage import Usage
 from pl_qtsne.states.base import States, require_states
-from pl_qtsne.training.config import Params, named_strategy
+from pl_qtsne.training.config import Params
 from pl_qtsne.training.correlator_fit import (
     as_table,
     fit_correlators,
@@ -35,14 +33,14 @@ from pl_qtsne.training.correlator_fit import (
 )
 from pl_qtsne.training.displacement import (
     require_faithful_fit,
-    signal_correction,
     with_forecast,
 )
-from pl_qtsne.training.fit import configure, read_out, train_map
+from pl_qtsne.training.fit import configure, train_map
 from pl_qtsne.training.fitted import FittedMap
-from pl_qtsne.training.measure_once import chosen_collection, fit_shadows, new_rows
+from pl_qtsne.training.measure_once import chosen_collection, fit_shadows
+from pl_qtsne.training.placement import Placement, layer_on_device, novelty_of, place
 from pl_qtsne.training.planning import plan_fit
-from pl_qtsne.training.validation import checked_data, checked_points, column_names
+from pl_qtsne.training.validation import checked_data, column_names
 from pl_qtsne.tsne.metric import resolve_metric
 
 
@@ -166,16 +164,27 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         return self.fit(X, distances=distances).embedding_.copy()
 
     def transform(self, X: Any) -> np.ndarray:
-        """Place rows or states on the map, with the `device` and `shots` that are set now."""
-        if self.module_.scale == "per_point":
-            raise cannot_place_new_points()
-        if self._map.correlators is not None:
-            return table_model(self).transform(new_rows(self, require_states(X), context_of(self)))
-        fitted, points = self._map, checked_points(self, X, self._map)
-        layer = self._layer_on_device(packed=named_strategy(self).packed)
-        fitted.shot_needs.warn_if_short(None if getattr(X, "n_shots", None) else layer.shots)
-        points = points if fitted.scaler is None else fitted.scaler(points)
-        return read_out(layer, points, partial(signal_correction, fitted, layer, points))
+        """Place rows or states on the map, with the `device` and `shots` that are set now.
+
+        An `OutOfRangeWarning` names the points that are unlike the training data, unless a batch
+        of ordinary points would have as many.
+        """
+        return place(self, X, stacklevel=3).points  # scikit-learn wraps this method
+
+    def place(self, X: Any) -> Placement:
+        """`transform` and `novelty` from one reading, as `points` and `novelty`.
+
+        The novelty is None for a model that was saved without one.
+        """
+        return place(self, X, stacklevel=2)
+
+    def novelty(self, X: Any) -> np.ndarray:
+        """For each row or state, the share of ordinary points that are less unusual, in [0, 1].
+
+        About 1% of points that come from the same source as the training data pass 0.99. Rows need
+        no device. States are measured once for this and for `transform`, in either order.
+        """
+        return novelty_of(self, X)
 
     def loss_landscape(self, X: Any, *, distances: Any = None, resolution: int = 25) -> Landscape:
         """The KL divergence over the two principal directions of the training path (Eq. 15).
@@ -260,6 +269,12 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         return np.array(self._fitted().outliers, dtype=int)
 
     @property
+    def novelty_(self) -> np.ndarray | None:
+        """The cross-validated `novelty` of the training points, or None in an older file."""
+        novelty = self._fitted().novelty
+        return None if novelty is None else novelty.training
+
+    @property
     def history_(self) -> np.ndarray:
         """The KL divergence before each step."""
         return self._fitted().history
@@ -325,7 +340,7 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
 
         Called with no argument, it takes the centre of the training range, or |0…0⟩.
         """
-        layer, scaler = self._layer_on_device(), self._map.scaler
+        layer, scaler = layer_on_device(self), self._map.scaler
 
         def circuit(x: Any = None if scaler is None else scaler.centre) -> Any:
             if isinstance(x, States) and self._map.correlators is not None:
@@ -376,11 +391,6 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         self._map, self._ledger, self.n_features_in_ = fitted, context.ledger, fitted.n_features
         self.__dict__.pop("feature_names_in_", None)
         return self
-
-    def _layer_on_device(self, packed: bool = False) -> Any:
-        """The trained layer, with the `device` and `shots` that are set now."""
-        shots, needed = self.shots, self.shots_needed_
-        return self.module_.on(context_of(self), shots, default_shots=needed, packed=packed)
 
 
 def _warn_of_outliers(outliers: tuple[int, ...]) -> None:

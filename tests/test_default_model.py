@@ -104,7 +104,7 @@ def test_shots_of_another_phase_are_named(tmp_path):
 
     QuantumTSNE(max_iter=1).fit(States.from_samples(biased(400))).save(tmp_path / "model.npz")
     model, neel = QuantumTSNE.load(tmp_path / "model.npz"), np.indices((400, 6)).sum(axis=0) % 2
-    with pytest.warns(OutOfRangeWarning, match="1 of 61 states, the first at position 60"):
+    with pytest.warns(OutOfRangeWarning, match=r"1 of 61 states .* positions 60\."):
         model.transform(States.from_samples([*biased(400), *biased(20), neel]))
 
 

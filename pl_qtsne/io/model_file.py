@@ -10,6 +10,7 @@ import torch
 from pydantic import NonNegativeInt, StrictBool
 
 from pl_qtsne.analysis.landscape import Plane
+from pl_qtsne.analysis.novelty import Novelty
 from pl_qtsne.analysis.shot_needs import ShotNeeds
 from pl_qtsne.backends.config import load_config, shipped_configs
 from pl_qtsne.circuits.blocks import QuantumFunction
@@ -33,7 +34,7 @@ from pl_qtsne.storage import read_archive, reporting_damage, write_archive
 from pl_qtsne.training.fitted import FittedMap
 
 KIND = "pl_qtsne model"
-VERSION = 4
+VERSION = 5
 _OPTIONAL = ("embedding_std", "similarity", "signals")
 _OBSERVABLES = ("observables", "metric_observables")
 
@@ -113,8 +114,9 @@ def write_model(
         }
     arrays |= {name: v for name in _OPTIONAL if (v := getattr(fitted, name)) is not None}
     arrays |= {"embedding": fitted.embedding, "history": fitted.history}
-    if fitted.correlators is not None:
-        arrays |= {f"correlators.{name}": v for name, v in fitted.correlators.arrays().items()}
+    for prefix, stored in (("correlators", fitted.correlators), ("novelty", fitted.novelty)):
+        if stored is not None:
+            arrays |= {f"{prefix}.{name}": values for name, values in stored.arrays().items()}
     blocks = {}
     for role, source in circuit.sources.items():
         blocks[role], block_arrays = store_block(role, getattr(circuit, role), source)
@@ -177,6 +179,11 @@ def read_model(
         plane, correlators = _part(arrays, "plane"), None
         if stored_input := _part(arrays, "correlators"):
             correlators = CorrelatorInput.from_arrays(module.n_features, **stored_input)
+        novelty = None
+        if stored_score := _part(arrays, "novelty"):
+            words = correlators.words if correlators else None if scaler else module.readouts.words
+            shape = len(arrays["embedding"]), len(words) if words else module.n_features
+            novelty = Novelty.from_arrays(shape, words is not None, **stored_score)
         fitted = FittedMap(
             module,
             scaler,
@@ -193,6 +200,7 @@ def read_model(
             **{name: arrays.get(name) for name in _OPTIONAL},
             outliers=header.outliers,
             correlators=correlators,
+            novelty=novelty,
         )
     return settings, fitted, header.columns
 

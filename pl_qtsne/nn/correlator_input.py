@@ -4,7 +4,6 @@ Each Pauli word is shrunk by the share of its variance across the states that is
 and the rows are the principal components that stand out of the noise that is left.
 """
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from scipy.stats import chi2, false_discovery_control
 
 from pl_qtsne._kernels.threads import one_blas_thread
 from pl_qtsne.circuits.readouts import Word
-from pl_qtsne.errors import InputError, OutOfRangeWarning
+from pl_qtsne.errors import InputError
 from pl_qtsne.measure.distances import signal_shares
 from pl_qtsne.states.base import Estimates, States, refuse_first
 from pl_qtsne.states.measured import MeasuredStates
@@ -21,11 +20,15 @@ _FALSE_DISCOVERIES = 0.2  # among the words that are taken to differ between the
 _LEAST_WORDS = 8
 _MOST_COMPONENTS = 32
 _MOST_MISSING = 0.15  # of the projection's weight, beyond what few random bases miss by chance
-_REACH, _NOISE_MARGIN = 4, 4  # times the largest training residual; standard errors
+_NOISE_MARGIN = 4  # standard errors
 
 
 class CorrelatorInput(NamedTuple):
-    """rows = (<words> − centre) · projection. It holds no state's own values."""
+    """rows = (<words> − centre) · projection. It holds no state's own values.
+
+    Words on one qubit or on neighbours that are alike in all training states have a projection of
+    0. They are kept for the novelty, since a new state may differ in just those.
+    """
 
     n_qubits: int
     shots: int  # of each training state; new states on a device get as many
@@ -33,15 +36,15 @@ class CorrelatorInput(NamedTuple):
     centre: np.ndarray  # (words,)
     projection: np.ndarray  # (words, components)
     signals: np.ndarray  # (qubits,), that the training device kept
-    reach: float = np.inf  # the squared distance from the components' span that is still usual
+    reach: float = np.inf  # in models of version 4: the usual squared distance from the span
 
     @classmethod
     @one_blas_thread()
     def of(cls, states: MeasuredStates) -> "CorrelatorInput":
         """The input for these training states."""
-        words, estimates = states.correlators()
-        kept = _differing(estimates)
-        estimates = Estimates(estimates.means[:, kept], estimates.shots[:, kept])
+        words, measured = states.correlators()
+        kept = _differing(measured)
+        estimates = Estimates(measured.means[:, kept], measured.shots[:, kept])
         centre, weights = estimates.means.mean(axis=0), signal_shares(estimates)
         _, sizes, directions = np.linalg.svd(
             (estimates.means - centre) * weights, full_matrices=False
@@ -50,12 +53,17 @@ class CorrelatorInput(NamedTuple):
         # The largest singular value of noise alone (Marchenko and Pastur).
         edge = np.sqrt(noise.sum()) + np.sqrt(len(states) * (noise @ noise) / (noise.sum() or 1))
         n_kept = max(2, min(np.count_nonzero(sizes > edge), _MOST_COMPONENTS, len(states) // 2))
+        local = [k for k, word in enumerate(words) if word[-1][0] - word[0][0] <= 1]
+        chosen = np.r_[kept, np.setdiff1d(local, kept)].astype(int)
         projection = weights[:, None] * directions[:n_kept].T
-        chosen = tuple(words[k] for k in kept)
-        ideal = np.ones(states.n_qubits)
-        found = cls(states.n_qubits, states.n_shots, chosen, centre, projection, ideal)
-        spread = estimates.means.var(axis=0).sum()
-        return found._replace(reach=max(_REACH * found._residuals(estimates).max(), spread))
+        return cls(
+            states.n_qubits,
+            states.n_shots,
+            tuple(words[k] for k in chosen),
+            measured.means[:, chosen].mean(axis=0),
+            np.pad(projection, ((0, len(chosen) - len(kept)), (0, 0))),
+            np.ones(states.n_qubits),
+        )
 
     def noise_shares(self, states: MeasuredStates) -> np.ndarray:
         """The share of each component's variance in the training states that is their own noise.
@@ -64,7 +72,8 @@ class CorrelatorInput(NamedTuple):
         """
         estimates = states.estimates(self.words)
         estimates = estimates._replace(shots=estimates.shots.clip(1))
-        noise = estimates.variances.mean(axis=0) @ signal_shares(estimates) ** 2
+        weights = signal_shares(estimates) * self.projection.any(axis=1)
+        noise = estimates.variances.mean(axis=0) @ weights**2
         rows = (estimates.means - self.centre) @ self.projection
         return noise / np.maximum(np.square(rows).sum(axis=0), 2 * noise + 1e-300)
 
@@ -98,16 +107,26 @@ class CorrelatorInput(NamedTuple):
                 f"{states.n_qubits}."
             )
 
+    def rows(self, states: States) -> np.ndarray:
+        """The (N, components) rows."""
+        return self.project(self.read(states))
+
     @one_blas_thread()
-    def rows(self, states: States, factors: Any = 1) -> np.ndarray:
-        """The (N, components) rows. A word that a state's shots miss counts as its `centre`.
+    def project(self, estimates: Estimates) -> np.ndarray:
+        """The (N, components) rows, from the result of `read`."""
+        return (estimates.means - self.centre) @ self.projection
+
+    def read(self, states: States, factors: Any = 1) -> Estimates:
+        """The (N, words) values. A word that a state's shots miss counts as its `centre`.
 
         Args:
-            factors: For each word's value, to undo another device's damping.
+            factors: For each word's value, to undo another device's damping. The shots are
+                divided by their squares.
         """
         self.require_width(states)
         if not isinstance(states, MeasuredStates):
-            return (factors * states.expectations(self.words).means - self.centre) @ self.projection
+            means, shots = states.expectations(self.words)
+            return Estimates(factors * means, shots)
         means, shots = states.estimates(self.words)
         weights = np.square(self.projection).sum(axis=1)
         by_chance = 3 * (8 / 9) ** states.shot_counts
@@ -118,31 +137,18 @@ class CorrelatorInput(NamedTuple):
                 "all states in the same bases, and with enough shots"
             ),
         )
-        return ((factors * means - self.centre) * (shots > 0)) @ self.projection
-
-    def warn_if_unlike(self, states: States, factors: Any) -> None:
-        """Name the states whose correlators differ in a way that no training state's did."""
-        read = states.estimates if isinstance(states, MeasuredStates) else states.expectations
-        means, shots = read(self.words)
-        residuals = self._residuals(Estimates(factors * means, shots / factors**2))
-        if len(far := np.flatnonzero(residuals > self.reach)):
-            warnings.warn(
-                f"{len(far)} of {len(states)} states, the first at position {far[0]}, have "
-                "correlators unlike those of any training state. The map cannot show that, so "
-                "their places mislead. Fit again with them included.",
-                OutOfRangeWarning,
-                stacklevel=5,
-            )
+        return Estimates(np.where(shots > 0, factors * means, self.centre), shots / factors**2)
 
     @one_blas_thread()
-    def _residuals(self, estimates: Estimates) -> np.ndarray:
-        """Each state's squared distance from the components' span, less what shots may add."""
+    def far_outside(self, estimates: Estimates) -> np.ndarray:
+        """The positions of the states that are beyond `reach` of the span, whatever shots add."""
         is_read = np.broadcast_to(estimates.shots > 0, estimates.means.shape)
         gaps = (estimates.means - self.centre) * is_read
         noise = is_read / np.clip(estimates.shots, 1, None)
         inside = gaps @ np.linalg.qr(self.projection)[0]
         margin = noise.sum(axis=1) + _NOISE_MARGIN * np.sqrt(2 * np.vecdot(noise, noise))
-        return np.vecdot(gaps, gaps) - np.vecdot(inside, inside) - margin
+        squares = np.vecdot(gaps, gaps) - np.vecdot(inside, inside)
+        return np.flatnonzero(squares - margin > self.reach)
 
 
 def _differing(estimates: Estimates) -> np.ndarray:

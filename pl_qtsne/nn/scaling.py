@@ -1,13 +1,11 @@
 """Scaling a table's columns: for the distances, and into [-1, 1] for the circuit."""
 
-import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 
 import numpy as np
 
-from pl_qtsne.errors import OutOfRangeWarning
 from pl_qtsne.nn.rebuilding import rebuilt
 from pl_qtsne.seeds import even_sample, random_sample
 from pl_qtsne.tsne.neighbours import nearest_anchors
@@ -149,7 +147,7 @@ class ColumnScaler:
         return scaled
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        """The circuit's inputs for new rows. It warns of those far outside the range."""
+        """The circuit's inputs for new rows."""
         scaled, inside = self.inputs(rows), np.clip(rows, self.lowest, self.highest)
         if len(outside := np.flatnonzero((rows != inside).any(axis=1))):
             overshoot = self.linear(rows[outside]) - self.linear(inside[outside])
@@ -159,15 +157,12 @@ class ColumnScaler:
                 targets = scaled[outside] + overshoot / np.maximum(1, length / _LONGEST_OVERSHOOT)
                 nearest = self._anchors[nearest_anchors(targets, self._anchors, 1)[:, 0]]
                 scaled[outside] = (1 - pull) * scaled[outside] + pull * nearest
-            if len(far := outside[pull[:, 0] == 1]):
-                where = "at its edge" if self.anchors is None else "among the nearest training rows"
-                warnings.warn(
-                    f"{len(far)} of {len(rows)} rows lie far outside the range of the training "
-                    f"data, so each is drawn {where}. Check their units.",
-                    OutOfRangeWarning,
-                    stacklevel=4,
-                )
         return rebuilt(scaled, self._anchors) if self.rebuilds else scaled
+
+    def far_outside(self, rows: np.ndarray) -> np.ndarray:
+        """The positions of the rows that are out of range by a quarter of some column's width."""
+        overshoot = self.linear(rows) - self.linear(np.clip(rows, self.lowest, self.highest))
+        return np.flatnonzero(np.abs(overshoot).max(axis=1) >= _FAR)
 
     @cached_property
     def _anchors(self) -> np.ndarray:

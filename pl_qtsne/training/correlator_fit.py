@@ -1,7 +1,7 @@
 """Maps of measured states: the table model, with their correlators as its rows. No device."""
 
 import copy
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -19,11 +19,13 @@ from pl_qtsne.training.config import Params
 from pl_qtsne.training.data import TableData
 from pl_qtsne.training.fit import configure, train_map
 from pl_qtsne.training.fitted import FittedMap
+from pl_qtsne.training.novelty_fit import correlator_novelty
 from pl_qtsne.training.validation import checked_data, checked_distances
 from pl_qtsne.tsne.affinities import require_dense_size
 from pl_qtsne.tsne.metric import StateMetric, resolve_metric
 
 _RESAMPLES = 8  # of the shots, for the errors of the rows and of the points
+_RESAMPLES_FOR_NOVELTY = 4
 _AS_TABLE = {"metric": "auto", "metric_observables": None, "scale_columns": False}
 _OFFLINE = {"device": NAME, "shots": None, "strategy": "auto", "budget": None}
 
@@ -77,7 +79,10 @@ def fit_correlators(params: Any, states: MeasuredStates, distances: Any) -> Fitt
     rows, distances = as_table(params, correlators, states, distances)
     table = _table_params(params)
     rng, plain = np.random.default_rng(0), checked_data(table, rows, distances)
-    draws = [correlators.rows(states.resampled(rng)) for _ in range(_RESAMPLES)]
+    estimates, draws, resamples = correlators.read(states), [], []
+    for _ in range(_RESAMPLES):
+        draws.append(correlators.project(resample := correlators.read(states.resampled(rng))))
+        resamples += [resample.means][: _RESAMPLES_FOR_NOVELTY - len(resamples)]
     data = CorrelatorData(
         **{field.name: getattr(plain, field.name) for field in fields(plain)},
         errors=np.sqrt(np.square(draws - rows).mean(axis=(0, 1))),
@@ -90,7 +95,10 @@ def fit_correlators(params: Any, states: MeasuredStates, distances: Any) -> Fitt
     with torch.no_grad():
         points = [fitted.module(torch.from_numpy(data.scaler.inputs(own))) for own in draws]
     std = np.std(points, axis=0, ddof=1)
-    return fitted._replace(correlators=correlators, usage=Usage(), embedding_std=std)
+    novelty = correlator_novelty(estimates, resamples)
+    return fitted._replace(
+        correlators=correlators, usage=Usage(), embedding_std=std, novelty=novelty
+    )
 
 
 def require_fit_keywords(params: Any, states: States, distances: Any) -> None:
@@ -120,10 +128,7 @@ def as_table(
 def table_model(model: Any) -> Any:
     """A fitted map of correlators, as an estimator that takes their rows."""
     table = _table_params(model)
-    scaler = model._map.scaler
-    if not scaler.holds_rows:  # a state beyond the end of a sweep belongs at that end
-        scaler = replace(scaler, anchors=None)
-    table._map, table.run_dir = model._map._replace(correlators=None, scaler=scaler), None
+    table._map, table.run_dir = model._map._replace(correlators=None), None
     table.n_features_in_ = table._map.n_features
     return table
 

@@ -11,11 +11,14 @@ import numpy as np
 import torch
 
 from pl_qtsne.analysis.landscape import Trajectory
+from pl_qtsne.analysis.novelty import Features
 from pl_qtsne.analysis.shot_needs import ShotNeeds
 from pl_qtsne.execution.context import ExecutionContext
 from pl_qtsne.execution.device_spec import DeviceSpec
 from pl_qtsne.nn.circuit_function import as_batch, expectations
 from pl_qtsne.nn.circuit_map import CircuitMap
+from pl_qtsne.nn.mps_input import MpsInput
+from pl_qtsne.nn.shadow_input import ShadowInput
 from pl_qtsne.plugins.qubit import NAME
 from pl_qtsne.seeds import random_sample
 from pl_qtsne.training.checkpoints import Checkpoints
@@ -26,11 +29,18 @@ from pl_qtsne.training.config import (
     resolve_config,
     with_wire_order,
 )
-from pl_qtsne.training.data import TrainingData
+from pl_qtsne.training.data import TableData, TrainingData
 from pl_qtsne.training.distillation import FreeMap, GuidedKL
 from pl_qtsne.training.fitted import FittedMap
 from pl_qtsne.training.identity import readout_identity
 from pl_qtsne.training.loop import take_rows, train
+from pl_qtsne.training.novelty_fit import (
+    Recorded,
+    measured_features,
+    readout_novelty,
+    table_novelty,
+    word_features,
+)
 from pl_qtsne.training.strategies import can_be_simulated
 from pl_qtsne.tsne.free_map import free_map
 from pl_qtsne.tsne.loss import DenseKL, Loss, MiniBatchKL, SparseKL
@@ -106,7 +116,7 @@ def train_map(config: TrainingConfig, data: TrainingData, context: ExecutionCont
             verbose=config.verbose,
         )
 
-    y, redraw = layer.settle(x, strategy.final_readout(layer))
+    y, redraw = layer.settle(x, readout := Recorded(strategy.final_readout(layer)))
     shots, kl = data.n_shots or layer.shots, loss.kl(y)
     if config.named_shots and not shots:
         kl = _kl_from_shots(layer, x, config.named_shots, loss)
@@ -115,6 +125,15 @@ def train_map(config: TrainingConfig, data: TrainingData, context: ExecutionCont
     n_draws = int(np.clip(_POINTS_FOR_ERROR_BARS / n_points, *_DRAWS_FOR_ERROR_BARS))
     width = 0 if data.n_shots else _n_wires(layer, data)
     signals = signals_of(layer, data.points[:_SAMPLED_POINTS])
+    if isinstance(data, TableData):
+        novelty = table_novelty(data)
+    else:  # where the shots were only simulated, the exact values are free
+        is_simulated = spec.capabilities.is_native or readout.values is None
+        exact = _exact_twin(layer) if is_simulated else None
+        novelty = readout_novelty(
+            layer.readouts.words,
+            word_features(exact, x) if exact else measured_features(readout.values, layer, signals),
+        )
     return FittedMap(
         layer,
         data.fitted_scaler(layer),
@@ -133,13 +152,21 @@ def train_map(config: TrainingConfig, data: TrainingData, context: ExecutionCont
         similarity=order and order.similarity,
         signals=np.ones(len(layer.readouts.words)) if signals is None else signals.mean(axis=0),
         outliers=tuple(map(int, getattr(data, "outliers", ()))),
+        novelty=novelty,
     )
 
 
 def read_out(
     layer: CircuitMap, points: Any, correction: Callable[[], Any] = lambda: 1
 ) -> np.ndarray:
-    """The outputs of a trained layer for scaled rows or for states, as one run on its device.
+    """The outputs of a trained layer for scaled rows or for states, as one run on its device."""
+    return read_words(layer, points, correction)[0]
+
+
+def read_words(
+    layer: CircuitMap, points: Any, correction: Callable[[], Any]
+) -> tuple[np.ndarray, Features]:
+    """`read_out`, and the words' values that it came from, before their correction.
 
     Args:
         correction: Gives a factor for the (points, words) values. It is called once the run has
@@ -153,12 +180,14 @@ def read_out(
         context.refuse_if_renamed(name, identity)  # release 0.2.0 packed nothing
 
     @torch.no_grad()
-    def read(where: ExecutionContext) -> np.ndarray:
+    def read(where: ExecutionContext) -> Any:
         if where is not context:
             counted = layer.on(where, layer.shots, packed=packed)
-            return counted(counted.prepare(points)).numpy()
-        factor = torch.as_tensor(correction())
-        return layer(layer.prepare(points), lambda *job: factor * expectations(*job)).numpy()
+            return counted(counted.prepare(points))
+        factor, words = correction(), word_features(layer, x := layer.prepare(points))
+        if isinstance(x, ShadowInput | MpsInput):  # no device has read these
+            factor = 1
+        return layer.apply_head(torch.from_numpy(factor * words.values)).numpy(), words
 
     return context.execute(name, read)
 

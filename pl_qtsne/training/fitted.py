@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pl_qtsne.analysis.landscape import Plane
+from pl_qtsne.analysis.novelty import Novelty
 from pl_qtsne.analysis.shot_needs import ShotNeeds
 from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.nn.correlator_input import CorrelatorInput
@@ -32,6 +33,7 @@ class FittedMap(NamedTuple):
     signals: np.ndarray | None = None  # of each word in training; None where they are not known
     outliers: tuple[int, ...] = ()
     correlators: CorrelatorInput | None = None  # what turns measured states into rows
+    novelty: Novelty | None = None  # None in files before version 5
 
     @property
     def n_features(self) -> int:

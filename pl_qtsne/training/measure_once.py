@@ -12,7 +12,7 @@ from pl_qtsne.execution.device_spec import DEFAULT_SHOTS, DeviceSpec
 from pl_qtsne.measure.bases import LEAST_SETTINGS
 from pl_qtsne.measure.collection import LEAST_SHOTS, Collection
 from pl_qtsne.seeds import even_sample, seed_identity
-from pl_qtsne.states.base import States
+from pl_qtsne.states.base import Estimates, States
 from pl_qtsne.states.measured import MAX_QUBITS, MeasuredStates
 from pl_qtsne.training.config import Params
 from pl_qtsne.training.correlator_fit import fit_correlators, names_a_circuit, require_fit_keywords
@@ -70,8 +70,13 @@ def fit_shadows(
     return fitted._replace(usage=shadows.usage, strategy=STRATEGY, correlators=correlators)
 
 
-def new_rows(model: Any, states: States, context: ExecutionContext) -> np.ndarray:
-    """The rows of new states, which are collected as in training if the device samples."""
+def new_correlators(
+    model: Any, states: States, context: ExecutionContext
+) -> tuple[Estimates, np.ndarray]:
+    """The correlators of new states, and the factors that have undone the device's damping.
+
+    The states are collected as in training if the device samples.
+    """
     correlators, factors = model._map.correlators, np.ones(1)
     correlators.require_width(states)
     if not isinstance(states, MeasuredStates):
@@ -85,9 +90,7 @@ def new_rows(model: Any, states: States, context: ExecutionContext) -> np.ndarra
             advice = "Each transform calibrates the chip again, so place new states together."
             found = found._replace(plan=found.plan._replace(advice=advice))
             states = found.run(context, model.module_.rng)
-    rows = correlators.rows(states, factors)
-    correlators.warn_if_unlike(states, factors)
-    return rows
+    return correlators.read(states, factors), factors
 
 
 def _is_left_open(params: Params, states: States) -> bool:

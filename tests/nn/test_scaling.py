@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
 from sklearn.preprocessing import MinMaxScaler
 
-from pl_qtsne.errors import OutOfRangeWarning
 from pl_qtsne.nn.scaling import ColumnScaler, find_outliers
 
 
@@ -32,8 +31,8 @@ def test_a_row_moves_smoothly_from_the_edge_to_a_training_row():
     )
     near = scaler(np.array([[1.0, 0], [1 + 1e-9, 0], [1.25, 0]]))
     np.testing.assert_allclose(near, [[1, 0], [1, 0], [1, 0.25]], atol=1e-8)
-    with pytest.warns(OutOfRangeWarning, match="2 of 2 rows"):
-        far = scaler(np.array([[1.5, 0], [1e308, 0]]))
+    far = scaler(np.array([[1.5, 0], [1e308, 0]]))
+    assert list(scaler.far_outside(np.array([[1.49, 0], [1.5, 0], [1e308, 0]]))) == [1, 2]
     np.testing.assert_array_equal(far, [[1, 0.5], [1, 0.5]])
 
 
