@@ -67,7 +67,7 @@ def test_a_map_of_samples_is_stored_without_them(walls, tmp_path):
     with np.load(tmp_path / "model.npz") as file:
         arrays = dict(file)
     by_state = {name for name, values in arrays.items() if len(seen) in values.shape}
-    assert by_state == {"embedding", "embedding_std"}
+    assert by_state == {"embedding", "embedding_std", "novelty.training", "novelty.reference"}
     np.savez(tmp_path / "bad.npz", **arrays | {"correlators.centre": np.zeros(2)})
     with pytest.raises(FileFormatError, match="correlators do not fit"):
         QuantumTSNE.load(tmp_path / "bad.npz")

@@ -192,7 +192,8 @@ class Novelty(NamedTuple):
         noise, reference, training = (arrays.pop(name) for name in cls._fields[1:])
         fits &= training.shape == shape[:1] and reference.ndim == 2 and reference.min() > 0
         fits &= len(reference) == (len(_ADDED_NOISE) if is_noisy else 1)
-        if clusters := Clusters(**arrays | {"floor": float(arrays["floor"])}) if arrays else None:
+        if clusters := Clusters(**arrays) if arrays else None:
+            clusters = clusters._replace(floor=float(clusters.floor))
             fits &= clusters.centres.shape[1:] == shape[1:] and len(clusters.centres) > 0
             fits &= clusters.variances.shape[:-1] == clusters.centres.shape[:1]
             fits &= clusters.directions.shape == (*clusters.variances.shape, shape[1])

@@ -79,7 +79,7 @@ def fit_correlators(params: Any, states: MeasuredStates, distances: Any) -> Fitt
     rows, distances = as_table(params, correlators, states, distances)
     table = _table_params(params)
     rng, plain = np.random.default_rng(0), checked_data(table, rows, distances)
-    estimates, draws, resamples = correlators.read(states), [], []
+    estimates, draws, resamples = correlators.read(states), [], list[np.ndarray]()
     for _ in range(_RESAMPLES):
         draws.append(correlators.project(resample := correlators.read(states.resampled(rng))))
         resamples += [resample.means][: _RESAMPLES_FOR_NOVELTY - len(resamples)]

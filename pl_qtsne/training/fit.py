@@ -35,9 +35,9 @@ from pl_qtsne.training.fitted import FittedMap
 from pl_qtsne.training.identity import readout_identity
 from pl_qtsne.training.loop import take_rows, train
 from pl_qtsne.training.novelty_fit import (
-    Recorded,
     measured_features,
     readout_novelty,
+    recording,
     table_novelty,
     word_features,
 )
@@ -116,7 +116,8 @@ def train_map(config: TrainingConfig, data: TrainingData, context: ExecutionCont
             verbose=config.verbose,
         )
 
-    y, redraw = layer.settle(x, readout := Recorded(strategy.final_readout(layer)))
+    with recording(layer) as readings:
+        y, redraw = layer.settle(x, strategy.final_readout(layer))
     shots, kl = data.n_shots or layer.shots, loss.kl(y)
     if config.named_shots and not shots:
         kl = _kl_from_shots(layer, x, config.named_shots, loss)
@@ -127,13 +128,11 @@ def train_map(config: TrainingConfig, data: TrainingData, context: ExecutionCont
     signals = signals_of(layer, data.points[:_SAMPLED_POINTS])
     if isinstance(data, TableData):
         novelty = table_novelty(data)
-    else:  # where the shots were only simulated, the exact values are free
-        is_simulated = spec.capabilities.is_native or readout.values is None
-        exact = _exact_twin(layer) if is_simulated else None
-        novelty = readout_novelty(
-            layer.readouts.words,
-            word_features(exact, x) if exact else measured_features(readout.values, layer, signals),
-        )
+    elif data.n_shots or (spec.capabilities.is_native and layer.shots):  # exact values are free
+        novelty = readout_novelty(layer.readouts.words, word_features(_exact_twin(layer), x))
+    else:
+        read = measured_features(readings[-1], layer, signals)
+        novelty = readout_novelty(layer.readouts.words, read)
     return FittedMap(
         layer,
         data.fitted_scaler(layer),

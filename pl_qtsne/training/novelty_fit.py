@@ -1,5 +1,7 @@
 """The features by which each kind of data is scored for novelty, and the fit of that score."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,6 @@ import torch
 from pl_qtsne.analysis.novelty import Features, Novelty
 from pl_qtsne.circuits.readouts import Word
 from pl_qtsne.circuits.windows import draw_words
-from pl_qtsne.nn.circuit_function import GradientEstimator
 from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.nn.scaling import ColumnScaler
 from pl_qtsne.nn.shadow_input import ShadowInput
@@ -21,17 +22,21 @@ _SYSTEMATIC_ERROR = 0.1  # of a value that was divided by its signal s, in units
 _LEAST_SIGNAL = 0.01
 
 
-class Recorded:
-    """A gradient estimator that keeps the (points, words) `values` of its last call."""
+@contextmanager
+def recording(layer: CircuitMap) -> Iterator[list[np.ndarray]]:
+    """Keep the (points, words) values of each measurement that the layer makes in this block."""
+    found, measure = [], layer._measure
 
-    def __init__(self, gradient: GradientEstimator) -> None:
-        self._gradient = gradient
-        self.values: np.ndarray | None = None
-
-    def __call__(self, *job: Any) -> torch.Tensor:
-        values = self._gradient(*job)
-        self.values = values.numpy(force=True)
+    def recorded(*arguments: Any) -> torch.Tensor:
+        values = measure(*arguments)
+        found.append(values.numpy(force=True))
         return values
+
+    vars(layer)["_measure"] = recorded
+    try:
+        yield found
+    finally:
+        del vars(layer)["_measure"]
 
 
 @torch.no_grad()
