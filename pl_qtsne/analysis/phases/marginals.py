@@ -64,11 +64,11 @@ class Marginals:
         singles, pairs = np.zeros((len(means), n, 3)), np.zeros((len(means), n, 3, 3))
         is_measured, has_pair = np.zeros((n, 3), bool), np.zeros((n, 3, 3), bool)
         for word, column in zip(self.words, means.T, strict=True):
-            place: tuple[int, ...] = word[0][0], *("XYZ".index(pauli) for _, pauli in word)
+            wire, a, b = word[0][0], "XYZ".index(word[0][1]), "XYZ".index(word[-1][1])
             if len(word) == 1:
-                singles[:, *place], is_measured[place] = column, True
-            elif len(word) == 2 and word[1][0] == word[0][0] + 1:
-                pairs[:, *place], has_pair[place] = column, True
+                singles[:, wire, a], is_measured[wire, a] = column, True
+            elif len(word) == 2 and word[1][0] == wire + 1:
+                pairs[:, wire, a, b], has_pair[wire, a, b] = column, True
         connected = (pairs - singles[..., None] * np.roll(singles, -1, 1)[:, :, None]) * has_pair
         lengths = np.linalg.norm(singles[:, is_measured.all(axis=1)], axis=2)
         return np.c_[lengths, np.linalg.norm(connected, axis=(2, 3))]
