@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pl_qtsne import datasets, nn
+    from pl_qtsne.analysis.phases import find_phases
     from pl_qtsne.compression import StateCompressor
     from pl_qtsne.estimator import QuantumTSNE
     from pl_qtsne.io.reading import read_data
+    from pl_qtsne.loading.compilation import compile_states
     from pl_qtsne.measure.collection import collect_shadows
     from pl_qtsne.measure.fidelity import fidelity_matrix, overlap_matrix, overlap_qnode
     from pl_qtsne.ordering import seriate
@@ -18,8 +20,10 @@ __all__ = [
     "StateCompressor",
     "States",
     "collect_shadows",
+    "compile_states",
     "datasets",
     "fidelity_matrix",
+    "find_phases",
     "nn",
     "overlap_matrix",
     "overlap_qnode",
@@ -31,6 +35,8 @@ _HOMES = {
     "StateCompressor": "compression",
     "States": "states",
     "collect_shadows": "measure.collection",
+    "compile_states": "loading.compilation",
+    "find_phases": "analysis.phases",
     "read_data": "io.reading",
     "seriate": "ordering",
     **dict.fromkeys(["fidelity_matrix", "overlap_matrix", "overlap_qnode"], "measure.fidelity"),

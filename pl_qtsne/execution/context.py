@@ -16,7 +16,7 @@ from pl_qtsne.parallel import require_executor
 from pl_qtsne.plugins.qubit import NAME
 from pl_qtsne.runs.ledger import Ledger, RunDir, RunName, as_folder, require_affordable
 from pl_qtsne.runs.run import Run
-from pl_qtsne.runs.usage import Plan, Usage
+from pl_qtsne.runs.usage import Loading, Plan, Usage
 
 T = TypeVar("T")
 
@@ -29,7 +29,12 @@ class ExecutionContext:
     Args:
         device, assume_local, budget, run_dir, verbose, executor: As in `QuantumTSNE`.
         ledger: What the owner has spent before. It is kept if it is that of `run_dir`.
+
+    Attributes:
+        loading: How the latest vectors or MPS were prepared, if the device is noisy.
     """
+
+    loading: Loading | None = None
 
     def __init__(
         self,
@@ -59,6 +64,12 @@ class ExecutionContext:
         self.provider.require_budget(self.budget)
         return self.provider.runner(self, options)
 
+    def report(self, loading: Loading) -> None:
+        """Keep how states are prepared, and log it once, unless they are only counted."""
+        if self.verbose and loading != self.loading:
+            self.run.log(str(loading))
+        self.loading = loading
+
     def counting(self, name: RunName | None = None) -> Self:
         """A copy that counts circuits and runs none.
 
@@ -67,6 +78,7 @@ class ExecutionContext:
         """
         twin = copy.copy(self)
         twin.provider, twin._run = CountingProvider(self.provider), Run()
+        twin.verbose = False
         notes = self.notes(name) if name else {}
         twin._run.memory = {key: notes[key] for key in notes if key.startswith(_PLACEMENTS)}
         return twin

@@ -114,6 +114,13 @@ class PaidPennyLaneProvider(PaidProvider, PennyLaneProvider):
     def null_runner(self, context: "ExecutionContext", options: RunnerOptions) -> Runner:
         return ShiftingRunner(NullRunner(self._unmetered(context, options)), context, self.cost)
 
+    def _unmetered(self, context: "ExecutionContext", options: RunnerOptions) -> Runner:
+        runner = super()._unmetered(context, options)
+        runner.capabilities = runner.capabilities._replace(
+            is_noisy=runner.capabilities.only_samples
+        )
+        return runner
+
     def require_metered_qnodes(self) -> None:
         raise InputError(
             f"A QNode on {self.name!r} would not keep to the budget. Choose another device, or "

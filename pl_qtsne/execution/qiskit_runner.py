@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pl_qtsne.backends.compile.chip import has_errors
 from pl_qtsne.backends.compile.translation import CircuitSpec, couplings_of
 from pl_qtsne.backends.packing.rows import PackedRows, read_together
 from pl_qtsne.backends.pipeline import Request, word_means
@@ -42,6 +43,7 @@ class QiskitRunner(Runner):
             only_samples=True,
             default_shots=device.shots.total_shots or own_shots,
             is_chip=True,
+            is_noisy=has_errors(device.pipeline.pub_runner.backend),
             prepares_by_gates=True,
             corrects_self_overlap=device.config.mitigation.self_overlap,
         )
@@ -53,6 +55,13 @@ class QiskitRunner(Runner):
 
     def copies(self, n_wires: int) -> list[list[int]]:
         return self.device.layouts(n_wires) if self._packed else []
+
+    def gate_error(self, n_wires: int) -> float:
+        """The mean over the chains that circuits of this width run on."""
+        chip = self.device.pipeline.transpiler.chip
+        if n_wires < 2 or not any(chip.errors.values()):
+            return super().gate_error(n_wires)
+        return chip.mean_gate_loss(self.copies(n_wires) or [self.layout(n_wires)])
 
     def signals(self, batch: Batch) -> np.ndarray | None:
         """They are predicted at the batch's middle row."""

@@ -19,6 +19,8 @@ from pl_qtsne.gradients.parameter_shift import shift_gradient
 Pullback = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 OverlapTests = Sequence[tuple[Batch, OverlapObservable]]
 
+USUAL_GATE_ERROR = 0.005  # of a two-qubit gate and its rotations, where a device states none
+
 
 class Capabilities(NamedTuple):
     """What a device can do."""
@@ -27,6 +29,7 @@ class Capabilities(NamedTuple):
     default_shots: int | None = None  # those that the user gave the device or its config
     is_native: bool = False  # whether it is `qtsne.qubit`
     is_chip: bool = False  # whether it has physical qubits, and can pack circuits on them
+    is_noisy: bool = False  # whether its gates have errors
     prepares_by_gates: bool = False  # whether amplitudes must be decomposed into gates
     corrects_self_overlap: bool = False  # whether overlap tests are scaled by the self-overlaps
 
@@ -61,6 +64,10 @@ class Runner(ABC):
     def copies(self, n_wires: int) -> list[list[int]]:
         """The layout of each copy, if the device runs a circuit many times side by side."""
         return []
+
+    def gate_error(self, n_wires: int) -> float:
+        """−ln of the fidelity of a two-qubit gate with its rotations, on a noisy device."""
+        return USUAL_GATE_ERROR
 
     def signals(self, batch: Batch) -> np.ndarray | None:
         """The share of each word's value that errors leave, if the device has a calibration."""

@@ -28,6 +28,12 @@ def is_from_qiskit(device: Any) -> bool:
     return any(kind.__module__.startswith("pennylane_qiskit") for kind in classes)
 
 
+def _has_errors(backend: Any) -> bool:
+    from pl_qtsne.backends.compile.chip import has_errors  # Qiskit is slow to import
+
+    return has_errors(backend)
+
+
 def wire_map(device: Any, n_wires: int) -> dict[int, Any]:
     """The device's label for each of the wires 0 to n_wires − 1, or nothing if they are equal."""
     if not device.wires or set(range(n_wires)) <= set(device.wires):
@@ -47,7 +53,10 @@ class StockRunner(PennyLaneRunner):
     def __init__(self, device: Any, rng: np.random.Generator) -> None:
         target, shots = getattr(device, "target_device", device), device.shots.total_shots
         samples = is_from_qiskit(target) and not getattr(target, "_is_state_backend", False)
-        super().__init__(device, rng, Capabilities(bool(shots) or samples, shots))
+        is_noisy = is_from_qiskit(target) and _has_errors(target.backend)
+        super().__init__(
+            device, rng, Capabilities(bool(shots) or samples, shots, is_noisy=is_noisy)
+        )
 
     def has_device_gradient(self, batch: Batch) -> bool:
         adjoint = qp.devices.ExecutionConfig(gradient_method="adjoint")

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from pl_qtsne import storage
-from pl_qtsne.runs.usage import Usage
+from pl_qtsne.runs.usage import Loading, Usage
 from pl_qtsne.states.base import States
 from pl_qtsne.states.measured import MAX_QUBITS
 from pl_qtsne.states.shadows import NO_SHOT, Shadows
@@ -22,7 +22,10 @@ class CollectedShadows(Shadows):
         readout: (N, settings, n, 2), what a read 0 and a read 1 count as. These are +1 and −1
             without readout error, and both 0 on a qubit whose readout was dead.
         usage: What the measurement took. A subset keeps that of the whole.
+        loading: How a noisy device prepared vectors or MPS. Subsets and files do not keep it.
     """
+
+    loading: Loading | None = None
 
     def __init__(self, codes: np.ndarray, readout: np.ndarray, usage: Usage) -> None:
         super().__init__(codes)

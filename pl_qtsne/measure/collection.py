@@ -17,6 +17,7 @@ from pl_qtsne.execution.runner import Runner
 from pl_qtsne.measure.bases import LEAST_SETTINGS, balanced_recipes, basis_rotations
 from pl_qtsne.measure.collected import CollectedShadows
 from pl_qtsne.measure.distances import contracted
+from pl_qtsne.measure.loading import loaded
 from pl_qtsne.mps.sampling import sample_bits
 from pl_qtsne.plugins.qubit import NAME
 from pl_qtsne.runs.ledger import RunDir, RunName
@@ -44,7 +45,8 @@ def collect_shadows(
     """Measure each state in Pauli bases that give all correlators of nearby qubits equal shots.
 
     A chip runs one job of readout calibration and one of packed circuits. The result is `States`
-    with `usage` and `save(path)`, and maps of it need no device.
+    with `usage` and `save(path)`, and maps of it need no device. A noisy device prepares vectors
+    and MPS by shallow circuits, whose fidelity is in the result's `loading`.
 
     Args:
         device: A PennyLane device, its name, or the name or path of a hardware config.
@@ -120,7 +122,9 @@ class Collection(NamedTuple):
             rng = own_generator(run.seed if random_state is None else random_state)
             spec = DeviceSpec(context, rng=rng, packed=True)
             codes, readout = _measured(self.states, spec, self.shots)
-        return CollectedShadows(codes, readout, run.usage)
+        shadows = CollectedShadows(codes, readout, run.usage)
+        shadows.loading = context.loading
+        return shadows
 
 
 def _share_that_fits(plan: Plan, context: ExecutionContext) -> float:
@@ -174,7 +178,7 @@ def _circuits(
         no_angles = np.zeros((len(states), 0))
         parts = [Preparation(np.arange(len(states)), states.n_qubits, (), no_angles)]
     else:
-        parts = states.preparations()
+        parts = loaded(states, spec).preparations()
     n_wires = parts[0].n_wires
     runner = spec.runner(n_wires)
     # A setting runs on the same copy for every state, so no difference between copies can pass

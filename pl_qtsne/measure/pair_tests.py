@@ -12,6 +12,7 @@ from pl_qtsne.circuits.overlap_tests import OverlapObservable, n_wires_of_test, 
 from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.errors import InputError, NoSignalError
 from pl_qtsne.execution.device_spec import DeviceSpec
+from pl_qtsne.measure.loading import loaded
 from pl_qtsne.states.base import States
 
 _SELF_REPEATS = 4  # a state's own error reaches its whole row, so it gets more shots
@@ -37,7 +38,7 @@ class PairTests:
     """
 
     def __init__(self, states: States, method: str, spec: DeviceSpec) -> None:
-        require_testable(states, method)
+        require_testable(states := loaded(states, spec), method)
         self.n_states, self.parts = len(states), states.preparations()
         self._n_qubits, self._method = states.n_qubits, method
         self.are_mixed = self.parts[0].n_wires > states.n_qubits

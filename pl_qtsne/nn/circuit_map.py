@@ -214,6 +214,10 @@ class CircuitMap(HostModule):
         """Do once what every call on these points would repeat. Pass the result in their place."""
         raise NotImplementedError
 
+    def as_run(self, points: Any) -> Any:
+        """The points as the device takes them. A noisy one takes vectors and MPS as circuits."""
+        return points
+
     def circuits(self, points: Any) -> list[Angles]:
         """The gates and angles that a chip would run for these points. Nothing is run."""
         raise NotImplementedError

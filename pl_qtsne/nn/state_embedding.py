@@ -1,8 +1,8 @@
 """The parametric map of quantum states: a circuit, and a head."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, partial, reduce
 from operator import or_
 from typing import Any
 
@@ -19,6 +19,7 @@ from pl_qtsne.circuits.windows import window_words
 from pl_qtsne.errors import InputError
 from pl_qtsne.execution.device_spec import DEFAULT_SHOTS
 from pl_qtsne.measure.distances import contracted
+from pl_qtsne.measure.loading import best_circuits, loaded, require_held
 from pl_qtsne.nn.circuit_function import GradientEstimator, expectations
 from pl_qtsne.nn.circuit_map import DEFAULT_LAYERS, CircuitMap
 from pl_qtsne.nn.mps_input import MpsInput
@@ -35,9 +36,25 @@ _MAX_REDUCED_BYTES = 2**24  # of one circuit's state; beyond this its own gates 
 
 @dataclass(frozen=True)
 class PreparedStates:
-    """States on the wires of one layer, ready for its device."""
+    """States on the wires of one layer, ready for its device.
+
+    Attributes:
+        simulated: Gives the amplitudes of the whole set, if they fit in memory. The simulator then
+            need not run the gates in every step.
+        rows: The positions of these states in that set, or None for all.
+    """
 
     parts: list[Preparation]
+    simulated: Callable[[], np.ndarray] | None = None
+    rows: np.ndarray | None = None
+
+    def for_simulator(self) -> list[Preparation]:
+        if self.simulated is None:
+            return self.parts
+        amplitudes = self.simulated()
+        return [
+            Preparation.of_amplitudes(amplitudes if self.rows is None else amplitudes[self.rows])
+        ]
 
     def __getitem__(self, rows: np.ndarray) -> "PreparedStates":
         """The states at these positions, which may repeat."""
@@ -47,7 +64,7 @@ class PreparedStates:
                 order = np.argsort(part.rows)
                 members = order[np.searchsorted(part.rows, rows[places], sorter=order)]
                 taken.append(part.take(members)._replace(rows=places))
-        return PreparedStates(taken)
+        return PreparedStates(taken, self.simulated, rows if self.rows is None else self.rows[rows])
 
 
 class StateEmbedding(CircuitMap):
@@ -114,14 +131,17 @@ class StateEmbedding(CircuitMap):
             return prepared
         if (chains := self._as_mps_input(states)) is not None:
             return chains
-        parts = self.placed(states)
+        require_held(states, self.device_spec)
+        parts = self.placed(loaded(states, self.device_spec, self.wire_order))
         self.device_spec.runner(parts[0].n_wires)  # refuses a device that is too narrow
-        if (
-            self.device_spec.capabilities.is_native
-            and len(states) << parts[0].n_wires <= _MAX_KEPT_AMPLITUDES
-        ):
-            parts = [Preparation.of_amplitudes(amplitudes_of(parts))]
-        return PreparedStates(parts)
+        if len(states) << parts[0].n_wires > _MAX_KEPT_AMPLITUDES:
+            return PreparedStates(parts)
+        if self.device_spec.capabilities.is_native:
+            return PreparedStates([Preparation.of_amplitudes(amplitudes_of(parts))])
+        return PreparedStates(parts, cache(partial(amplitudes_of, parts)))
+
+    def as_run(self, points: Any) -> Any:
+        return best_circuits(points, self.device_spec, self.wire_order)
 
     def placed(self, states: States) -> list[Preparation]:
         """The preparations with each qubit on its wire, and purifying qubits after the last."""
@@ -132,7 +152,7 @@ class StateEmbedding(CircuitMap):
 
     def queue(self, states: States | None) -> list[Any]:
         """The quantum function of one state, of states with the same gates, or of |0…0⟩."""
-        parts = [] if states is None else self.placed(states)
+        parts = [] if states is None else self.placed(self.as_run(states))
         if len(parts) > 1:
             raise InputError("These states have different gates, so pass one at a time.")
         if parts and parts[0].n_wires > self.n_qubits:
@@ -172,10 +192,11 @@ class StateEmbedding(CircuitMap):
     def circuits(self, points: Any) -> list[Angles]:
         if isinstance(points, MpsStates) and contracted(points, self.device_spec):
             return self.sample_circuits(points)
-        return self.batches(PreparedStates(self.placed(points)), self.readouts.words)
+        return self.batches(PreparedStates(self.placed(self.as_run(points))), self.readouts.words)
 
     def batches(self, x: PreparedStates, words: tuple[Word, ...]) -> list[Angles]:
-        return self.circuit.after(x.parts, self.weights.double(), words)
+        parts = x.for_simulator() if self.device_spec.capabilities.is_native else x.parts
+        return self.circuit.after(parts, self.weights.double(), words)
 
     def _measure(
         self, x: Any, words: tuple[Word, ...], gradient: GradientEstimator = expectations
@@ -194,7 +215,7 @@ class StateEmbedding(CircuitMap):
     def _cones(self, x: PreparedStates) -> list[int] | None:
         if any(part.amplitudes is not None for part in x.parts):
             return None
-        batches = self.batches(x, self.readouts.words)
+        batches = self.batches(PreparedStates(x.parts), self.readouts.words)
         by_batch = (cones_by_word(batch.structure).wires for batch in batches)
         return [reduce(or_, cones) for cones in zip(*by_batch, strict=True)]
 

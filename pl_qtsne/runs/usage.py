@@ -44,6 +44,27 @@ class Usage:
         )
 
 
+class Loading(NamedTuple):
+    """How vectors or MPS are prepared on a noisy device.
+
+    Attributes:
+        fidelity, least_fidelity: The mean and the lowest between a state and its ideal circuit.
+        noise_fidelity: The share of that which the errors of the circuit's gates leave.
+    """
+
+    n_two_qubit_gates: int
+    fidelity: float
+    least_fidelity: float
+    noise_fidelity: float
+
+    def __str__(self) -> str:
+        return (
+            f"Each state is loaded with {self.n_two_qubit_gates:,} two-qubit gates. Truncation "
+            f"leaves a fidelity of {self.fidelity:.3f} (at least {self.least_fidelity:.3f}), and "
+            f"the gates' errors {self.noise_fidelity:.0%} of that."
+        )
+
+
 @dataclass(frozen=True)
 class ChipPlan(Usage):
     """A fit's usage on a chip, with the errors that the chip's calibration predicts.
@@ -53,11 +74,13 @@ class ChipPlan(Usage):
         displacement: How far the fit's points would move, in radii of their neighbourhoods, or
             None for a model that is too wide for a trial on the simulator.
         transform_displacement: The same for `transform` of the data, if the model is fitted.
+        loading: How the states are prepared, if they are vectors or MPS.
     """
 
     signal: float = 1.0
     displacement: float | None = None
     transform_displacement: float | None = None
+    loading: Loading | None = None
 
     def forecast(self) -> str:
         """The prediction in words."""
@@ -71,7 +94,8 @@ class ChipPlan(Usage):
             if value is not None
         ]
         moves = f" In radii of a neighbourhood, points are displaced by {' and '.join(parts)}."
-        return f"Readouts keep {self.signal:.0%} of their signal.{moves * bool(parts)}"
+        loading = "" if self.loading is None else f"{self.loading} "
+        return f"{loading}Readouts keep {self.signal:.0%} of their signal.{moves * bool(parts)}"
 
     def __str__(self) -> str:
         return f"{super().__str__()}. {self.forecast()}"

@@ -16,6 +16,7 @@ from pl_qtsne.circuits.light_cone import cones_by_word
 from pl_qtsne.errors import NoSignalError
 from pl_qtsne.execution.context import ExecutionContext
 from pl_qtsne.execution.device_spec import DeviceSpec
+from pl_qtsne.measure.loading import loaded, require_held
 from pl_qtsne.nn.circuit_function import expectations
 from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.runs.usage import MAX_FIT_DISPLACEMENT, MAX_TRANSFORM_DISPLACEMENT, ChipPlan, Usage
@@ -48,10 +49,7 @@ _TRIAL_POINTS, _TRIAL_STEPS, _TRIAL_WIRES = 100, 150, 10
 _SAFE_SIGNAL = 0.9  # with so much, a fit is spared the trial
 _WEAK_SIGNAL, _FEWEST_SHOTS = 0.5, 64  # where no trial can be simulated
 
-_LESS_DEPTH = (
-    "fewer qubits or layers, or states as shallow circuits (a state vector of n qubits takes about "
-    "2^(n+1) entangling gates)"
-)
+_LESS_DEPTH = "fewer qubits or layers, or shallower circuits for the states"
 OVERRIDE = (
     "To run it all the same, set min_signal = 0 under [mitigation] in a copy of the config, "
     "or pass mitigation={'min_signal': 0} to qp.device('qtsne.qiskit', ...)."
@@ -81,7 +79,8 @@ def signal_correction(fitted: FittedMap, layer: CircuitMap, points: Points) -> A
         layer: A twin of the fitted one, on the device that would place the scaled rows or states.
             If its head is calibrated for another device, it loses that calibration.
     """
-    spec, reading = layer.device_spec, _reading(fitted, layer, points)
+    spec, points = layer.device_spec, _as_loaded(layer, points)
+    reading = _reading(fitted, layer, points)
     if reading is None:
         return _ideal_correction(fitted, layer, points)
     is_as_safe_as_its_fit = reading.is_as_fitted and reading.signals.mean() >= _SAFE_SIGNAL
@@ -105,7 +104,10 @@ def require_faithful_fit(
     """Refuse a fit whose map would be lost in the shot noise that a weak signal magnifies."""
     if not is_guarded(context):
         return
-    module = config.layer.build(context.counting())
+    module = _untrained(config, context)
+    data = replace(data, points=module.as_run(data.points))
+    if isinstance(data.points, States):
+        require_held(data.points, DeviceSpec(context))
     if (
         signals := signals_of(module, _sample(data.points))
     ) is None or signals.mean() >= _SAFE_SIGNAL:
@@ -140,13 +142,14 @@ def with_forecast(
     Args:
         fitted: An earlier fit, whose `transform` of the same data is predicted too.
     """
-    layer, placed = config.layer.build(context.counting()), None
+    layer, placed, given = _untrained(config, context), None, data.points
+    data = replace(data, points=_as_loaded(layer, given))
     if signals_of(layer, _sample(data.points)) is None:
         return usage
     if fitted is not None and _can_place(fitted, data):
-        points = data.points if fitted.scaler is None else fitted.scaler(vars(data)["rows"])
+        points = given if fitted.scaler is None else fitted.scaler(vars(data)["rows"])
         on_chip = fitted.module.on(context.counting(), layer.shots, packed=config.strategy.packed)
-        if reading := _reading(fitted, on_chip, points):
+        if reading := _reading(fitted, on_chip, points := on_chip.as_run(points)):
             placed = _transform_displacement(fitted, on_chip, points, reading)
     signal, displacement = forecast_fit(config, data, layer)
     return ChipPlan(
@@ -154,6 +157,7 @@ def with_forecast(
         signal=signal,
         displacement=displacement,
         transform_displacement=placed,
+        loading=layer.device_spec.context.loading,
     )
 
 
@@ -202,6 +206,20 @@ def systematic_errors(
     """(draws, points, words) errors of values after correction. `missed` is 1/s − 1 of a word."""
     offsets, slopes = rng.standard_normal((2, _DRAWS, 1, values.shape[1]))
     return missed * (_OFFSET_ERROR * offsets + _SLOPE_ERROR * slopes * values)
+
+
+def _untrained(config: TrainingConfig, context: ExecutionContext) -> Any:
+    """The fit's first layer, on a device that only counts."""
+    layer = config.layer.build(context.counting())
+    if config.wire_order:
+        layer.reorder(config.wire_order.sites)
+    return layer
+
+
+def _as_loaded(layer: CircuitMap, points: Points) -> Points:
+    if isinstance(points, States):
+        return loaded(points, layer.device_spec, layer.wire_order)
+    return points
 
 
 def _ideal_correction(fitted: FittedMap, layer: CircuitMap, points: Points) -> Any:

@@ -11,9 +11,11 @@ from pl_qtsne.execution.context import ExecutionContext
 from pl_qtsne.execution.device_spec import DEFAULT_SHOTS, DeviceSpec
 from pl_qtsne.measure.bases import LEAST_SETTINGS
 from pl_qtsne.measure.collection import LEAST_SHOTS, Collection
+from pl_qtsne.measure.loading import best_circuits, needs_loading, require_held
 from pl_qtsne.seeds import even_sample, seed_identity
 from pl_qtsne.states.base import Estimates, States
 from pl_qtsne.states.measured import MAX_QUBITS, MeasuredStates
+from pl_qtsne.states.mps import MAX_DENSE_SITES, MpsStates
 from pl_qtsne.training.config import Params
 from pl_qtsne.training.correlator_fit import fit_correlators, names_a_circuit, require_fit_keywords
 from pl_qtsne.training.fit import configure
@@ -39,7 +41,7 @@ def chosen_collection(
     """The collection of shadows that a fit of X begins with, or None if it has another route."""
     if not isinstance(X, States) or isinstance(X, MeasuredStates):
         return None
-    is_forced = params.strategy == STRATEGY
+    is_forced = params.strategy == STRATEGY or _is_long_and_loaded(params, X, context)
     if not (is_forced or (distances is None and _is_left_open(params, X))):
         return None
     spec = DeviceSpec(context.counting(), params.shots)
@@ -62,6 +64,7 @@ def fit_shadows(
     """Measure the states once, and train on their correlators."""
     signals = qubit_signals(collection.states, context)
     if not context.notes(collection.name):  # a run that has begun is left to finish
+        _require_held(collection.states, context)
         require_signal(signals, context)
     shadows = collection.run(context, params.random_state)
     fitted = fit_correlators(params, shadows, distances)
@@ -83,6 +86,7 @@ def new_correlators(
         signals, each = qubit_signals(states, context), max(correlators.shots, LEAST_SETTINGS)
         name = context.name_of("transform", lambda: [STRATEGY, states.identity(), each])
         if not context.notes(name):
+            _require_held(states, context)
             require_faithful_transform(model._map, signals, context)
         factors = word_factors(correlators, signals)
         if DeviceSpec(context.counting(), model.shots).shots:
@@ -91,6 +95,21 @@ def new_correlators(
             found = found._replace(plan=found.plan._replace(advice=advice))
             states = found.run(context, model.module_.rng)
     return correlators.read(states, factors), factors
+
+
+def _require_held(states: States, context: ExecutionContext) -> None:
+    spec = DeviceSpec(context, packed=True)
+    require_held(best_circuits(states, spec), spec)
+
+
+def _is_long_and_loaded(params: Params, states: States, context: ExecutionContext) -> bool:
+    """Whether these are MPS on a noisy device, whose circuits are too wide for a warm start."""
+    is_long = isinstance(states, MpsStates) and states.n_qubits > MAX_DENSE_SITES
+    return (
+        is_long
+        and params.strategy == "auto"
+        and needs_loading(states, DeviceSpec(context.counting()))
+    )
 
 
 def _is_left_open(params: Params, states: States) -> bool:

@@ -7,6 +7,7 @@ from pl_qtsne.errors import NoSignalError
 from pl_qtsne.execution.context import ExecutionContext
 from pl_qtsne.execution.device_spec import DeviceSpec
 from pl_qtsne.measure.bases import LEAST_SETTINGS
+from pl_qtsne.measure.loading import best_circuits
 from pl_qtsne.nn.correlator_input import CorrelatorInput
 from pl_qtsne.runs.usage import MAX_TRANSFORM_DISPLACEMENT
 from pl_qtsne.states.base import States
@@ -30,7 +31,7 @@ def qubit_signals(states: States, context: ExecutionContext) -> np.ndarray:
     spec, sites = DeviceSpec(context.counting(), packed=True), range(states.n_qubits)
     if not spec.capabilities.is_chip:
         return np.ones(len(sites))
-    deepest = max(states.preparations(), key=lambda part: len(part.gates))
+    deepest = max(best_circuits(states, spec).preparations(), key=lambda part: len(part.gates))
     batch = deepest.as_gates().batch(tuple(((site, "Z"),) for site in sites), 1)
     found = spec.runner(deepest.n_wires).signals(batch)
     return np.ones(len(sites)) if found is None else found.clip(LEAST_SIGNAL)

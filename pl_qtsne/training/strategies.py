@@ -9,10 +9,12 @@ import torch
 
 from pl_qtsne.circuits.batch import Structure
 from pl_qtsne.circuits.light_cone import cones_by_word
+from pl_qtsne.measure.loading import needs_loading
 from pl_qtsne.nn.circuit_function import expectations
 from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.nn.embedding import QuantumEmbedding
 from pl_qtsne.nn.gradient_estimators import SampledShiftGradient, SurrogateGradient
+from pl_qtsne.plugins.qubit import NAME
 from pl_qtsne.runs.usage import Plan
 from pl_qtsne.simulator.simulation import require_room_to_train
 from pl_qtsne.training.data import MAX_SIMULATED_WIRES, MAX_WHOLE_BATCH, TrainingData
@@ -418,5 +420,6 @@ def _cone_widths(structure: Structure) -> list[int]:
 
 @torch.no_grad()
 def _structures(layer: CircuitMap, points: Any) -> list[Structure]:
-    """Those of a few of the points."""
+    """Those of a few of the points. Vectors and MPS are loaded only once wires have an order."""
+    layer = layer.on(NAME) if needs_loading(points, layer.device_spec) else layer
     return [batch.structure for batch in layer.circuits(points[:8])]

@@ -147,7 +147,7 @@ def test_the_purity_of_a_mixed_state_is_not_corrected_away():
     np.testing.assert_allclose(found, [[0.5, 0.5], [0.5, 0.82]], atol=0.03)
 
 
-@pytest.mark.parametrize("n_qubits", [7, 13])
+@pytest.mark.parametrize("n_qubits", [8, 13])
 def test_a_preparation_with_no_signal_is_refused_before_anything_runs(n_qubits, calls):
     with pytest.raises(NoSignalError, match="shallow"):
         fidelity_matrix(

@@ -56,9 +56,10 @@ def iris():
 
 
 def chain(n_qubits):
-    """Ising ground states, and three bins of their field."""
+    """Ising ground states, as matrices so that their circuits are deep, and bins of their field."""
     fields = np.linspace(0.2, 1.8, 60)
-    return datasets.ising_chain(n_qubits, fields)[0], np.digitize(fields, [0.7, 1.2])
+    matrices = datasets.ising_chain(n_qubits, fields)[0].density_matrices
+    return States.from_density_matrices(matrices), np.digitize(fields, [0.7, 1.2])
 
 
 def loss(fitted, device, data, labels, shots=8192):
@@ -105,7 +106,8 @@ def test_a_map_that_would_mislead_is_refused_unless_the_user_insists(ising, tmp_
 def test_the_command_plans_and_refuses(ising, tmp_path):
     ising[0].save(tmp_path / "model.npz")
     vectors = np.random.default_rng(0).normal(size=(16, 32)) + 1j
-    np.save(tmp_path / "states.npy", vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    np.save(tmp_path / "states.npy", States.from_vectors(vectors).density_matrices)
     files = [str(tmp_path / name) for name in ("model.npz", "states.npy")]
     options = ["--device", "fake_manila", "--shots", "8192", "--out", str(tmp_path / "out")]
     refused = CliRunner().invoke(app, ["transform", *files, *options])

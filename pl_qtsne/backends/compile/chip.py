@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
+from statistics import fmean
 from typing import Any
 
 import networkx as nx
@@ -36,6 +38,14 @@ def calibration_of(backend: BackendV2) -> dict[str, list[list[Any]]]:
         unknown = float(any(errors.values()))
         rows[name] = [[*qubits, unknown if e is None else float(e)] for qubits, e in errors.items()]
     return rows
+
+
+def has_errors(backend: BackendV2) -> bool:
+    """Whether the backend has a noise model, or reports an error for some gate."""
+    if getattr(backend.options, "noise_model", None) is not None:
+        return True
+    places = (backend.target[name].values() for name in backend.target)
+    return any(getattr(found, "error", None) for own in places for found in own)
 
 
 class Chip:
@@ -81,6 +91,19 @@ class Chip:
             [qubit for qubit, errors in self.graph.nodes.items() if max(errors.values()) > limit]
         )
         return graph
+
+    def mean_gate_loss(self, chains: Sequence[Sequence[int]]) -> float:
+        """−ln of the process fidelity of a coupler and of two pulses on each of its qubits.
+
+        A process infidelity is (d + 1) / d times the error that a calibration reports.
+        """
+        graph = self.working
+        pairs = [pair for chain in chains for pair in pairwise(chain) if graph.has_edge(*pair)]
+        return fmean(
+            5 / 4 * loss(graph.edges[pair]["error"])
+            + 2 * 3 / 2 * sum(loss(graph.nodes[qubit]["pulse"]) for qubit in pair)
+            for pair in pairs or graph.edges
+        )
 
     def region_around(self, qubits: Sequence[int]) -> list[int]:
         """The qubits if working couplers connect them, or else their whole connected component."""

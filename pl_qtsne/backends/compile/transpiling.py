@@ -206,9 +206,8 @@ class Transpiler:
             raise NoSignalError(
                 f"By the calibration of {self.chip.name}, a circuit of {spec.n_wires} qubits "
                 f"with {count:,} entangling gates keeps at most {share:.1%} of its signal, and "
-                f"min_signal is {self._min_signal:g}, so it was not run. A state vector of n "
-                "qubits takes about 2^(n+1) such gates to prepare: give the states as shallow "
-                "circuits, or use fewer qubits or layers."
+                f"min_signal is {self._min_signal:g}, so it was not run. Use shallower circuits "
+                "for the states, or fewer qubits or layers."
             )
 
 
