@@ -31,7 +31,8 @@ from pl_qtsne.training.fit import read_out
 from pl_qtsne.training.identity import fit_identity
 from pl_qtsne.training.loop import Callback, train
 from pl_qtsne.training.planning import plan_fit
-from pl_qtsne.training.strategies import DEFAULT_STEPS, Textbook
+from pl_qtsne.training.sizing import DEFAULT_STEPS
+from pl_qtsne.training.strategies import Textbook
 from pl_qtsne.training.validation import checked_distances
 from pl_qtsne.tsne.metric import resolve_metric
 

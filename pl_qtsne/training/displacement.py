@@ -28,7 +28,8 @@ from pl_qtsne.training.data import TrainingData
 from pl_qtsne.training.distillation import Guidance
 from pl_qtsne.training.fit import signals_of, train_map
 from pl_qtsne.training.fitted import FittedMap
-from pl_qtsne.training.strategies import Exact, can_be_simulated
+from pl_qtsne.training.sizing import can_be_simulated
+from pl_qtsne.training.strategies import Exact
 
 Points = np.ndarray | States
 

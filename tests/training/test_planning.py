@@ -12,7 +12,7 @@ from pl_qtsne import QuantumTSNE, StateCompressor, States
 from pl_qtsne.backends.fake.local import LocalPubRunner
 from pl_qtsne.errors import BudgetError, InputError, TooLargeError
 from pl_qtsne.execution.native import NativeRunner
-from pl_qtsne.training import checkpoints, strategies
+from pl_qtsne.training import checkpoints, sizing
 
 pytestmark = pytest.mark.filterwarnings("ignore::pl_qtsne.errors.MapWarning")
 RNG = np.random.default_rng(0)
@@ -235,8 +235,8 @@ def test_a_callback_may_place_other_rows_and_spends_nothing_in_a_warm_start(stra
 
 @pytest.mark.parametrize("kind", ["table", "circuits"])
 def test_a_callback_of_mini_batches_sees_every_point_and_changes_nothing(kind, monkeypatch):
-    monkeypatch.setattr(strategies, "MAX_WHOLE_BATCH", 4)
-    monkeypatch.setattr(strategies, "_BATCH_ROWS", (6, 6))
+    monkeypatch.setattr(sizing, "MAX_WHOLE_BATCH", 4)
+    monkeypatch.setattr(sizing, "_BATCH_ROWS", (6, 6))
     model, steps = partial(small, learning_rate=1e-9, head="linear"), []
     watched = model(callbacks=steps.append).fit(data_of(kind))
     for step in steps:

@@ -9,7 +9,7 @@ from pl_qtsne import QuantumTSNE
 from pl_qtsne.errors import BudgetError, InputError
 from pl_qtsne.execution.native import NativeRunner
 from pl_qtsne.nn import KLLoss, PerplexityAffinity
-from pl_qtsne.training import strategies
+from pl_qtsne.training import sizing, strategies
 
 pytestmark = pytest.mark.filterwarnings("ignore::pl_qtsne.errors.MapWarning")
 ROWS = np.random.default_rng(0).normal(size=(12, 3))
@@ -23,8 +23,8 @@ def small(**keywords):
 
 @pytest.fixture
 def short_fits(monkeypatch):
-    monkeypatch.setattr(strategies, "_FEWEST_STEPS", 30)
-    monkeypatch.setattr(strategies, "_MOST_STEPS", 30)
+    monkeypatch.setattr(sizing, "_FEWEST_STEPS", 30)
+    monkeypatch.setattr(sizing, "_MOST_STEPS", 30)
     monkeypatch.setattr(strategies, "_SCRATCH_STEPS", 25)
 
 
@@ -77,7 +77,7 @@ def test_from_scratch_no_simulator_gives_a_value_or_a_gradient(monkeypatch):
 def test_auto_takes_a_warm_start_where_there_is_a_simulator(monkeypatch):
     assert small(shots=None, max_iter=1).fit(ROWS).strategy_ == "exact"
     assert small(max_iter=1).fit(ROWS).strategy_ == "warm"
-    monkeypatch.setattr(strategies, "MAX_SIMULATED_WIRES", 2)
+    monkeypatch.setattr(sizing, "MAX_SIMULATED_WIRES", 2)
     assert small(max_iter=1).fit(ROWS).strategy_ == "scratch"
     with pytest.raises(InputError, match="strategy must be"):
         small(strategy="fast").fit(ROWS)

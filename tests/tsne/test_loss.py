@@ -14,7 +14,7 @@ from sklearn.neighbors import KNeighborsClassifier, kneighbors_graph
 from pl_qtsne import QuantumTSNE, States
 from pl_qtsne.errors import TooLargeError
 from pl_qtsne.nn import KLLoss, PerplexityAffinity, StateEmbedding
-from pl_qtsne.training import data, strategies
+from pl_qtsne.training import data, sizing
 from pl_qtsne.tsne import metric
 from pl_qtsne.tsne.affinities import sparse_affinities
 from pl_qtsne.tsne.loss import MiniBatchKL, SparseKL
@@ -86,9 +86,9 @@ def test_some_states_of_unlike_circuits():
 @pytest.mark.parametrize("are_states", [False, True])
 def test_a_fit_in_mini_batches_makes_no_square_array(are_states, monkeypatch):
     monkeypatch.setattr(metric, "_MAX_DENSE", 100)
-    for module in (data, strategies):
+    for module in (data, sizing):
         monkeypatch.setattr(module, "MAX_WHOLE_BATCH", 100)
-    monkeypatch.setattr(strategies, "_BATCH_ROWS", (64, 128))
+    monkeypatch.setattr(sizing, "_BATCH_ROWS", (64, 128))
     monkeypatch.setattr(metric, "dense_affinities", None)
     rows, labels = make_blobs(600, 16, centers=5, cluster_std=2.5, random_state=0)
     given = (
