@@ -13,7 +13,10 @@ from pl_qtsne.born.likelihood import Likelihood, working_bytes
 from pl_qtsne.born.samples import as_bits, distribution, entropy
 from pl_qtsne.born.state import MatrixProductState, bond_sizes
 from pl_qtsne.errors import require_count, require_memory, require_positive
+from pl_qtsne.loading.compilation import compile_states
 from pl_qtsne.seeds import generator
+from pl_qtsne.states.base import States
+from pl_qtsne.states.compiled import CompiledStates
 
 _FIRST_NOISE = 0.3
 
@@ -99,6 +102,20 @@ class BornMachine(DensityMixin, BaseEstimator):
     def sample(self, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
         """Exact, independent draws from P, one a row."""
         return self._state().sample(n_samples, random_state)
+
+    def to_circuit(
+        self, fidelity: float = 0.99, max_two_qubit_gates: int | None = None, **options: Any
+    ) -> CompiledStates:
+        """The trained state as one circuit, whose qubit k is column k. See `compile_states`.
+
+        Examples:
+            >>> from pl_qtsne.born import BornMachine
+            >>> machine = BornMachine(2, random_state=0).fit([[0, 0, 0], [1, 1, 1]])
+            >>> machine.to_circuit().to_qiskit()[0].count_ops()["cz"]
+            2
+        """
+        states = States.from_mps([self._state().cores])
+        return compile_states(states, fidelity, max_two_qubit_gates, **options)
 
     def _state(self) -> MatrixProductState:
         check_is_fitted(self, "state_")

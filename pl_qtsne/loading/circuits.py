@@ -30,11 +30,17 @@ class Circuits(NamedTuple):
         table[:, n_sites + block, 2 + place] = self.gates[:, n_sites:]
         return table
 
+    def then(self, other: "Circuits") -> "Circuits":
+        """These circuits followed by the others, whose first gates join the last ones here."""
+        n_sites = self.layout.n_sites
+        lasts = [np.flatnonzero(self.layout.sites == site)[-1] for site in range(n_sites)]
+        gates = np.hstack([self.gates, other.gates[:, n_sites:]])
+        gates[:, lasts] = other.gates[:, :n_sites] @ gates[:, lasts]
+        return Circuits(Layout(np.vstack([self.layout.counts, other.layout.counts])), gates)
+
     def preparation(self, order: np.ndarray) -> Preparation:
         """The circuits as RY, RZ and CZ gates, with site k on the wire `order[k]`."""
-        layout, n_sites, is_real = self.layout, self.layout.n_sites, np.isrealobj(self.gates)
-        bonds = np.repeat(layout.bonds, layout.sizes)
-        sites = np.append(np.arange(n_sites), np.column_stack([bonds, bonds + 1]))
+        sites, n_sites, is_real = self.layout.sites, self.layout.n_sites, np.isrealobj(self.gates)
         angles = np.empty((len(self.gates), len(sites), 1 if is_real else 2))
         if is_real:
             angles[..., 0] = 2 * np.arctan2(self.gates[..., 1, 0], self.gates[..., 0, 0])
@@ -118,23 +124,11 @@ def fitted_blocks(environments: np.ndarray, n_cz: int) -> tuple[np.ndarray, np.n
     return gates.reshape(*shape, 6, 2, 2), overlaps.reshape(shape)
 
 
-def deepened(circuits: Circuits, spread: float, before: bool = False) -> Circuits:
-    """The circuits with one more layer, of blocks near the identity."""
-    layout, gates = circuits
-    n_sites = layout.n_sites
-    new = random_gates(4 * (n_sites - 1), gates.dtype, spread, seed=len(layout.counts))
-    new = np.broadcast_to(new, (len(gates), *new.shape))
-    layer = np.full((1, n_sites - 1), 2)
-    if not before:
-        return Circuits(Layout(np.vstack([layout.counts, layer])), np.hstack([gates, new]))
-    deeper = Layout(np.vstack([layer, layout.counts]))
-    gates = np.hstack([_identities((len(gates), n_sites), gates.dtype), new, gates[:, n_sites:]])
-    bonds = np.repeat(deeper.bonds[: n_sites - 1], 2)
-    sites = np.column_stack([bonds, bonds + 1]).ravel()
-    last = {site: n_sites + k for k, site in enumerate(sites.tolist())}
-    places = [last[site] for site in range(n_sites)]
-    gates[:, places] = circuits.gates[:, :n_sites] @ gates[:, places]
-    return Circuits(deeper, gates)
+def idle_layer(n_states: int, n_sites: int, dtype: np.dtype, spread: float, seed: int) -> Circuits:
+    """One layer of blocks that are scattered about the identity, the same for all states."""
+    gates = _identities((n_states, 5 * n_sites - 4), dtype)
+    gates[:, n_sites:] = random_gates(4 * n_sites - 4, dtype, spread, seed)
+    return Circuits(Layout(np.full((1, n_sites - 1), 2)), gates)
 
 
 @cache

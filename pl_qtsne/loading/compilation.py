@@ -1,7 +1,7 @@
 """`compile_states`: vectors and matrix product states as shallow circuits on a chain."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,18 @@ from rich.progress import SpinnerColumn, TimeElapsedColumn
 
 from pl_qtsne._kernels.threads import one_blas_thread
 from pl_qtsne.errors import InputError, require_count, require_flag, require_positive
+from pl_qtsne.loading.fitting import Fit, Fitter
 from pl_qtsne.loading.order import chain_order, ordered_mps
 from pl_qtsne.loading.progress import delayed_progress
-from pl_qtsne.loading.search import EXACT, Fit, Search
+from pl_qtsne.loading.search import EXACT, best, rising
+from pl_qtsne.mps.tensors import Mps
+from pl_qtsne.states.arrays import VectorStates
 from pl_qtsne.states.base import States, require_states
 from pl_qtsne.states.compiled import CompiledStates
 from pl_qtsne.states.mps import MpsStates
 
 _LEAST_BOND, _TOLERANCE = 64, 1e-9
+_BELOW_NOISE = 1e-3  # a loss for each qubit, less than one CZ costs on a chip
 
 
 class FidelityWarning(UserWarning):
@@ -73,7 +77,7 @@ def compile_states(
             bar.update(task, description=f"Compiling: {fit.n_gates} CZs, fidelity {lowest:.4f}")
 
         order = _order_for(states, seriation)
-        report(fit := _search(states, order, report).best(goal, max_two_qubit_gates))
+        report(fit := best(Fitter(*_chains(states, order), goal, report), max_two_qubit_gates))
     if (short := fit.losses > goal).any() and max_two_qubit_gates is None:
         warnings.warn(
             f"{short.sum():,} of {len(states):,} states stay below the fidelity {fidelity}. With "
@@ -95,7 +99,8 @@ def compilations(states: States, order: Sequence[int] | np.ndarray) -> Iterator[
     _require_loadable(states)
     order = _order_for(states, order)
     with one_blas_thread():
-        return (_compiled(fit, order) for fit in _search(states, order).rising())
+        fitter = Fitter(*_chains(states, order), _BELOW_NOISE * states.n_qubits)
+    return (_compiled(fit, order) for fit in rising(fitter))
 
 
 def _require_loadable(states: States) -> None:
@@ -117,7 +122,11 @@ def _order_for(states: States, seriation: Any) -> np.ndarray:
     ):
         return chain_order(states) if seriation else np.arange(states.n_qubits)
     order = np.array(seriation, dtype=object)
-    if order.ndim != 1 or len(order) != states.n_qubits or set(order) != set(range(len(order))):
+    if (
+        order.ndim != 1
+        or len(order) != states.n_qubits
+        or any(k not in order for k in range(len(order)))
+    ):
         raise InputError(
             f'seriation must be "auto", False, or each qubit from 0 to {states.n_qubits - 1} once, '
             f"but it is {seriation!r}."
@@ -125,11 +134,16 @@ def _order_for(states: States, seriation: Any) -> np.ndarray:
     return order.astype(int)
 
 
-def _search(
-    states: States, order: np.ndarray, report: Callable[[Fit], None] | None = None
-) -> Search:
+def _chains(states: States, order: np.ndarray) -> tuple[list[Mps], np.ndarray]:
+    """The states as MPS in this order, real where a phase makes them so, and the weights lost."""
+    if isinstance(states, VectorStates):
+        vectors = states.vectors
+        largest = np.take_along_axis(vectors, np.abs(vectors).argmax(axis=1)[:, None], axis=1)
+        turned = vectors * np.sign(largest).conj()
+        if np.linalg.norm(turned.imag, axis=1).max() < _TOLERANCE:
+            states = VectorStates(turned.real.astype(complex))
     bond = states.bond_dimension if isinstance(states, MpsStates) else 2 ** (states.n_qubits // 2)
-    return Search(*ordered_mps(states, order, max(bond, _LEAST_BOND), _TOLERANCE), report)
+    return ordered_mps(states, order, max(bond, _LEAST_BOND), _TOLERANCE)
 
 
 def _compiled(fit: Fit, order: np.ndarray) -> CompiledStates:

@@ -38,6 +38,12 @@ class Layout:
         self.sizes = self.counts[self.layers, self.bonds]
         self.firsts = self.n_sites + 2 * (np.cumsum(self.sizes) - self.sizes)
 
+    @cached_property
+    def sites(self) -> np.ndarray:
+        """The site of each one-qubit gate."""
+        bonds = np.repeat(self.bonds, self.sizes)
+        return np.append(np.arange(self.n_sites), np.column_stack([bonds, bonds + 1]))
+
     def with_sizes(self, sizes: np.ndarray) -> "Layout":
         """The layout in which the blocks have these CZ counts."""
         counts = np.zeros_like(self.counts)

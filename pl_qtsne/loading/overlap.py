@@ -195,8 +195,8 @@ def _add(a: np.ndarray, factor: float, b: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
-def refine(net: Network, gates: np.ndarray, max_steps: int, tolerance: float) -> float:
-    """Lower the loss by L-BFGS, until ten steps gain less than the share `tolerance` of it."""
+def refine(net: Network, gates: np.ndarray, max_steps: int, tolerance: float, floor: float) -> None:
+    """Lower the loss by L-BFGS, until ten steps gain less than `tolerance` × (loss + `floor`)."""
     vectors = np.zeros((2 * _MEMORY + 5, 2 * len(gates)), gates.dtype)
     point, trial, direction = vectors[0], vectors[1], vectors[2]
     gradient, previous = vectors[3], vectors[4]
@@ -208,7 +208,8 @@ def refine(net: Network, gates: np.ndarray, max_steps: int, tolerance: float) ->
     _gradient(net, point, gates, gradient)
     for step in range(max_steps):
         history[step] = loss
-        if loss < _EXACT or (step >= _WINDOW and history[step - _WINDOW] - loss < tolerance * loss):
+        gain = history[step - _WINDOW] - loss if step >= _WINDOW else 1e300
+        if loss < _EXACT or gain < tolerance * (loss + floor):
             break
         _add(gradient, -2.0, gradient, direction)
         oldest = max(n_pairs - _MEMORY, 0)
@@ -239,4 +240,4 @@ def refine(net: Network, gates: np.ndarray, max_steps: int, tolerance: float) ->
             _add(gradient, -1.0, previous, changes[k])
             curvatures[k], scale = curvature, curvature / _dot(changes[k], changes[k])
             n_pairs += 1
-    return _loss_at(net, point, gates)
+    _loss_at(net, point, gates)

@@ -2,13 +2,18 @@ import itertools
 import pickle
 
 import numpy as np
+import pennylane as qp
 import pytest
-from qiskit.quantum_info import Statevector
+from qiskit.quantum_info import SparsePauliOp, Statevector
+from scipy.linalg import expm
 
 from pl_qtsne import States, datasets
 from pl_qtsne.born import random_mps
-from pl_qtsne.loading.compilation import compilations, compile_states
+from pl_qtsne.errors import InputError
+from pl_qtsne.loading.compilation import FidelityWarning, compilations, compile_states
 from pl_qtsne.measure.distances import exact_fidelities
+from pl_qtsne.mps.permutation import Truncation, vector_as_mps
+from pl_qtsne.mps.tensors import amplitudes, right_canonical
 
 
 def qiskit_fidelities(loaded, vectors):
@@ -66,3 +71,190 @@ def test_the_result_is_a_set_of_states():
     assert part.fidelities.tolist() == loaded.fidelities[[3, 1]].tolist()
     assert part.wire_order.tolist() == loaded.wire_order.tolist()
     assert part.to_qiskit()[0] == loaded.to_qiskit()[3]
+
+
+def chain_of(bulk, n_sites):
+    """The MPS that repeats one (bond, 2, bond) tensor, from bond index 0 to the sum of all."""
+    bulk = np.asarray(bulk, dtype=float)
+    return [bulk[:1], *[bulk] * (n_sites - 2), bulk.sum(axis=2, keepdims=True)]
+
+
+def w_state(n_sites):
+    bulk = np.array([[[1.0, 0], [0, 1]], [[0, 1], [0, 0]]])
+    return [bulk[:1], *[bulk] * (n_sites - 2), bulk[..., 1:]]
+
+
+def ghz_state(n_sites):
+    bulk = np.array([[[1.0, 0], [0, 0]], [[0, 0], [0, 1]]])
+    return [np.eye(2)[None], *[bulk] * (n_sites - 2), np.eye(2)[..., None]]
+
+
+def singlets(n_sites):
+    return [np.eye(2)[None], np.array([[0, 1.0], [-1, 0]])[..., None]] * (n_sites // 2)
+
+
+def aklt_state(n_sites):
+    """Singlets on the odd bonds, with each pair across an even bond projected on its triplet."""
+    triplet = (np.eye(4) + np.eye(4)[[0, 2, 1, 3]]).reshape(2, 2, 2, 2)
+    pair = np.einsum("stlm,mr->lstr", triplet, [[0, 1], [-1, 0]]).reshape(4, 2, 2)
+    first, *rest, last = [np.eye(4).reshape(2, 2, 4), pair] * (n_sites // 2)
+    return [first[:1], *rest, last[..., :1]]
+
+
+def cluster_state(n_sites):
+    return chain_of([[[1, 0], [0, 1]], [[1, 0], [0, -1]]], n_sites)
+
+
+def product_state(n_sites):
+    return list(random_vectors(n_sites, 1).reshape(-1, 1, 2, 1))
+
+
+@pytest.mark.parametrize("n_sites", [6, 31])
+@pytest.mark.parametrize(
+    ("state", "most_gates"),
+    [
+        (product_state, lambda n: 0),
+        (singlets, lambda n: n // 2),
+        (ghz_state, lambda n: n - 1),
+        (cluster_state, lambda n: n - 1),
+        (w_state, lambda n: 2 * n - 3),
+    ],
+)
+def test_known_states_take_no_more_gates_than_their_textbook_circuits(state, most_gates, n_sites):
+    loaded = compile_states(States.from_mps([state(n_sites)]), fidelity=0.9999)
+    assert loaded.n_two_qubit_gates <= most_gates(loaded.n_qubits)
+    assert loaded.fidelities[0] >= 0.9999
+
+
+def test_aklt_state_in_an_order_that_is_given():
+    vector = amplitudes(right_canonical(aklt_state(8)))
+    order = np.random.default_rng(1).permutation(8)
+    mixed_up = shuffled(vector[None], seed=1)
+    loaded = compile_states(States.from_vectors(mixed_up), 1, seriation=np.argsort(order))
+    assert loaded.wire_order.tolist() == np.argsort(order).tolist()
+    assert qiskit_fidelities(loaded, mixed_up) > 1 - 1e-6
+    assert loaded.n_two_qubit_gates <= 21
+
+
+def test_seriation_pays_at_equal_gates():
+    vectors = shuffled(datasets.heisenberg_chains(12, 3, random_state=11)[0].vectors, seed=2)
+    seriated, control = (
+        compile_states(States.from_vectors(vectors), 0.999, 44, seriation=seriation)
+        for seriation in ("auto", False)
+    )
+    assert max(seriated.n_two_qubit_gates, control.n_two_qubit_gates) <= 44
+    assert np.median(seriated.fidelities) > 0.99 and np.median(control.fidelities) < 0.8
+    assert control.wire_order.tolist() == list(range(12))
+    # The control's bonds are truncated for the fit, and its fidelities must not hide that.
+    for loaded in (seriated, control):
+        assert qiskit_fidelities(loaded, vectors) == pytest.approx(loaded.fidelities, abs=1e-5)
+
+
+def test_a_quench_given_as_shuffled_mps():
+    n = 7
+    terms = [("ZZ", [k, k + 1], 1) for k in range(n - 1)] + [("X", [k], 0.8) for k in range(n)]
+    hamiltonian = SparsePauliOp.from_sparse_list(terms, n).to_matrix()
+    vectors = shuffled(np.array([expm(-1j * t * hamiltonian)[:, 0] for t in (0.4, 1.0)]), seed=3)
+    chains = [vector_as_mps(vector, Truncation(8)).tensors for vector in vectors]
+    loaded = compile_states(States.from_mps(chains))
+    assert loaded.n_two_qubit_gates <= 18
+    assert qiskit_fidelities(loaded, vectors) == pytest.approx(loaded.fidelities, abs=1e-5)
+    assert loaded.fidelities.min() >= 0.99
+
+
+@pytest.mark.parametrize("max_gates", [0, 1, 4, 7, 13])
+def test_the_limit_on_gates_holds_and_is_used(max_gates):
+    states = datasets.xxz_chain(6, [0.5, 1.5])[0]
+    loaded = compile_states(states, 1, max_gates)
+    assert max_gates - 1 <= loaded.n_two_qubit_gates <= max_gates
+    assert qiskit_fidelities(loaded, states.vectors) == pytest.approx(loaded.fidelities, abs=1e-6)
+
+
+def test_a_lower_fidelity_takes_fewer_gates():
+    states = datasets.xxz_chain(8, [0.7])[0]
+    counts = [compile_states(states, f).n_two_qubit_gates for f in (0.01, 0.6, 0.9, 0.99)]
+    assert counts[0] == 0 and np.diff(counts).min() > 0
+
+
+def test_a_random_state_gets_its_true_fidelity_and_a_warning():
+    vectors = np.vstack([np.eye(1, 2**12), random_vectors(1, 12)])
+    with pytest.warns(FidelityWarning, match="1 of 2 states .* state 1 has the lowest"):
+        loaded = compile_states(States.from_vectors(vectors), seriation=False)
+    assert loaded.fidelities[0] > 0.99 and loaded.fidelities[1] < 0.5
+    assert qiskit_fidelities(loaded, vectors) == pytest.approx(loaded.fidelities, abs=1e-5)
+
+
+def test_a_global_phase_adds_no_rotations():
+    vectors = datasets.ising_chain(5, [0.5, 1.5])[0].vectors * np.exp([[0.3j], [2j]])
+    loaded = compile_states(States.from_vectors(vectors))
+    assert set(loaded.to_qiskit()[0].count_ops()) == {"ry", "cz"}
+    assert qiskit_fidelities(loaded, vectors).min() >= 0.99
+
+
+def test_the_same_call_gives_the_same_circuits():
+    states = datasets.heisenberg_chains(6, 2, random_state=0)[0]
+    assert compile_states(states).to_qiskit() == compile_states(states).to_qiskit()
+
+
+def test_staircases_start_at_the_centre():
+    (circuit,) = compile_states(States.from_mps([ghz_state(20)])).to_qiskit()
+    assert circuit.depth(lambda step: len(step.qubits) == 2) == 10
+
+
+@pytest.mark.parametrize(
+    ("states", "message"),
+    [
+        (np.eye(4), "Wrap amplitudes"),
+        ([ghz_state(3)], "States.from_mps"),
+        (States.from_circuit(lambda x: qp.RY(x[0], 0), [[0.1]], 1), "circuits already"),
+        (States.from_density_matrices([np.eye(2) / 2]), "mixed density matrices"),
+        (States.from_shadows(np.zeros((1, 9, 2), int), np.ones((1, 9, 2), int)), "shadows"),
+        (States.from_samples([{"01": 5}]), "samples"),
+    ],
+)
+def test_other_kinds_of_states_are_refused(states, message):
+    with pytest.raises(InputError, match=message):
+        compile_states(states)
+    with pytest.raises(InputError, match=message):
+        compilations(states, [0])
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *(("fidelity", value) for value in (0, 99, np.nan, "high", None)),
+        *(("max_two_qubit_gates", value) for value in (-1, 2.5, True)),
+        *(("seriation", v) for v in ("yes", None, [0, 1], [0, 1, 1], [1, 2, 3], [[0], [1, 2], 3])),
+        ("verbose", "no"),
+    ],
+)
+def test_bad_settings_are_refused(name, value):
+    with pytest.raises(InputError, match=name):
+        compile_states(States.from_mps([ghz_state(3)]), **{name: value})
+
+
+@pytest.mark.slow
+def test_twenty_shuffled_heisenberg_chains():
+    states = datasets.heisenberg_chains(12, 20, random_state=7)[0]
+    vectors = [shuffled(vector[None], seed) for seed, vector in enumerate(states.vectors)]
+    for max_gates, least in ((44, 0.99), (66, 0.997)):
+        loaded = [compile_states(States.from_vectors(one), 1, max_gates) for one in vectors]
+        assert max(one.n_two_qubit_gates for one in loaded) <= max_gates
+        assert np.median(list(map(qiskit_fidelities, loaded, vectors))) >= least
+
+
+@pytest.mark.slow
+def test_a_long_chain_against_quimb():
+    import quimb.tensor as qtn
+
+    dmrg = qtn.DMRG2(
+        qtn.MPO_ham_ising(64, j=-4, bx=2), [8, 16], 1e-9, p0=qtn.MPS_computational_state("0" * 64)
+    )
+    dmrg.solve(tol=1e-5)
+    loaded = compile_states(States.from_mps([dmrg.state]), 0.9, 252)
+    circuit, (part,) = qtn.CircuitMPS(64), loaded.preparations()
+    for gate in part.gates:
+        angle = () if gate.param_index is None else (part.angles[0, gate.param_index],)
+        circuit.apply_gate(gate.name, *angle, *gate.wires)
+    assert abs(dmrg.state.H @ circuit.psi) ** 2 == pytest.approx(loaded.fidelities[0], abs=1e-5)
+    assert loaded.fidelities[0] >= 0.9 and loaded.n_two_qubit_gates <= 189
