@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import torch
 from scipy.stats import spearmanr
+from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
 TUTORIALS = Path(__file__).parents[1] / "tutorials"
@@ -104,3 +105,14 @@ def test_own_ansatz(run):
     torch.testing.assert_close(*t.gradients)
     with_ring, without = (line.get_ydata()[-1] for line in t.curves.lines)
     assert with_ring == pytest.approx(without, rel=0.2) and min(t.accuracies.values()) > 0.8
+
+
+@pytest.mark.slow
+def test_dmrg_on_a_chip(run):
+    t = run("dmrg_on_a_chip")
+    assert (np.abs(np.diff(np.argsort(t.shuffle)[t.order])) == 1).all()
+    assert t.loaded.fidelities[:16].min() > 0.95 and t.control.fidelities[:4].max() < 0.8
+    assert t.shadows.usage.qpu_seconds <= 60
+    y = t.model.embedding_
+    assert cross_val_score(KNeighborsClassifier(3), y, t.phases).mean() >= 0.9
+    assert spearmanr(np.linalg.norm(y - y[0], axis=1), -t.fields).statistic > 0.95
