@@ -5,8 +5,8 @@ A general state of 64 qubits takes more gates than any chip will ever run. A gro
 is far from general: little entanglement crosses each cut, which is why DMRG finds it. The same fact
 gives it a short circuit [#ran]_, but only if the qubits stand in the order of the chain.
 
-We take 40 ground states whose sites were shuffled, find the order again [#seriation]_, turn them into
-circuits, measure those on a model of an IBM chip within one QPU minute, and map the two phases.
+We take 40 ground states whose sites were shuffled, find the order again [#seriation]_, turn them
+into circuits, measure those on a model of an IBM chip within one QPU minute, and map the phases.
 This tutorial needs ``pip install physics-tenpy``.
 
 Ground states in the wrong order
@@ -89,7 +89,8 @@ plot_map(model.embedding_, phases, ax=right).set_title("By the infinite chain's 
 plt.show()
 
 ###############################################################################
-# The states lie in the order of their field, and the phases are apart.
+# The states lie in the order of their field, and the phases are apart. Do not read the
+# transition off the gap: the circuits are least faithful just there. ``find_phases`` locates it.
 #
 # All of this is also one call, ``QuantumTSNE(device="fake_fez", budget=60).fit(states)``. It picks
 # the number of gates by the chip's errors, and prints what truncation and noise each leave of the
