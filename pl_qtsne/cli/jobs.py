@@ -1,6 +1,7 @@
 """The work of each command. The estimator is imported only after the input has been read."""
 
 import math
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +13,11 @@ import pl_qtsne
 from pl_qtsne.cli.folder import CSV, LANDSCAPE, LAYOUT, MODEL, PICTURE, REPORT, Folder
 from pl_qtsne.io.dataset import Dataset, require_columns
 from pl_qtsne.io.embedding_csv import write_embedding
-from pl_qtsne.io.strings import listed
-from pl_qtsne.report import plot_landscape, plot_map, write_report
+from pl_qtsne.io.strings import key_of, listed
+from pl_qtsne.report import marks, plot_landscape, plot_map, write_report
 from pl_qtsne.report.chip_plot import layout_figure
-from pl_qtsne.report.figures import FORMATS, file_figure, plain_text, save_figure
-from pl_qtsne.report.map_plot import projection_for
+from pl_qtsne.report.figures import FORMATS, SIZE, file_figure, plain_text, save_figure
+from pl_qtsne.report.map_plot import map_axes, panels_size
 from pl_qtsne.report.seriation_plots import FIGURE_SIZE, plot_seriation
 from pl_qtsne.runs.usage import ChipPlan
 from pl_qtsne.seriation import Seriation
@@ -25,13 +26,21 @@ from pl_qtsne.states import States
 if TYPE_CHECKING:
     from pl_qtsne.estimator import QuantumTSNE
 
+_PRINT_DPI = 300
+
 
 def embed(
-    name: str, command: str, data: Dataset, paper: bool, settings: dict[str, Any], out: Folder
+    name: str,
+    command: str,
+    data: Dataset,
+    paper: bool,
+    settings: dict[str, Any],
+    out: Folder,
+    path: str | None = None,
 ) -> None:
-    """Train a model, and write it, its map and its report."""
-    model = _model(paper, settings)
-    points = model.fit_transform(data.features)
+    """Train a model, and write it, its map and its report. `command` lacks --out and --seed."""
+    model, along = _model(paper, settings), _checked_path(path, data)
+    model.fit(data.features)
     model.set_params(random_state=model.seed_)
     _describe(model, data.features)
     if layout := layout_figure(model):
@@ -41,30 +50,34 @@ def embed(
         model.save(out / MODEL)
         if layout:
             save_figure(layout, out / LAYOUT)
-        _write_results(name, command, data, model, points, out)
+        _write_results(name, command, data, model, along, out)
     typer.echo(out.written())
 
 
 def _write_results(
-    name: str, command: str, data: Dataset, model: "QuantumTSNE", points: np.ndarray, out: Folder
+    name: str, command: str, data: Dataset, model: "QuantumTSNE", along: Any, out: Folder
 ) -> None:
     title = f"{plain_text(name)}: KL divergence {model.kl_divergence_:.3f}"
-    _write_map(out, title, points, data, errors=model.embedding_std_)
+    errors = model.embedding_std_
+    _write_map(out, title, model.embedding_, model.novelty_, data, errors=errors, path=along)
     if out / LANDSCAPE in out.files:
         figure = file_figure()
         plot_landscape(model.loss_landscape(data.features), ax=figure.add_subplot())
         save_figure(figure, out / LANDSCAPE)
-    has_names = data.labels is None and data.label_text is not None  # those of OpenQASM files
-    write_report(
-        out / REPORT,
-        model,
-        data.features,
-        data.labels,
-        title=name,
-        point_names=data.label_text if has_names else np.flatnonzero(data.complete) + 1,
-        command=f"{command} --seed {model.seed_}",
-        notes=data.notes,
-    )
+    command += f" --seed {model.seed_} --out {shlex.quote(str(out / 'again'))}"
+    write_report(out / REPORT, model, data, title=name, command=command, path_along=along)
+
+
+def _checked_path(path: str | None, data: Dataset) -> str | bool:
+    """--path as `plot_map` takes it. It and the labels are checked before anything is spent."""
+    labels = marks.checked_labels(data.labels, len(data.features))
+    if path is None:
+        return False
+    names = [str(own.name) for own in labels]
+    alike = [name for name in (path, *names) if name in names and key_of(name) == key_of(path)]
+    along = alike[0] if alike else path == "rows" or path
+    marks.path_rows(along, labels, len(data.features))
+    return along
 
 
 def plan(data: Dataset, paper: bool, settings: dict[str, Any]) -> None:
@@ -96,18 +109,22 @@ def load(path: Path, settings: dict[str, Any], seed: int | None) -> "QuantumTSNE
     return model.set_params(**settings)
 
 
-def transform(name: str, data: Dataset, model: "QuantumTSNE", out: Folder) -> None:
+def transform(
+    name: str, data: Dataset, model: "QuantumTSNE", out: Folder, path: str | None
+) -> None:
     """Place rows or states on a model's map, in front of its training points."""
-    features = data.features
+    features, along = data.features, _checked_path(path, data)
     is_table = isinstance(features, pd.DataFrame) and hasattr(model.module_, "inputs")
     if is_table and not hasattr(model, "feature_names_in_"):
         require_columns(features, model.n_features_in_)
         features = features.to_numpy()
     title = f"{plain_text(name)}, with the training points in grey"
-    points = model.transform(features)
+    points, novelty = model.place(features)
+    if novelty is None:
+        typer.echo("An earlier release saved this model, so it gives no novelty. A new fit would.")
     out.remove_stale([REPORT])
     with out.writing():
-        _write_map(out, title, points, data, backdrop=model.embedding_)
+        _write_map(out, title, points, novelty, data, backdrop=model.embedding_, path=along)
     typer.echo(out.written())
 
 
@@ -143,11 +160,16 @@ def _model(paper: bool, settings: dict[str, Any]) -> "QuantumTSNE":
     return (pl_qtsne.QuantumTSNE.paper if paper else pl_qtsne.QuantumTSNE)(**settings)
 
 
-def _write_map(out: Folder, title: str, points: np.ndarray, data: Dataset, **behind: Any) -> None:
-    write_embedding(out / CSV, points, data.complete, data.label_text)
-    figure = file_figure()
-    ax = figure.add_subplot(projection=projection_for(points.shape[1]), title=title)
-    plot_map(points, data.labels, ax=ax, **behind)
+def _write_map(
+    out: Folder, title: str, points: np.ndarray, novelty: Any, data: Dataset, **more: Any
+) -> None:
+    """Write embedding.csv and map.png. `more` are keywords of `plot_map`."""
+    write_embedding(out / CSV, points, data.complete, data.label_text, novelty)
+    n_panels = data.labels.shape[1] if isinstance(data.labels, pd.DataFrame) else 1
+    figure = file_figure(SIZE if n_panels == 1 else panels_size(n_panels), _PRINT_DPI)
+    figure.suptitle(title)
+    axes = map_axes(figure, n_panels, points.shape[1])
+    plot_map(points, data.labels, novelty=novelty, ax=axes, **more)
     save_figure(figure, out / PICTURE)
 
 

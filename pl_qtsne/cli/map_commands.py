@@ -14,6 +14,7 @@ from pl_qtsne.cli.options import (
     Input,
     Out,
     Overwrite,
+    PathAlong,
     Scheduler,
     Seed,
     Shots,
@@ -73,6 +74,7 @@ def embed(
         int | None, option("Device", "Train exactly, for a readout with this many shots.", min=1)
     ] = None,
     landscape: Annotated[bool, typer.Option("--landscape", help="Draw landscape.png too.")] = False,
+    path: PathAlong = None,
     seed: Seed = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -110,7 +112,8 @@ def embed(
         if folder is None:
             jobs.plan(data, paper, settings)
         else:
-            jobs.embed(title_of(sources), command_line(context), data, paper, settings, folder)
+            command = command_line(context, without=("seed", "overwrite", "out"))
+            jobs.embed(title_of(sources), command, data, paper, settings, folder, path)
 
 
 def plan(**options: Any) -> None:
@@ -134,6 +137,7 @@ def transform(
     shots: Shots = None,
     budget: Budget = None,
     scheduler: Scheduler = None,
+    path: PathAlong = None,
     seed: Seed = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -149,7 +153,7 @@ def transform(
         is_matrix = saved.metric == "precomputed" and saved.n_features_in_ == size
         like = getattr(saved, "feature_names_in_", numbered_names(size) if is_matrix else None)
         data = read_input(sources, reading | {"like": like}, is_matrix)
-        jobs.transform(title_of(sources), data, saved, folder)
+        jobs.transform(title_of(sources), data, saved, folder, path)
 
 
 def _number_or_word(text: str | None) -> float | str | None:

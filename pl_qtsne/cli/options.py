@@ -39,9 +39,17 @@ Scheduler = Annotated[
 ]
 Seed = Annotated[int | None, typer.Option(help="Makes the run repeatable.", min=0)]
 
+PathAlong = Annotated[
+    str | None,
+    typer.Option(
+        help="Join the points in the order of a label, or of the 'rows'.", metavar="LABEL"
+    ),
+]
+
 _READING = {
     "label": Annotated[
-        str | None, option("Input", "The labels' column, array or file. It is no feature.")
+        list[str] | None,
+        option("Input", "The labels' columns, arrays or file, as a,b or FILE:a,b. No features."),
     ],
     "columns": Annotated[list[str] | None, option("Input", "The columns to use, as a,b,c.")],
     "exclude": Annotated[list[str] | None, option("Input", "Columns to leave out, as a,b,c.")],
@@ -81,7 +89,8 @@ def command_line(context: typer.Context, without: tuple[str, ...] = ("seed", "ov
             continue
         flag = [parameter.opts[0]] if parameter.param_type_name == "option" else []
         for each in value if isinstance(value, list | tuple) else [value]:
-            words += [*flag, str(each)]
+            # An input whose name starts with - would be taken for an option.
+            words += [*flag, "./" * (not flag and str(each).startswith("-")) + str(each)]
     return shlex.join(words)
 
 

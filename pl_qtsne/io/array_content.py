@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,7 +44,7 @@ def content(
     file: ArrayFile,
     name: str | None,
     holds: str | None,
-    label: str | None,
+    labels: Sequence[str],
     transpose: bool,
     are_new: bool,
 ) -> tuple[States | pd.DataFrame, str]:
@@ -58,11 +58,11 @@ def content(
         from pl_qtsne.measure.collected import CollectedShadows  # PennyLane is slow to import
 
         return CollectedShadows.load(file.path), "as collect_shadows saved them"
-    if records := _separate_states(file, name, holds, label):
+    if records := _separate_states(file, name, holds, labels):
         return states_of(records), f"from {file.path.name}"
     if name is None and holds in (None, "shadows", "samples") and file.find("bits"):
         return _measured(file, holds)
-    name = name or _only_data(file, label)
+    name = name or _only_data(file, labels)
     shape, dtype = file.header(name)
     shape = shape[::-1] if transpose else shape
     if len(shape) == 2 and dtype.kind != "c":
@@ -99,14 +99,14 @@ def content(
 
 
 def records_in(
-    file: ArrayFile, name: str | None, holds: str | None, label: str | None
+    file: ArrayFile, name: str | None, holds: str | None, labels: Sequence[str]
 ) -> list[Record]:
     """The state in one of several files, or its several matrix product states."""
-    if records := _separate_states(file, name, holds, label):
+    if records := _separate_states(file, name, holds, labels):
         return records
     if name is None and file.find("bits") and (recipes := file.find(*_RECIPES)):
         return [Record("shadows", (file["bits"], file[recipes]))]
-    name = name or file.find("bits") or _only_data(file, label)
+    name = name or file.find("bits") or _only_data(file, labels)
     return [record_of(file[name], holds, f"The array {name!r} in {file.path}")]
 
 
@@ -164,7 +164,7 @@ def _measured(file: ArrayFile, holds: str | None) -> tuple[States, str]:
 
 
 def _separate_states(
-    file: ArrayFile, name: str | None, holds: str | None, label: str | None
+    file: ArrayFile, name: str | None, holds: str | None, labels: Sequence[str]
 ) -> list[Record]:
     """The states that take one or more arrays each: TeNPy's MPS, or arrays that are numbered."""
     chosen = [own for own in file.tenpy if name is None or f"/{name}/" in f"/{own}/"]
@@ -180,7 +180,7 @@ def _separate_states(
         or (holds != "mps" and file.find("bits", *_USUAL_NAMES))
     ):
         return []
-    families = _families(own for own in file.names if own != file.find(label or ""))
+    families = _families(own for own in file.names if own not in map(file.find, labels))
     axes = {key: max(len(file.header(n)[0]) for n in own.values()) for key, own in families.items()}
     pattern = max(families, key=lambda key: (axes[key], len(families[key])), default="")
     if pattern and holds in (None, "mps") and (holds or axes[pattern] > 2):
@@ -231,8 +231,8 @@ def _chains(file: ArrayFile, pattern: str, names: dict[tuple[float, ...], str]) 
     return states
 
 
-def _only_data(file: ArrayFile, label: str | None) -> str:
-    others = [name for name in file.names if name != file.find(label or "")]
+def _only_data(file: ArrayFile, labels: Sequence[str]) -> str:
+    others = [name for name in file.names if name not in map(file.find, labels)]
     usual = [name for name in others if name.rpartition("/")[2].casefold() in _USUAL_NAMES]
     if len(usual) == 1 or len(others) == 1:
         return (usual or others)[0]

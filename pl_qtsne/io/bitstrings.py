@@ -19,10 +19,10 @@ _COUNTS = {"count", "counts", "shots", "frequency", "freq", "n", "occurrences"}
 
 
 def bitstrings_in(
-    table: Table, path: Path, label: str | None, exclude: Sequence[str]
+    table: Table, path: Path, labels: Sequence[str], exclude: Sequence[str]
 ) -> Dataset | None:
     """A column for each bit from the left, or None if the table is more than bits and counts."""
-    left_out = table.columns([*exclude, *([label] if label else [])])
+    left_out = table.columns([*exclude, *labels])
     columns = [k for k, name in enumerate(table.names) if k not in left_out and name != INDEX]
     if not columns or not _holds_bits(table, columns[0]):
         return None
@@ -40,11 +40,10 @@ def bitstrings_in(
     strings = ["".join(row) for row in text]
     counts = table.numbers[:, last] if has_counts else np.ones(len(strings))
     bits = repeated_bits(path, strings, counts)
-    labels = None
-    if label is not None:
-        column = table.column(label)
-        labels = pd.Series(table.text[:, column].repeat(counts.astype(int)), name=label)
-    return shots_table(bits, labels, table.notes, "the leftmost is site 0")
+    rows = np.arange(len(strings)).repeat(counts.astype(int))
+    own = [pd.Series(table.text[rows, k], name=table.names[k]) for k in table.columns(labels)]
+    data = shots_table(bits, own, table.notes, "the leftmost is site 0")
+    return data._replace(point_names=table.lines.iloc[rows].to_frame())
 
 
 def _holds_bits(table: Table, column: int, with_zero: bool = False) -> bool:
@@ -80,7 +79,7 @@ def repeated_bits(
 
 
 def shots_table(
-    bits: np.ndarray, labels: pd.Series | None, notes: list[str], order: str
+    bits: np.ndarray, labels: Sequence[pd.Series], notes: list[str], order: str
 ) -> Dataset:
     """A table with a row for each shot and a column for each site."""
     note = f"Read {len(bits):,} bitstrings of {bits.shape[1]} bits: {order}."

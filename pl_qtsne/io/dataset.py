@@ -1,15 +1,16 @@
 """`Dataset`, and how its features and labels are selected from a table."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pl_qtsne.errors import InputError
-from pl_qtsne.io.columns import reason_to_leave_out, require_numbers
-from pl_qtsne.io.strings import is_missing, key_of, listed, parse_numbers
-from pl_qtsne.io.tables import Table
+from pl_qtsne.io.columns import is_id_name, reason_to_leave_out, require_numbers
+from pl_qtsne.io.strings import counts_up, is_missing, key_of, listed, parse_numbers
+from pl_qtsne.io.tables import INDEX, Table
 
 _FEW_VALUES = 4
 _FIRST_ROWS = 100
@@ -21,43 +22,66 @@ class Dataset(NamedTuple):
 
     Attributes:
         features: A DataFrame of the rows without missing values, or `States`.
-        labels: Their labels, as numbers if all of them are, or None.
+        labels: Their labels, as numbers if all of them are, or None. Several are a DataFrame.
         complete: For each data row of the file, whether it is in `features`.
-        label_text: For each data row of the file, its label as written, or None.
+        label_text: For each data row of the file, its labels as written, or None.
         notes: What was used, left out and skipped, as sentences.
+        point_names: Where each of `features` is in the input: its line, file, id or index.
+        arguments: Those of the call of `read_data`, less its defaults.
     """
 
     features: Any
-    labels: pd.Series | None
+    labels: pd.Series | pd.DataFrame | None
     complete: np.ndarray
-    label_text: pd.Series | None
+    label_text: pd.Series | pd.DataFrame | None
     notes: list[str]
+    point_names: pd.DataFrame
+    arguments: dict[str, Any] | None = None
 
     @classmethod
     def of(
         cls,
         features: Any,
-        label_text: pd.Series | None,
+        label_text: Sequence[pd.Series],
         notes: list[str],
         complete: np.ndarray | None = None,
-        label_numbers: np.ndarray | None = None,
+        label_numbers: Sequence[np.ndarray | None] = (),
     ) -> "Dataset":
         """Build a dataset. `label_numbers` are the labels' values, if already parsed."""
         complete = np.ones(len(features), dtype=bool) if complete is None else complete
-        if label_text is None:
-            return cls(features, None, complete, None, notes)
-        label_text = label_text.astype(object).str.normalize("NFC")  # as macOS splits accents
-        text = label_text.to_numpy(dtype=object)
-        numbers = parse_numbers(text, None) if label_numbers is None else label_numbers
-        is_code = label_text.str.fullmatch(r"0\d+").any()
-        are_numbers = not is_code and (np.isfinite(numbers) | is_missing(text)).all()
-        clash = _equal_numbers(text, numbers) if are_numbers else []
-        if are_numbers and not clash:
-            labels = pd.Series(numbers, name=label_text.name)
-        else:
-            labels = label_text.mask(text == "")
-            notes = notes + clash + _spellings(labels)
-        return cls(features, labels[complete], complete, label_text, notes)
+        # macOS splits accents from their letters.
+        texts = [text.astype(object).str.normalize("NFC") for text in label_text]
+        labels: list[pd.Series] = []
+        for text, numbers in zip_longest(texts, label_numbers):
+            values, doubts = _parsed(text, numbers)
+            labels, notes = [*labels, values[complete]], notes + doubts
+        positions = pd.DataFrame({INDEX: np.flatnonzero(complete)})
+        return cls(features, joined(labels), complete, joined(texts), notes, positions)
+
+
+def joined(labels: Sequence[pd.Series | pd.DataFrame | None]) -> pd.Series | pd.DataFrame | None:
+    """One label as it is, and several as the columns of a frame."""
+    columns = [own for own in labels if own is not None]
+    if len(columns) < 2:
+        return columns[0] if columns else None
+    frame = pd.concat(columns, axis=1)
+    if frame.columns.has_duplicates:
+        twice = frame.columns[frame.columns.duplicated()][0]
+        raise InputError(f"Several labels are named {twice!r}. Give each its own name.")
+    return frame
+
+
+def _parsed(label_text: pd.Series, numbers: np.ndarray | None) -> tuple[pd.Series, list[str]]:
+    """The labels as numbers if all of them are, and notes on those that are nearly equal."""
+    text = label_text.to_numpy(dtype=object)
+    numbers = parse_numbers(text, None) if numbers is None else numbers
+    is_code = label_text.str.fullmatch(r"0\d+").any()
+    are_numbers = not is_code and (np.isfinite(numbers) | is_missing(text)).all()
+    clash = _equal_numbers(text, numbers) if are_numbers else []
+    if are_numbers and not clash:
+        return pd.Series(numbers, name=label_text.name), []
+    labels = label_text.mask(text == "")
+    return labels, clash + _spellings(labels)
 
 
 def _equal_numbers(text: np.ndarray, numbers: np.ndarray) -> list[str]:
@@ -82,14 +106,15 @@ def _spellings(labels: pd.Series) -> list[str]:
 
 
 def select(
-    table: Table, label: str | None, columns: Sequence[str] = (), exclude: Sequence[str] = ()
+    table: Table, labels: Sequence[str], columns: Sequence[str] = (), exclude: Sequence[str] = ()
 ) -> Dataset:
     """Take `columns`, or else every column of measurements, less `exclude`."""
-    label_column = None if label is None else table.column(label)
+    label_columns = table.columns(labels)
     excluded, notes = set(table.columns(exclude)), list(table.notes)
     chosen = [k for k in table.columns(columns) if k not in excluded]
     if not columns:
-        candidates = [k for k in range(len(table.names)) if k not in excluded and k != label_column]
+        taken = excluded.union(label_columns)
+        candidates = [k for k in range(len(table.names)) if k not in taken]
         reasons = {k: reason_to_leave_out(table, k) for k in candidates}
         chosen = [k for k in candidates if reasons[k] is None]
         for reason in dict.fromkeys(filter(None, reasons.values())):
@@ -107,23 +132,33 @@ def select(
         notes.append(f"The emptiest column is {_emptiest(table, chosen)!r}: --exclude drops it.")
     if not columns:
         notes += _doubts(features)
-    return with_label(features, table, label, notes, complete)
+    return with_labels(features, table, labels, exclude, notes, complete)
 
 
-def with_label(
+def with_labels(
     features: pd.DataFrame,
     table: Table,
-    label: str | None,
+    labels: Sequence[str],
+    exclude: Sequence[str],
     notes: list[str],
     complete: np.ndarray | None = None,
 ) -> Dataset:
-    """The features of a table's `complete` rows, with the column `label` as their labels."""
-    if label is None:
-        return Dataset.of(features, None, notes, complete)
-    column = table.column(label)
-    text = pd.Series(table.text[:, column], name=table.names[column])
-    numbers = None if table.is_complex else table.numbers[:, column]
-    return Dataset.of(features, text, notes, complete, numbers)
+    """The features of a table's `complete` rows, with the columns `labels` as their labels."""
+    columns = table.columns(labels)
+    text = [pd.Series(table.text[:, k], name=table.names[k]) for k in columns]
+    numbers = [] if table.is_complex else [table.numbers[:, k] for k in columns]
+    data = Dataset.of(features, text, notes, complete, numbers)
+    names = pd.DataFrame({table.lines.name: table.lines.to_numpy()})
+    # The report shows the id, so a column that the user has excluded is never taken for it.
+    taken = {*columns, *table.columns(exclude)}
+    for k, name in enumerate(table.names):
+        if k in taken or name in features or name in names:
+            continue
+        is_counter = name == INDEX and counts_up(table.text[:, k])
+        if (is_id_name(name) or key_of(name) == "name") and not is_counter:
+            names[name] = table.text[:, k]
+            break
+    return data._replace(point_names=names[data.complete])
 
 
 def under_names(data: Dataset, names: list[str]) -> Dataset:

@@ -18,17 +18,17 @@ _ABOUT_THE_DATA = re.compile(r"readme|licen[sc]e|labels?$|metadata$", re.IGNOREC
 _OWN_RESULTS = "embedding.csv", ".lock"  # either marks the --out of an earlier command
 
 
-def data_files(paths: Sequence[Path], label: str | None) -> tuple[list[Path], list[str]]:
+def data_files(paths: Sequence[Path], label_files: Sequence[Path]) -> tuple[list[Path], list[str]]:
     """The given files, with each folder replaced by its data files, and a note on the others.
 
     A folder's data files are its OpenQASM files, or else those with its most common suffix.
     """
-    files, n_others, label_file = [], 0, label and Path(label).resolve()
+    files, n_others, taken = [], 0, {file.resolve() for file in label_files}
     for path in paths:
         if not path.is_dir():
             files.append(path)
             continue
-        found = [file for file in _walk(path) if file.resolve() != label_file]
+        found = [file for file in _walk(path) if file.resolve() not in taken]
         counts = Counter(suffix_of(f) for f in found if not _ABOUT_THE_DATA.match(f.stem))
         if not any(map(counts.get, _SUFFIXES)):
             raise InputError(

@@ -19,8 +19,9 @@ _CHANCE = 1e-4  # at most, that a record is taken for a row of sums
 class Grid:
     """Cells without empty rows. Each is missing, a number, or a word.
 
-    `lines` has each row's line in the file, and `notes` says how the file was read. If the
-    grid `is_complex`, `numbers` has the magnitudes of its complex cells.
+    `lines` has each row's line in the file, under the name "line", or "row" or "column" where the
+    file counts those. `notes` says how the file was read. If the grid `is_complex`, `numbers` has
+    the magnitudes of its complex cells.
     """
 
     def __init__(
@@ -28,7 +29,7 @@ class Grid:
         cells: np.ndarray,
         numbers: np.ndarray,
         missing: np.ndarray,
-        lines: np.ndarray,
+        lines: pd.Series,
         notes: list[str],
         is_complex: bool,
     ) -> None:
@@ -77,7 +78,7 @@ class Grid:
         """A note on skipped rows. It quotes none of them, since notes go into the shared report."""
         if start >= stop:
             return []
-        first, last = self.lines[[start, stop - 1]]
+        first, last = self.lines.iloc[[start, stop - 1]]
         lines = f"line {first}" if first == last else f"lines {first} to {last}"
         return [f"Skipped {lines}, {where}."]
 

@@ -1,8 +1,9 @@
 """Labels for states or for the rows of an array, from a file of their own."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,11 +16,12 @@ from pl_qtsne.io.joins import Join, by_file_name, by_id
 from pl_qtsne.io.strings import counts_up, is_missing, key_of, listed, parse_numbers
 
 _USUAL_NAMES = ("label", "labels", "class", "phase", "target")
+_MOST_IN_ONE_ARRAY = 4  # a wider array is more likely data
 _UNNAMED = ("", "0")  # pandas heads a Series without a name with 0
 
 
 class Labels(NamedTuple):
-    text: pd.Series
+    text: list[pd.Series]  # one for each kind of label
     notes: list[str]  # on how the labels were matched with the rows
 
 
@@ -29,34 +31,45 @@ class _Column(NamedTuple):
     how: str = ""
 
 
+def label_names(given: Sequence[str], is_whole: Callable[[str], Any]) -> list[str]:
+    """The items, split at commas unless they name a file or `is_whole`."""
+    parts = ([name] if label_file(name) or is_whole(name) else name.split(",") for name in given)
+    return list(dict.fromkeys(part for own in parts for part in own if part))
+
+
+def label_file(label: str) -> Path | None:
+    """The file that a label names as FILE or as FILE:COLUMNS, if there is one."""
+    return next(map(Path, filter(os.path.isfile, (label, label.rpartition(":")[0]))), None)
+
+
 def read_labels(
-    label: str,
+    labels: Sequence[str],
     count: int,
     beside: ArrayFile | None = None,
     files: Sequence[Path] = (),
     ids: Sequence[pd.Series] = (),
 ) -> Labels:
-    """The labels as text, from an array in the data's own file or from the file `label`.
+    """The labels as text. Each item is an array in the data's own file, FILE or FILE:COLUMNS.
 
-    A text file has one label in each row, alone or beside row numbers, the names of `files`, or
-    the cells of one of the data's columns of `ids`.
+    A text file has labels in each row, alone or beside row numbers, the names of `files`, or the
+    cells of one of the data's columns of `ids`.
     """
-    path, notes = Path(label), []
-    if beside is not None and (beside.find(label) or not path.exists()):
-        name, values = label, beside[label]
-    elif path.suffix.lower() in SUFFIXES:
-        own = ArrayFile(path)
-        name, values = path.stem, own[own.names[0] if len(own.names) == 1 else "labels"]
-    else:
-        read = read_cells(path)
-        name, values, how = _from_text(path, read, count, files, ids)
-        notes = [*read.notes, f"Took the labels in {path.name} {how or 'in order'}."]
-    if values.shape not in ((count,), (count, 1), (1, count)):
-        raise InputError(
-            f"--label must give one label for each of the {count:,} states or rows, but {label} "
-            f"has shape {values.shape}."
-        )
-    return Labels(pd.Series(values.ravel().astype(str), name=name, dtype=object), notes)
+    text, notes = [], []
+    for label in labels:
+        path = label_file(label) or Path(label)
+        wanted = [""] if path == Path(label) else label.rpartition(":")[2].split(",")
+        if beside is not None and (beside.find(label) or not path.exists()):
+            found = [_Column(label, beside[label])]
+        elif path.suffix.lower() in SUFFIXES:
+            own = ArrayFile(path)
+            usual = own.names[0] if len(own.names) == 1 else "labels"
+            found = [_Column(name or path.stem, own[name or usual]) for name in wanted]
+        else:
+            read = read_cells(path)
+            found = [_from_text(path, read, count, files, ids, name) for name in wanted]
+            notes += [*read.notes, f"Took the labels in {path.name} {found[0].how or 'in order'}."]
+        text += [series for column in found for series in _as_series(label, column, count)]
+    return Labels(text, list(dict.fromkeys(notes)))
 
 
 def labels_in_each(name: str, files: Sequence[Path]) -> Labels:
@@ -65,18 +78,50 @@ def labels_in_each(name: str, files: Sequence[Path]) -> Labels:
     for file, value in zip(files, values, strict=True):
         if value.size != 1:
             raise InputError(f"{name!r} in {file} must be one label, but has shape {value.shape}.")
-    return Labels(pd.Series([str(value.item()) for value in values], name=name, dtype=object), [])
+    text = pd.Series([str(value.item()) for value in values], name=name, dtype=object)
+    return Labels([text], [])
+
+
+def _as_series(label: str, column: _Column, count: int) -> list[pd.Series]:
+    """One label, or name_1, name_2 and so on for an array of a few columns."""
+    name, values = column.name, column.values
+    if values.shape in ((count,), (count, 1), (1, count)):
+        return [pd.Series(values.ravel().astype(str), name=name, dtype=object)]
+    if values.shape not in [(count, width) for width in range(_MOST_IN_ONE_ARRAY + 1)][2:]:
+        raise InputError(
+            f"--label must give one label for each of the {count:,} states or rows, but {label} "
+            f"has shape {values.shape}."
+        )
+    return [
+        pd.Series(own.astype(str), name=f"{name}_{k}", dtype=object)
+        for k, own in enumerate(values.T, 1)
+    ]
 
 
 def _from_text(
-    path: Path, read: Cells, count: int, files: Sequence[Path], row_ids: Sequence[pd.Series]
+    path: Path,
+    read: Cells,
+    count: int,
+    files: Sequence[Path],
+    row_ids: Sequence[pd.Series],
+    wanted: str,
 ) -> _Column:
-    """The labels, of which there may be another number than `count`."""
+    """The labels, of which there may be another number than `count`.
+
+    Args:
+        wanted: The name of their column, or "" if the file has only one that could hold them.
+    """
     cells = _without_notes(read)
-    if cells.shape == (1, count):
+    if cells.shape == (1, count) and not wanted:
         return _Column(path.stem, cells[0])
     if join := by_file_name(path, cells, files) or by_id(path, cells, row_ids):
-        return _joined(path, cells, join)
+        return _joined(path, cells, join, wanted)
+    if wanted:
+        column = _named_column(path, cells, wanted)
+        for k, name in enumerate(cells[0]):
+            if is_id_name(name) or (k == 0 and not name):
+                _refuse_shuffled(path, cells[1:, k])
+        return _Column(cells[0, column], cells[1:, column], "in order, below a header")
     if cells.shape[1] == 1 or _is_one_column(path, cells, read.separator, count):
         return _from_lines(path, count)
     has_header = len(cells) == count + 1 or (cells[0, 0] == "" and all(cells[1:, 0]))
@@ -126,16 +171,16 @@ def _without_notes(read: Cells) -> np.ndarray:
     return cells[:, (cells != "").any(axis=0)]
 
 
-def _joined(path: Path, cells: np.ndarray, join: Join) -> _Column:
+def _joined(path: Path, cells: np.ndarray, join: Join, wanted: str) -> _Column:
     """The labels in the rows that a join has found."""
     has_header = 0 not in join.rows and _could_be_header(cells[:, -1 if join.key == 0 else 0])
-    has_header = has_header or (0 not in join.rows and _is_label_name(cells[0, -1]))
+    has_header = has_header or (0 not in join.rows and bool(wanted or _is_label_name(cells[0, -1])))
     names = list(cells[0]) if has_header else [""] * cells.shape[1]
     others = [k for k in range(len(names)) if k != join.key]
     body = cells[int(has_header) :]
     if len(others) > 1:
         others = [k for k in others if not _holds_ids(names[k], body[:, k], k, has_header)]
-    column = _label_column(path, names, others)
+    column = _named_column(path, cells, wanted) if wanted else _label_column(path, names, others)
     pairs = pd.DataFrame(body[:, [join.key, column]]).drop_duplicates()[0]
     if len(twice := pairs[pairs.duplicated() & pairs.isin(cells[join.rows, join.key])]):
         raise InputError(f"{path} has several labels for {twice.iloc[0]!r}. Keep one.")
@@ -225,13 +270,22 @@ def _refuse_shuffled(path: Path, ids: np.ndarray) -> None:
         )
 
 
+def _named_column(path: Path, cells: np.ndarray, name: str) -> int:
+    header = list(cells[0]) if len(cells) else []
+    found = [k for k, own in enumerate(header) if own == name]
+    found = found or [k for k, own in enumerate(header) if key_of(own) == key_of(name)]
+    if len(found) != 1:
+        raise InputError(f"{path} must have one column named {name!r}, but has {listed(header)}.")
+    return found[0]
+
+
 def _label_column(path: Path, names: list[str], columns: list[int]) -> int:
     usual = [k for k in columns if _is_label_name(names[k])]
     if len(columns) != 1 and len(usual) != 1:
         which = f" ({listed([names[k] for k in columns])})" * any(names[k] for k in columns)
         raise InputError(
-            f"{path} has {len(columns)} columns that could be the labels{which}. Keep one, or "
-            "name it 'label' in a header."
+            f"{path} has {len(columns)} columns that could be the labels{which}. Name those to "
+            f"use in a header, and pass --label {path}:NAME,NAME."
         )
     return (usual or columns)[0]
 

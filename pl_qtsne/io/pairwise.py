@@ -105,9 +105,8 @@ def _table(grid: Grid, path: Path, has_header: bool | None, like: Sequence[str])
         *grid.skipped(stop, len(grid.cells), "below the table"),
     ]
     body = np.ix_(np.arange(start, stop), own)
-    return Table(
-        names, grid.cells[body], grid.numbers[body], grid.missing[body], grid.notes + notes
-    )
+    cells = grid.cells[body], grid.numbers[body], grid.missing[body]
+    return Table(names, *cells, grid.lines.iloc[start:stop], grid.notes + notes)
 
 
 def _starts_with_header(

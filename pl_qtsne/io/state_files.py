@@ -44,7 +44,7 @@ def read_state_files(
     paths: Sequence[Path],
     array: str | None,
     holds: str | None,
-    label: str | None,
+    labels: Sequence[str],
     table_of: Callable[[Path], Table],
 ) -> StatesInFiles:
     """The states in files of arrays or of text. `table_of` reads a text file as a table."""
@@ -52,7 +52,7 @@ def read_state_files(
     records: list[Record] = []
     for path in paths:
         if suffix_of(path) in array_files.SUFFIXES:
-            own = records_in(array_files.ArrayFile(path), array, holds, label)
+            own = records_in(array_files.ArrayFile(path), array, holds, labels)
         else:
             own = shadows_in_text(path) or [_record_in_table(path, table_of(path), holds)]
         files, records = files + [path] * len(own), records + own
@@ -107,7 +107,7 @@ def shadows_in_text(path: Path) -> list[Record]:
 
 
 def _record_in_table(path: Path, table: Table, holds: str | None) -> Record:
-    if holds in (None, "samples") and (bits := bitstrings_in(table, path, None, [])):
+    if holds in (None, "samples") and (bits := bitstrings_in(table, path, [], [])):
         return Record("samples", bits.features.to_numpy())
     columns = [k for k, name in enumerate(table.names) if not is_id_name(name)]
     try:

@@ -33,6 +33,7 @@ class Table:
     text: np.ndarray
     numbers: np.ndarray  # NaN where the cell is no number
     missing: np.ndarray
+    lines: pd.Series  # where each row is in its file, as in `Grid`
     notes: list[str] = field(default_factory=list)  # what the user should know of the reading
     is_complex: bool = False  # whether some `numbers` are the magnitudes of complex cells
 
@@ -40,7 +41,8 @@ class Table:
     def of(cls, frame: pd.DataFrame) -> "Table":
         """The table of a frame without missing values."""
         numbers = frame.apply(pd.to_numeric, errors="coerce").to_numpy(dtype=float)
-        return cls(list(frame), frame.astype(str).to_numpy(), numbers, frame.isna().to_numpy())
+        text, positions = frame.astype(str).to_numpy(), pd.Series(range(len(frame)), name=INDEX)
+        return cls(list(frame), text, numbers, frame.isna().to_numpy(), positions)
 
     def column(self, name: str, advice: str = "") -> int:
         """The index of a column. Case and punctuation matter only if the name is ambiguous."""
@@ -79,6 +81,7 @@ def read_grid(
 ) -> Grid:
     """The cells of a text table, a Parquet file or a workbook's sheet."""
     skip_rows, notes = require_count("--skip-rows", skip_rows, 0), []
+    unit = "row"
     if path.suffix.lower() in workbooks.SUFFIXES:
         _, position, lines, cells, numbers = workbooks.read_sheet(path, sheet, decimal, skip_rows)
         notes.append(f"Read sheet {position} of the workbook.")
@@ -89,9 +92,10 @@ def read_grid(
         lines = np.arange(len(cells))
     else:
         cells, lines, _, notes = read_cells(path, separator, skip_rows)
-        numbers = parse_numbers(cells, decimal)
+        numbers, unit = parse_numbers(cells, decimal), "line"
     if transpose:
         cells, numbers, lines = cells.T, numbers.T, 1 + np.arange(cells.shape[1])
+        unit = "column"
         notes.append("Transposed the table, so its columns count as lines and rows.")
     if is_complex := has_complex(cells[np.isnan(numbers)]):
         numbers = np.where(np.isnan(numbers), abs(complex_values(cells, numbers)), numbers)
@@ -105,9 +109,8 @@ def read_grid(
     if n_empty := int(empty.all(axis=1).sum()):
         notes.append(f"Skipped {n_empty} empty rows.")
     kept = np.ix_(~empty.all(axis=1), ~empty.all(axis=0))
-    return Grid(
-        cells[kept], numbers[kept], missing[kept], lines[~empty.all(axis=1)], notes, is_complex
-    )
+    places = pd.Series(lines[~empty.all(axis=1)], name=unit)
+    return Grid(cells[kept], numbers[kept], missing[kept], places, notes, is_complex)
 
 
 def table_in(grid: Grid, path: Path, header: bool | None, expected_names: Sequence[str]) -> Table:
@@ -121,10 +124,8 @@ def table_in(grid: Grid, path: Path, header: bool | None, expected_names: Sequen
     own = np.flatnonzero(grid.filled[data].any(axis=0) | (row is not None and grid.filled[row]))
     body = np.ix_(data, own)
     names = _names(None if row is None else list(grid.cells[row, own]), grid.filled[body])
-    notes = grid.notes + skipped
-    return Table(
-        names, grid.cells[body], grid.numbers[body], grid.missing[body], notes, grid.is_complex
-    )
+    cells = grid.cells[body], grid.numbers[body], grid.missing[body]
+    return Table(names, *cells, grid.lines.iloc[data], grid.notes + skipped, grid.is_complex)
 
 
 def _names(given: list[str] | None, filled: np.ndarray) -> list[str]:

@@ -66,7 +66,7 @@ def plot_layout(
     for chain in copies:
         _draw_chain(ax, chip, places, chain, _COPY)
     _draw_chain(ax, chip, places, layout, _CHOSEN)
-    _draw_legend(ax, layout, labels)
+    _draw_legend(ax, layout, labels, len(copies))
     packed = f", in {len(copies)} copies" * (len(copies) > 1)
     ax.set_title(f"{len(layout)} wires on {plain_text(chip.name)}{packed}")
     ax.set_aspect("equal", adjustable="datalim")
@@ -129,11 +129,14 @@ def _draw_chain(
     ax.scatter(*np.transpose([places[qubit] for qubit in chain]), s=400, color=colour, zorder=2)
 
 
-def _draw_legend(ax: Any, layout: list[int], labels: Any) -> None:
+def _draw_legend(ax: Any, layout: list[int], labels: Any, n_copies: int) -> None:
     names = [f"wire {k}" for k in range(len(layout))] if labels is None else labels
     entries = [f"{qubit}: {plain_text(name)}" for qubit, name in zip(layout, names, strict=True)]
     if len(entries) > _MAX_NAMED_WIRES:
         entries = [entries[0], entries[-1]]
     handles = [mpl.lines.Line2D([], [], marker="o", ls="", color=_CHOSEN, label=e) for e in entries]
+    if n_copies > 1:
+        others = f"the other {n_copies - 1} copies" if n_copies > 2 else "the other copy"
+        handles.append(mpl.lines.Line2D([], [], marker="o", ls="", color=_COPY, label=others))
     handles.append(mpl.lines.Line2D([], [], ls=":", color=_DEAD, label="dead"))
     ax.legend(handles=handles, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, frameon=False)

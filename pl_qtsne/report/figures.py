@@ -30,9 +30,9 @@ def shown_figure(size: tuple[float, float] | None) -> Figure:
     return plt.figure(figsize=size, layout="constrained")
 
 
-def file_figure(size: tuple[float, float] = SIZE) -> Figure:
+def file_figure(size: tuple[float, float] = SIZE, dpi: int = 140) -> Figure:
     """A figure for saving, which is not registered with pyplot."""
-    return Figure(figsize=size, dpi=140, layout="constrained")
+    return Figure(figsize=size, dpi=dpi, layout="constrained")
 
 
 def save_figure(figure: Figure, path: Path) -> None:

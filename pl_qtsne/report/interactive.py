@@ -1,117 +1,111 @@
-"""The map as a plotly figure, with hover, zoom and a legend."""
+"""The data of the page's map, which map.js draws with plotly."""
 
-import html
-from typing import Any
+import base64
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import plotly.graph_objects as go
 
 from pl_qtsne.report import marks
 from pl_qtsne.report.figures import short_text
 
-_MOST_IN_SVG = 3000  # more points need WebGL to stay quick
+if TYPE_CHECKING:
+    from pl_qtsne.analysis.phases import Phases
+
 _LONGEST_IN_HOVER = 120
-_CONFIG = {
-    "displaylogo": False,
-    "showSendToCloud": False,
-    "responsive": True,
-    "modeBarButtonsToRemove": ["select2d", "lasso2d"],
-}
 
 
-def interactive_map(
+def map_data(
     points: np.ndarray,
-    labels: pd.Series | None,
+    labels: list[pd.Series],
+    point_names: pd.DataFrame,
     errors: np.ndarray | None,
-    point_names: np.ndarray,
-) -> str:
-    """The map's HTML, with plotly's script in it. `point_names` are row numbers or text."""
+    novelty: np.ndarray | None,
+    path: np.ndarray,
+    phases: "Phases | None",
+) -> dict[str, Any]:
+    """The map as JSON values. Text is as the user wrote it, and map.js escapes it.
+
+    Args:
+        point_names: A column for each line that names a point in its tooltip.
+        path: The result of `marks.path_rows`.
+    """
     n_points, n_dimensions = points.shape
-    places, names = marks.with_row_numbers(points), marks.axis_names(n_dimensions)
-    is_solid = n_dimensions == 3
-    kind = "scatter3d" if is_solid else "scatter" if n_points <= _MOST_IN_SVG else "scattergl"
-    size = float(np.clip(250 / np.sqrt(n_points), 2.5, 9)) / (1 + is_solid)
-    are_numbers = point_names.dtype.kind in "iu"
-    point_names = point_names.astype(np.int32) if are_numbers else _texts(point_names)
-    where = "".join(f"<br>{axis} = %{{{axis}:.4g}}" for axis in "xyz"[:n_dimensions])
-    which = "row %{customdata}" if are_numbers else "%{customdata}"
-
-    def dots(members: np.ndarray, hover: str, marker: dict[str, Any], **more: Any) -> Any:
-        return {
-            "type": kind,
-            "mode": "markers",
-            **_coordinates(places[members]),
-            "customdata": point_names[members],
-            "marker": {"size": size, "opacity": 0.85} | marker,
-            "hovertemplate": f"{hover}{which}{where}<extra></extra>",
-        } | more
-
-    traces, everyone = [], np.ones(n_points, dtype=bool)
-    if errors is not None:
-        traces.append(_error_bars(points, errors, kind))
-    title = "" if labels is None else _text(labels.name)
-    if labels is None:
-        traces.append(dots(everyone, "", {"color": "#1f77b4"}, showlegend=False))
-    elif marks.is_continuous(labels):
-        values = labels.to_numpy(dtype=float)
-        known, bar = np.isfinite(values), {"title": {"text": title}, "len": 0.8}
-        marker = {"color": values[known], "colorscale": "Viridis", "colorbar": bar}
-        hover = f"<b>{title or 'label'} = %{{marker.color:.6g}}</b><br>"
-        traces.append(dots(known, hover, marker, showlegend=False))
-        traces += [dots(~known, "", {"color": marks.GREY}, name="(missing)")] * (not known.all())
-        title = ""
-    else:
-        for name, members, colour in marks.classes_of(labels):
-            hover = _text(name, True)
-            more: dict[str, Any] = {"name": _text(name), "showlegend": True}
-            if name == marks.OTHER:
-                hover, more["text"] = "%{text}", _texts(labels[members])
-            traces.append(dots(members, f"<b>{hover}</b><br>", {"color": colour}, **more))
-
-    axes: dict[str, Any] = {
-        f"{axis}axis": {"title": {"text": name}, "zeroline": False}
-        for axis, name in zip("xyz", names, strict=False)
-    }
-    if n_dimensions == 2:
-        axes["yaxis"]["scaleanchor"] = "x"
-    if is_solid:  # to scale, and small enough to be seen whole
-        extent = np.ptp(points, axis=0).clip(1e-12)
-        sides = (1.2 * extent / extent.max()).clip(0.1)
-        axes = {"scene": axes | {"aspectratio": dict(zip("xyz", sides, strict=True))}}
-    layout = {
-        "template": "plotly_white",
-        "margin": {"l": 50, "r": 10, "t": 30, "b": 45},
-        "legend": {"title": {"text": title}, "itemsizing": "constant"},
-        "hovermode": "closest",
-    } | axes
-    return go.Figure(traces, layout).to_html(
-        config=_CONFIG, full_html=False, div_id="map", default_height="620px"
-    )
-
-
-def _error_bars(points: np.ndarray, errors: np.ndarray, kind: str) -> dict[str, Any]:
+    order_parameters = [
+        {"name": short_text(own.name), "numbers": _array(own.values, "Float64"), "isOrder": True}
+        for own in (phases.order_parameters if phases else ())
+    ]
     return {
-        "type": kind,
-        "mode": "lines",
-        "name": "shot noise, ±1σ",
-        **_coordinates(marks.error_bars(points, errors)),
-        "line": {"color": "#999999", "width": 1},
-        "hoverinfo": "skip",
-        "showlegend": True,
-        "legendrank": 2000,  # after the classes
+        "dimensions": n_dimensions,
+        "axes": marks.axis_names(n_dimensions),
+        "places": [_array(axis, "Float32") for axis in marks.with_row_numbers(points).T],
+        "errors": None if errors is None else list(map(_rounded, errors.T)),
+        "withBars": _array(marks.rows_with_bars(0 if errors is None else n_points), "Int32"),
+        "novelty": None if novelty is None else _rounded(novelty),
+        "strangers": _array(marks.strangers(novelty, n_points), "Int32"),
+        "threshold": marks.threshold(),
+        "path": _array(path, "Int32"),
+        "names": [
+            {"name": short_text(name), "values": _names(own)} for name, own in point_names.items()
+        ],
+        "labels": [*map(_label, labels), *order_parameters],
+        "diagram": phases and _diagram(phases),
+        "grey": marks.GREY,
     }
 
 
-def _coordinates(places: np.ndarray) -> dict[str, np.ndarray]:
-    return dict(zip("xyz", places.T.astype(np.float32), strict=False))
+def plotly_script() -> str:
+    from plotly.offline import get_plotlyjs
+
+    return get_plotlyjs()
 
 
-def _texts(labels: Any) -> np.ndarray:
-    return np.array([_text(label, True) for label in labels], dtype=object)
+def _diagram(phases: "Phases") -> dict[str, Any] | None:
+    """The phase diagram, for one or two parameters."""
+    if phases.parameters is None or phases.parameters.shape[1] > 2:
+        return None
+    return {
+        "axes": list(map(short_text, phases.parameter_names)),
+        "places": [_array(axis, "Float64") for axis in phases.parameters.T],
+        "boundaries": phases.boundaries.T.tolist(),
+        "errors": phases.boundary_errors.T.tolist(),
+    }
 
 
-def _text(label: object, in_hover: bool = False) -> str:
-    """A label, escaped so that plotly interprets neither its tags nor %{…}."""
-    text = short_text(label, _LONGEST_IN_HOVER) if in_hover else short_text(label)
-    return html.escape(text, quote=False).replace("%", "&#37;")
+def _label(labels: pd.Series) -> dict[str, Any]:
+    """Numbers, or each point's class. `texts` are there if some classes share a colour."""
+    name = short_text(labels.name)
+    if marks.is_continuous(labels):
+        return {"name": name, "numbers": _array(labels.to_numpy(float, na_value=np.nan), "Float64")}
+    groups = marks.classes_of(labels)
+    has_others = any(group.name == marks.OTHER for group in groups)
+    return {
+        "name": name,
+        "classes": [
+            {"name": short_text(group.name), "text": _text(group.name), "colour": group.colour}
+            for group in groups
+        ],
+        "codes": _array(np.argmax([group.members for group in groups], axis=0), "Uint8"),
+        "texts": list(map(_text, labels.astype(object).fillna(""))) if has_others else None,
+    }
+
+
+def _names(names: pd.Series) -> Any:
+    are_positions = names.to_numpy().dtype.kind in "iu" and names.between(0, 2**31 - 1).all()
+    return _array(names, "Int32") if are_positions else list(map(_text, names))
+
+
+def _text(label: object) -> str:
+    return short_text(label, _LONGEST_IN_HOVER)
+
+
+def _array(values: Any, kind: str, unit: float = 1.0) -> dict[str, Any]:
+    """The bytes of a JavaScript typed array, whose values are multiples of `unit`."""
+    content = np.asarray(values, np.dtype(kind.lower()).newbyteorder("<")).tobytes()
+    return {"kind": kind, "base64": base64.b64encode(content).decode(), "unit": unit}
+
+
+def _rounded(values: np.ndarray) -> dict[str, Any]:
+    """Values of 0 or more in two bytes each, which is enough to draw and to print them."""
+    unit = float(values.max()) / np.iinfo(np.uint16).max or 1.0
+    return _array((values / unit).round(), "Uint16", unit)

@@ -1,6 +1,3 @@
-import html
-import re
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -11,11 +8,9 @@ import pandas as pd
 import pytest
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
-from typer.testing import CliRunner
 
 from pl_qtsne import QuantumTSNE, datasets
 from pl_qtsne.backends.config import shipped_configs
-from pl_qtsne.cli.app import app
 
 PENGUINS = Path(__file__).parents[3] / "shared/data/penguins/penguins.csv"
 
@@ -37,7 +32,8 @@ def points_in(folder):
 def test_embed_iris_writes_the_estimators_map(run, iris_model):
     assert "KL divergence 0.1" in run("embed iris --out out --seed 0")
     written = points_in("out")
-    assert list(written) == ["x", "y", "species"]
+    assert list(written) == ["x", "y", "species", "novelty"]
+    np.testing.assert_allclose(written["novelty"], iris_model.novelty_, rtol=1e-12)
     np.testing.assert_allclose(written[["x", "y"]], iris_model.embedding_, rtol=1e-12)
     np.testing.assert_array_equal(
         QuantumTSNE.load("out/model.npz").embedding_, iris_model.embedding_
@@ -69,7 +65,7 @@ def test_output_rows_stay_aligned_and_transform_matches_columns_by_name(run, flo
     shuffled = flowers[["d", "species", "b", "a", "c"]].assign(extra=3.5).rename(columns=str.upper)
     shuffled[::-1].to_csv("new.csv", index=False, sep=";")
     run("transform out/model.npz new.csv --out again")
-    np.testing.assert_allclose(points_in("again")[::-1], first[["x", "y"]], atol=1e-12)
+    np.testing.assert_allclose(points_in("again")[["x", "y"]][::-1], first[["x", "y"]], atol=1e-12)
 
 
 def test_transform_takes_other_names_only_when_told(run, flowers):
@@ -78,7 +74,34 @@ def test_transform_takes_other_names_only_when_told(run, flowers):
     assert "no column is named 'a'" in run("transform out new.csv --out again", code=1)
     assert "takes 4 columns" in run("transform out new.csv --out again --columns b,c", code=1)
     assert "in that order" in run("transform out new.csv --out again --columns first,b,c,d")
-    np.testing.assert_allclose(points_in("again"), points_in("out"), atol=1e-12)
+    np.testing.assert_allclose(
+        *(points_in(own)[["x", "y"]] for own in ("again", "out")), atol=1e-12
+    )
+
+
+@pytest.mark.filterwarnings("default::pl_qtsne.errors.OutOfRangeWarning")
+def test_transform_scores_and_marks_strangers(run, flowers, iris_model, monkeypatch):
+    saved = []
+    monkeypatch.setattr("pl_qtsne.cli.jobs.save_figure", lambda figure, _: saved.append(figure))
+    iris_model.save("model.npz")
+    flowers.loc[7, ["a", "b", "c", "d"]] = 4.5, 4.3, 6.5, 0.2  # each within its column's range
+    flowers.to_csv("new.csv", index=False)
+    run("transform model.npz new.csv --label species --out new")
+    written = points_in("new")
+    assert list(written) == ["x", "y", "species", "novelty"]
+    assert list(np.flatnonzero(written["novelty"] > 0.99)) == [7]
+    assert list(written["novelty"].isna()) == list(flowers["c"].isna())
+    np.testing.assert_allclose(saved[0].axes[0].lines[0].get_xydata(), written.loc[[7], ["x", "y"]])
+
+
+def test_a_model_of_an_older_format_writes_no_novelty(run):
+    Path("old.npz").write_bytes((Path(__file__).parents[1] / "io/model_v4.npz").read_bytes())
+    model = QuantumTSNE.load("old.npz")
+    names = getattr(model, "feature_names_in_", list("abcdefgh")[: model.n_features_in_])
+    rows = [model._map.scaler.lowest, model._map.scaler.highest]
+    pd.DataFrame(rows, columns=names).to_csv("new.csv", index=False)
+    assert "gives no novelty" in run("transform old.npz new.csv --out new")
+    assert list(points_in("new")) == ["x", "y"]
 
 
 def test_the_printed_seed_repeats_the_run(run):
@@ -100,7 +123,7 @@ def test_transform_with_few_shots_warns_and_follows_its_seed(run):
 @pytest.mark.parametrize(("dimensions", "names"), [(1, ["x"]), (3, ["x", "y", "z"])])
 def test_other_dimensions_and_the_papers_model(run, flowers, dimensions, names):
     run(f"embed flowers.csv --out out --steps 2 --dimensions {dimensions} --paper --scale 10")
-    assert (list(points_in("out")), len(points_in("out"))) == (names, len(flowers))
+    assert (list(points_in("out")), len(points_in("out"))) == ([*names, "novelty"], len(flowers))
     model = QuantumTSNE.load("out/model.npz")
     assert (model.optimizer, model.scale, model.n_layers) == ("sam", 10, 4)
 
@@ -158,15 +181,6 @@ def test_help_imports_nothing_heavy(arguments):
     imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"torch", "pennylane", "qiskit", "numba", "numpy"}
-
-
-def test_the_reports_command_repeats_the_run(flowers):
-    flowers.rename(columns={"a": "it's $a"}).to_csv("my flowers.csv", index=False)
-    words = ["embed", "my flowers.csv", "--exclude", "it's $a", "--no-seriation", "--same-unit"]
-    CliRunner().invoke(app, [*words, "--steps", "2", "--out", "out"], catch_exceptions=False)
-    (command,) = re.findall('id="command">([^<]*)', Path("out/report.html").read_text())
-    CliRunner().invoke(app, [*shlex.split(html.unescape(command))[1:], "--out", "again"])
-    pd.testing.assert_frame_equal(points_in("out"), points_in("again"))
 
 
 def test_every_config_and_plugin_is_listed(run):

@@ -34,12 +34,12 @@ def test_embed_and_transform_states(run):
     np.savez("states.npz", psi=VECTORS, Field=np.linspace(0.2, 2, 12))
     run("embed states.npz --label field --out out --seed 0 --steps 9 --landscape")
     expected = QuantumTSNE(max_iter=9, random_state=0).fit_transform(States.from_vectors(VECTORS))
-    written = pd.read_csv("out/embedding.csv")
+    written = pd.read_csv("out/embedding.csv").drop(columns="novelty")
     np.testing.assert_allclose(written, np.column_stack([expected, np.linspace(0.2, 2, 12)]))
     assert matplotlib.image.imread("out/landscape.png").std() > 0.1
     np.save("more.npy", VECTORS[:3].real)
     run("transform out more.npy --out more")
-    np.testing.assert_allclose(pd.read_csv("more/embedding.csv"), expected[:3])
+    np.testing.assert_allclose(pd.read_csv("more/embedding.csv")[["x", "y"]], expected[:3])
     assert "Expected States" in run("transform out iris --out wrong", 1)
 
 

@@ -108,7 +108,9 @@ def test_the_commands_read_distances_and_similarities_whole():
     np.savetxt("new.txt", noisy[1:9], fmt="%d")
     run("transform out new.txt --out new")
     np.testing.assert_allclose(
-        pd.read_csv("new/embedding.csv"), pd.read_csv("out/embedding.csv")[1:9], atol=1e-6
+        pd.read_csv("new/embedding.csv")[["x", "y"]],
+        pd.read_csv("out/embedding.csv")[["x", "y"]][1:9],
+        atol=1e-6,
     )
     pd.DataFrame(12 - HOPS).to_csv("near.csv", index=False)
     assert f"Order: {', '.join(map(str, range(12)))}" in run("seriate near.csv --similarity")

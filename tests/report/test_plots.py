@@ -57,6 +57,45 @@ def test_error_bars_reach_one_error_each_way_along_each_axis(n_dimensions):
         assert np.isnan(gap).all()
 
 
+@pytest.mark.parametrize("form", [dict, pd.DataFrame, lambda both: np.c_[both["h"], both["J"]]])
+def test_several_labels_get_a_panel_each(form):
+    both = {"h": POINTS[:, 2], "J": np.arange(60) % 2}
+    left, right = plot_map(POINTS[:, :2], form(both), ax=Figure().subplots(1, 2))
+    np.testing.assert_array_equal(left.collections[0].get_array(), both["h"])
+    np.testing.assert_array_equal(right.collections[1].get_offsets(), POINTS[1::2, :2])
+    with pytest.raises(InputError, match="2 axes, one for each label"):
+        drawn(POINTS, form(both))
+
+
+@pytest.mark.parametrize(
+    ("labels", "path", "lines"),
+    [
+        (None, True, [[0, 1, 2, 3]]),
+        (None, [3, 1], [[3, 1]]),
+        ({"t": [0.3, np.nan, 0.1, 0.2], "phase": list("abab")}, "t", [[2, 3, 0]]),
+        ({"h": [2, 1, 1, 2], "id": list("pqrs"), "J": [5, 6, 5, 6]}, "h", [[2, 0], [1, 3]]),
+        ({"t": [0, 1, 0, 1]}, "t", [[0, 1], [2, 3]]),
+    ],
+)
+def test_a_path_joins_points_in_order_with_a_line_for_each_sweep(labels, path, lines):
+    axes = Figure().subplots(len(labels or "x"), squeeze=False)
+    plot_map(POINTS[:4, :2], labels, path=path, ax=axes)
+    expected = np.vstack([[*POINTS[rows, :2], [np.nan] * 2] for rows in lines])[:-1]
+    np.testing.assert_array_equal(axes[0, 0].lines[0].get_xydata(), expected)
+
+
+@pytest.mark.parametrize("path", ["kind", "nothing", [0, 2], [-1], [0.5]])
+def test_a_path_that_names_no_points_is_refused(path):
+    with pytest.raises(InputError, match="path must"):
+        plot_map(POINTS[:2], {"kind": ["a", "b"]}, path=path)
+
+
+def test_points_above_the_threshold_get_a_ring():
+    ax = plot_map(POINTS[:4, :2], novelty=[0.5, 0.995, 0.99, 1], ax=Figure().add_subplot())
+    np.testing.assert_array_equal(ax.lines[0].get_xydata(), POINTS[[1, 3], :2])
+    assert [text.get_text() for text in ax.get_legend().texts] == ["novelty > 0.99"]
+
+
 def test_labels_of_other_points_are_refused():
     with pytest.raises(InputError, match="each of the 60 points"):
         drawn(POINTS, ["a", "b"])
@@ -74,6 +113,8 @@ def test_the_loss_curve_is_the_history():
     ax = Figure().add_subplot()
     assert plot_loss([3, 2, 1.5], ax=ax) is ax
     assert ax.lines[0].get_xydata().tolist() == [[0, 3], [1, 2], [2, 1.5]]
+    warm, tuned = plot_loss([3, 2, 1.5], n_warm_steps=2, ax=Figure().add_subplot()).lines
+    assert (warm.get_label(), tuned.get_xydata().tolist()) == ("2 on the simulator", [[2, 1.5]])
 
 
 def test_the_circuit_shows_each_gate_on_its_wire_and_in_order():
