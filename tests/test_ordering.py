@@ -1,5 +1,7 @@
 """`seriate` of states, and seriation in the estimator."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pennylane as qp
@@ -7,6 +9,9 @@ import pytest
 
 from pl_qtsne import QuantumTSNE, States, datasets, seriate
 from pl_qtsne.errors import InputError
+from pl_qtsne.loading.compilation import compile_states
+from pl_qtsne.seriation.couplings import gate_order
+from pl_qtsne.training.validation import checked_data
 
 SHUFFLE = np.array([3, 0, 4, 1, 2])
 
@@ -124,3 +129,103 @@ def test_observables_keep_to_the_users_own_columns_and_qubits(random_vectors, tm
 def test_a_bad_order_is_refused(order):
     with pytest.raises(InputError, match=r"order|no such columns"):
         QuantumTSNE(seriation=order).fit(np.eye(3))
+
+
+def entangler(links, n_qubits, n_states=12):
+    def circuit(angles):
+        for wire in range(n_qubits):
+            qp.RY(angles[wire], wire)
+        for link in links:
+            qp.CNOT(link)
+
+    angles = np.random.default_rng(0).uniform(0.5, 1.5, (n_states, n_qubits))
+    return States.from_circuit(circuit, angles, n_qubits)
+
+
+def cluster_vectors(order):
+    bits = np.indices([2] * len(order)).reshape(len(order), -1)[np.argsort(order)]
+    return (-1.0) ** (bits[1:] * bits[:-1]).sum(axis=0)[None] / 2 ** (len(order) / 2)
+
+
+@pytest.mark.parametrize("excess", [1.3, 1.8])
+def test_a_table_changes_its_order_only_for_a_clear_gain(excess):
+    """Columns 0 to 3 are a chain, apart from a link from 0 to 2 that outdoes that from 1 to 2."""
+    given, other = np.sqrt(1 - np.exp(-2 * np.array([0.15, 0.15 * excess])))
+    covariance = np.eye(4)
+    links = {(0, 1): 0.85, (2, 3): 0.7, (1, 2): given, (0, 2): other, (0, 3): 0.4, (1, 3): 0.35}
+    for link, correlation in links.items():
+        covariance[link] = covariance[link[::-1]] = correlation
+    rows = np.random.default_rng(0).multivariate_normal(np.zeros(4), covariance, 2500)
+    orders = [checked_data(QuantumTSNE(), rows, None).wire_order(m) for m in ("gain", "auto")]
+    assert orders[0].sites.tolist() == ([1, 0, 2, 3] if excess > 1.5 else [0, 1, 2, 3])
+    assert orders[1].sites.tolist() == [1, 0, 2, 3]
+
+
+def test_independent_columns_keep_their_order():
+    bits = np.random.default_rng(0).integers(2, size=(300, 6))
+    assert QuantumTSNE(max_iter=0).fit(bits).wire_order_.tolist() == list(range(6))
+
+
+def test_circuits_are_ordered_by_their_gates_for_nothing():
+    order = [1, 3, 0, 2, 4]
+    chain, mixed = (entangler(list(pairwise(wires)), 5) for wires in (range(5), order))
+    ring = entangler(list(pairwise([*range(5), 0])), 5)
+    for states, expected in [(chain, range(5)), (ring, range(5)), (mixed, order)]:
+        assert list(QuantumTSNE(max_iter=0).fit(states).wire_order_) == list(expected)
+    settings = {"device": "fake_manila", "shots": 64, "max_iter": 1, "strategy": "textbook"}
+    settings |= {"metric": "observables", "n_layers": 1, "budget": 600, "random_state": 0}
+    plan, by_hand = (QuantumTSNE(seriation=s, **settings).plan(mixed) for s in ("auto", order))
+    assert (plan.qpu_seconds, plan.depth) == (by_hand.qpu_seconds, by_hand.depth)
+
+
+@pytest.mark.parametrize(("n_far", "changes"), [(0, False), (1, True)])
+def test_gates_change_the_order_only_for_clearly_fewer_swaps(n_far, changes):
+    counts = np.ones((5, 5)) - np.eye(5)  # 10 swaps in any order
+    counts[0, 4] = counts[4, 0] = 1.2 + n_far  # 0.6 or 3.6 more, unless they are neighbours
+    assert (gate_order(counts) != range(5)).any() == changes
+
+
+def test_compiled_states_keep_the_order_of_their_chain(ising):
+    states = States.from_vectors(ising)
+    for n_gates in (0, 2, 8):
+        loaded = compile_states(states, max_two_qubit_gates=n_gates)
+        assert is_chain(SHUFFLE[loaded.wire_order])
+        for given in (loaded, states):
+            assert list(QuantumTSNE(max_iter=0).fit(given).wire_order_) == list(loaded.wire_order)
+
+
+def test_a_shuffled_long_mps_is_fitted_along_its_chain():
+    def chain(flip):
+        site = np.sqrt([[1 - flip, flip], [flip, 1 - flip]])[:, :, None] * np.eye(2)
+        return [site[:1], *[site] * 16, site.sum(axis=2, keepdims=True)]
+
+    states = States.from_mps([chain(flip) for flip in np.linspace(0.05, 0.4, 8)])
+    fold = np.c_[:9, 17:8:-1].ravel()
+    folded = states.permuted(fold)
+    model = QuantumTSNE(max_iter=0, head="linear", random_state=0)
+    expected = model.fit_transform(states)
+    assert model.wire_order_.tolist() == list(range(18))
+    np.testing.assert_allclose(model.fit_transform(folded), expected, atol=1e-6)
+    assert fold[model.wire_order_].tolist() == list(range(18))
+
+    laid_out = folded.along(model.wire_order_)
+    assert laid_out.bond_dimension == 2 < folded.bond_dimension
+    found, given = (each.local_expectations().means for each in (laid_out, folded))
+    np.testing.assert_allclose(found, given, atol=1e-9)
+    assert states.along(np.r_[0:18:2, 1:18:2]) is states  # that would need a truncation
+
+
+def test_a_cluster_state_is_ordered_from_its_vector_and_not_from_pairs(shadows_of, random_vectors):
+    vectors = cluster_vectors(np.random.default_rng(0).permutation(7))
+    result = seriate(States.from_vectors(vectors))
+    ordered = result.apply(States.from_vectors(vectors)).vectors
+    ranks = [np.linalg.matrix_rank(ordered.reshape(2**k, -1)) for k in range(1, 7)]
+    assert result.supported and ranks == [2] * 6
+    np.testing.assert_allclose(result.entanglement, np.log(2))
+    assert result.initial_entanglement.max() > 1.3
+
+    noisy = States.from_density_matrices(0.9 * vectors.T @ vectors + 0.1 * np.eye(128) / 128)
+    by_pairs = seriate(States.from_vectors(vectors), method="spectral")
+    for blind in (seriate(noisy), seriate(shadows_of(vectors, 3000)), by_pairs):
+        assert not blind.supported and "cluster state" in blind.summary()
+    assert not seriate(States.from_vectors(random_vectors(1, 10))).supported

@@ -4,14 +4,18 @@ The cost of a cut is its Rényi entropy of order 1/2, 2 log Σ σ over the Schmi
 the von Neumann entropy it bounds the error of a truncation, and so the gates that are needed.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
+from rich.progress import SpinnerColumn, TimeElapsedColumn
 
 from pl_qtsne._kernels.threads import one_blas_thread
+from pl_qtsne.loading.progress import delayed_progress
 from pl_qtsne.loading.pure_states import MpsState, PureState, pure_states
-from pl_qtsne.mps.permutation import CentredMps, Truncation
+from pl_qtsne.mps.permutation import CentredMps, Truncation, cut_entropies, renyi_entropy
 from pl_qtsne.mps.tensors import Mps
 from pl_qtsne.seriation.matrix import canonical_direction
 from pl_qtsne.seriation.order import order_of
@@ -23,7 +27,10 @@ from pl_qtsne.states.base import States
 CLEAR_GAIN = 0.05
 _LEAST_GAIN = 2e-3  # nats for each such cut: a Schmidt weight of 1e-6
 _MOST_STATES, _WORK = 8, 2e10  # of the sample
+_FEW_STATES, _WORK_FOR_ALL = 3, 2e9  # of those in the sample that are put in each order
 _SEARCH_BOND, _SEARCH_TOLERANCE = 32, 1e-4
+_ONE_BIT = 0.75  # a little over ln 2, the most for a bond of 2
+_LEAST_ENTROPY = 0.02
 _NOISE = 1e-6  # nats of information
 _MOST_SWEEPS = 8
 _CHEAP_WORK = 4e8
@@ -31,12 +38,24 @@ _EXPLAINED = 3  # a cut's entropy, in units of the information between the sites
 
 
 class ChainOrder(NamedTuple):
-    """An order, the mean pairwise information, and each cut's mean entropy before and after."""
+    """An order, the mean pairwise information, and each cut's mean entropy before and after.
+
+    It is `supported` if swapping its neighbours would clearly raise the entropy between them.
+    """
 
     order: np.ndarray
     similarity: np.ndarray
     initial_entropies: np.ndarray
     entropies: np.ndarray
+    supported: bool
+
+    @property
+    def is_entangled(self) -> bool:
+        """Whether the states have enough entanglement for it to tell orders apart."""
+        return bool(self.initial_entropies.max(initial=0) > _LEAST_ENTROPY)
+
+
+_FOUND: WeakKeyDictionary[States, ChainOrder] = WeakKeyDictionary()  # a plan and a fit both ask
 
 
 class _Candidate(NamedTuple):
@@ -52,7 +71,7 @@ def chain_order(states: States) -> np.ndarray:
 
     The given order is kept unless another has clearly less entanglement across its cuts.
     """
-    return search_chain_order(states).order
+    return search_chain_order(states).order.copy()
 
 
 def ordered_mps(
@@ -72,28 +91,45 @@ def ordered_mps(
 
 def search_chain_order(states: States) -> ChainOrder:
     """`chain_order` with its evidence, from a sample of the states."""
-    sample, sites = _sample(states)
-    if states.n_qubits < 2:
-        return ChainOrder(sites, np.zeros((1, 1)), np.zeros(0), np.zeros(0))
-    with one_blas_thread():
-        similarity = np.mean([state.pair_information() for state in sample], axis=0)
-        given = _candidate(sample, sites)
-        best = _best(sample, similarity, given) if states.n_qubits > 2 else given
+    if states not in _FOUND:
+        with one_blas_thread():
+            _FOUND[states] = _search(*_sample(states))
+    return _FOUND[states]
+
+
+@contextmanager
+def ordering_progress(verbose: bool = True) -> Iterator[None]:
+    """Show that a search for an order is running, once it has proved to be long."""
+    columns = SpinnerColumn(), "Ordering the sites", TimeElapsedColumn()
+    with delayed_progress(verbose and "auto", *columns) as bar:
+        bar.add_task("", total=None)
+        yield
+
+
+def _search(sample: list[PureState], sites: np.ndarray) -> ChainOrder:
+    if len(sites) < 2:
+        return ChainOrder(sites, np.zeros((1, 1)), np.zeros(0), np.zeros(0), False)
+    similarity = np.mean([state.pair_information() for state in sample], axis=0)
+    if len(sample) > _FEW_STATES and sum(state.work for state in sample) > _WORK_FOR_ALL:
+        sample = [sample[k] for k in _spread(_FEW_STATES, len(sample))]
+    given = _candidate(sample, sites)
+    best = _best(sample, similarity, given) if len(sites) > 2 else given
     best = best if _is_clear_gain(given, best) else given
     order = canonical_direction(unturned := np.argsort(sites)[best.order])
     entropies = best.entropies[:: 1 if order[0] == unturned[0] else -1]
-    return ChainOrder(order, similarity[np.ix_(sites, sites)], given.entropies, entropies)
+    by_qubit = similarity[np.ix_(sites, sites)]
+    return ChainOrder(order, by_qubit, given.entropies, entropies, _is_supported(best))
 
 
 def _sample(states: States) -> tuple[list[PureState], np.ndarray]:
     """States spread evenly over the set, fewer if they are large, and the site of each qubit."""
+    sample, sites = pure_states(states[_spread(min(len(states), _MOST_STATES), len(states))])
+    affordable = max(int(_WORK / np.mean([state.work for state in sample])), _FEW_STATES)
+    return [sample[k] for k in _spread(min(affordable, len(sample)), len(sample))], sites
 
-    def spread(count: int) -> tuple[list[PureState], np.ndarray]:
-        return pure_states(states[((np.arange(count) + 0.5) * len(states) / count).astype(int)])
 
-    sample, sites = spread(min(len(states), _MOST_STATES))
-    affordable = max(int(_WORK / np.mean([state.work for state in sample])), 2)
-    return (sample, sites) if affordable >= len(sample) else spread(affordable)
+def _spread(count: int, total: int) -> np.ndarray:
+    return ((np.arange(count) + 0.5) * total / count).astype(int)
 
 
 def _best(sample: list[PureState], similarity: np.ndarray, given: _Candidate) -> _Candidate:
@@ -145,22 +181,14 @@ def _regrown(first: _Candidate, end: int) -> _Candidate:
 def _candidate(sample: list[PureState], order: np.ndarray) -> _Candidate:
     chains = [state.ordered(order, _SEARCH_BOND, _SEARCH_TOLERANCE) for state in sample]
     # The weight lost counts against every cut, or truncation would pass for a good order.
-    entropies = [
-        np.array([_renyi(weights) for weights in chain.compress(Truncation(_SEARCH_BOND))])
-        - np.log(chain.kept)
-        for chain in chains
-    ]
+    entropies = [cut_entropies(chain.tensors) - np.log(chain.kept) for chain in chains]
     return _Candidate(order, chains, np.mean(entropies, axis=0))
-
-
-def _renyi(weights: np.ndarray) -> float:
-    return 2 * np.log(np.sqrt(weights / weights.sum()).sum())
 
 
 def _is_explained(candidate: _Candidate, similarity: np.ndarray) -> bool:
     """Whether the information between neighbours accounts for the entanglement across each cut."""
     links = similarity[candidate.order[:-1], candidate.order[1:]]
-    return bool((candidate.entropies <= _EXPLAINED * links + 0.5).all())
+    return bool((candidate.entropies <= _EXPLAINED * links + _ONE_BIT).all())
 
 
 def _seed(sample: list[PureState], similarity: np.ndarray) -> list[int]:
@@ -197,22 +225,36 @@ def _refined(candidate: _Candidate, similarity: np.ndarray) -> _Candidate:
             if site not in untried:
                 continue
             untried.remove(site)
-            now, swapped = (
-                np.mean([_renyi(np.linalg.svdvals(c.pair(site, s)) ** 2) for c in candidate.chains])
-                for s in (False, True)
-            )
+            change = _change_by_swap(candidate.chains, site)
             if site in (0, len(entropies) - 1):
                 outer, inner, third = order[:3] if site == 0 else order[:-4:-1]
                 pays = similarity[outer, third] > similarity[inner, third] + _NOISE
             else:
-                pays = weights[site] * (now - swapped) > _least_gains(entropies)[site]
+                pays = -weights[site] * change > _least_gains(entropies)[site]
             if pays:
                 for chain in candidate.chains:
                     chain.cut(site, rule, swap=True, rightwards=rightwards)
                 order[[site, site + 1]] = order[[site + 1, site]]
-                entropies[site] += swapped - now
+                entropies[site] += change
                 untried |= {site - 1, site + 1}
     return _Candidate(order, candidate.chains, entropies)
+
+
+def _change_by_swap(chains: list[CentredMps], site: int) -> float:
+    """The mean rise in the entropy of the cut after `site` if the two sites beside it swap."""
+    now, swapped = (
+        np.mean([renyi_entropy(np.linalg.svdvals(chain.pair(site, swap)) ** 2) for chain in chains])
+        for swap in (False, True)
+    )
+    return float(swapped - now)
+
+
+def _is_supported(candidate: _Candidate) -> bool:
+    n_cuts = len(candidate.entropies)
+    changes = np.array([_change_by_swap(candidate.chains, site) for site in range(n_cuts)])
+    # A truncated state suits the order that it was truncated in, so its loss is taken off.
+    changes += np.mean([np.log(chain.kept) for chain in candidate.chains])
+    return bool(changes @ _cut_weights(n_cuts) > _least_gains(candidate.entropies).sum())
 
 
 def _least_gains(entropies: np.ndarray) -> np.ndarray:

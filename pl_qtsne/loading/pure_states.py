@@ -7,6 +7,7 @@ import numpy as np
 
 from pl_qtsne.errors import InputError
 from pl_qtsne.mps.information import (
+    REACH,
     information,
     mps_densities,
     mps_pair_information,
@@ -17,9 +18,10 @@ from pl_qtsne.mps.permutation import (
     ROUNDING,
     CentredMps,
     Truncation,
-    n_swaps,
+    permuted_mps,
     transposed,
     vector_as_mps,
+    while_swapping,
 )
 from pl_qtsne.mps.tensors import Mps, bond_dimension
 from pl_qtsne.states.base import States
@@ -67,7 +69,9 @@ class MpsState:
 
     def __init__(self, tensors: Mps) -> None:
         self.tensors, self.n_sites, self.bond = tensors, len(tensors), bond_dimension(tensors)
-        self.work = 50 * self.n_sites * sum(max(len(tensor), 16) ** 3 for tensor in tensors)
+        self.work = (
+            50 * min(self.n_sites, REACH) * sum(max(len(tensor), 16) ** 3 for tensor in tensors)
+        )
 
     def pair_information(self) -> np.ndarray:
         tensors = self.tensors
@@ -84,27 +88,19 @@ class MpsState:
         return type(self)([first[None], *self.tensors[2:]])
 
     def ordered(self, order: np.ndarray, max_bond: int, tolerance: float) -> CentredMps:
-        chain = CentredMps(self.tensors)
-        cutoff = max(tolerance / (n_swaps(order) + self.n_sites), ROUNDING)
-        chain.permute(order, self._while_swapping(max_bond, cutoff))
-        chain.compress(Truncation(max_bond, cutoff))
-        return chain
+        return permuted_mps(self.tensors, order, max_bond, tolerance)
 
     def growth(self) -> Growth:
         chain, block = CentredMps(self.tensors), np.ones((1, 1))
-        rule, of_block = self._while_swapping(16, 1e-6), Truncation(4, 1e-10)
+        rule, of_block = while_swapping(self.tensors, 16, 1e-6), Truncation(4, 1e-10)
         while True:
-            site = yield information(mps_densities(_flattened(block), chain.tensors))
+            shared = information(mps_densities(_flattened(block), chain.tensors[:REACH]))
+            site = yield shared
             chain.tensors[0] = np.tensordot(block, chain.tensors[0], 1)
             for left in reversed(range(site)):
                 chain.cut(left, rule, swap=True, rightwards=False)
             first = chain.tensors.pop(0)
             block = of_block.split(first.reshape(-1, first.shape[2]))[1]
-
-    def _while_swapping(self, max_bond: int, cutoff: float) -> Truncation:
-        """On its way to a small bond, a state may need a larger one than it came with."""
-        bond = max(self.bond, max_bond)
-        return Truncation(max(2 * self.bond, bond, 64), cutoff, soft_bond=bond)
 
 
 def _flattened(block: np.ndarray) -> np.ndarray:
@@ -116,9 +112,14 @@ def _flattened(block: np.ndarray) -> np.ndarray:
 PureState = VectorState | MpsState
 
 
+def are_pure(states: States) -> bool:
+    """Whether the states are pure, and known otherwise than by their shots."""
+    return states.n_shots is None and states.are_pure
+
+
 def pure_states(states: States) -> tuple[list[PureState], np.ndarray]:
     """Each state of a set, and the site of each qubit in them."""
-    if states.n_shots is not None or not states.are_pure:
+    if not are_pure(states):
         raise InputError(
             f"Only pure states that are known exactly have an MPS, but these are {states.kind}."
         )

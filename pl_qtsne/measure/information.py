@@ -16,15 +16,31 @@ from pl_qtsne.states.base import Estimates, States
 
 _PAIRS = np.array([np.kron(a, b).ravel() / 4 for a in PAULIS for b in PAULIS])
 _ROUNDING = 1e-7  # of a correlator; information goes as its square
+_MIXED, _LEAST_SHARE = 0.35, 1e-3  # half a bit, and the part of it that counts as shared
 _STANDARD_DEVIATIONS = 7  # wide, since the squares of errors have long tails
 
 
 class QubitInformation(NamedTuple):
-    """The (n, n) mutual information, and samplers of it under shot noise and under independence."""
+    """The (n, n) mutual information, and samplers of it under shot noise and under independence.
+
+    `entropies` are the (n,) mean entropies of the single qubits.
+    """
 
     similarity: np.ndarray
     redraw: Callable[[np.random.Generator], np.ndarray] | None
     noise: Callable[[np.random.Generator], np.ndarray] | None
+    entropies: np.ndarray
+
+    def n_unexplained(self, noise: np.ndarray) -> int:
+        """How many qubits are mixed, yet share no information with any single other qubit.
+
+        Args:
+            noise: (draws, n, n) matrices from `self.noise`, or zeros.
+        """
+        margin = _STANDARD_DEVIATIONS * np.sqrt(noise.var(axis=0).mean())
+        strongest = (self.similarity - noise.mean(axis=0)).max(axis=1)
+        is_alone = strongest <= margin + _LEAST_SHARE * self.entropies
+        return int(np.sum(is_alone & (self.entropies > _MIXED)))
 
 
 def qubit_information(states: States, spec: DeviceSpec) -> QubitInformation:
@@ -36,18 +52,21 @@ def qubit_information(states: States, spec: DeviceSpec) -> QubitInformation:
     n_qubits, estimates = states.n_qubits, expectation_values(states, None, spec)
     means, errors = estimates.means, np.sqrt(estimates.variances)
     singles, pairs = np.hsplit(means, [3 * n_qubits])
+    lengths = np.linalg.norm(singles.reshape(len(singles), n_qubits, 3), axis=2)
+    entropies = _bloch_entropy(lengths).mean(axis=0)
     measured = np.ones(pairs.shape[1], dtype=bool)
     if states.n_shots:  # fixed bases leave out some words, which are taken as uncorrelated
         measured = np.isfinite(estimates.shots[0, 3 * n_qubits :])
         pairs[:, ~measured] = _products(singles, singles)[:, ~measured]
     if not _correlated(estimates, n_qubits, measured):
         if len(states) < 4:
-            return QubitInformation(np.zeros((n_qubits, n_qubits)), None, None)
+            return QubitInformation(np.zeros((n_qubits, n_qubits)), None, None, entropies)
         bloch = means[:, : 3 * n_qubits].round(10)
         return QubitInformation(
             _dependence(bloch),
             lambda rng: _dependence(rng.permutation(bloch)[: len(bloch) // 2]),
             None,
+            entropies,
         )
 
     def scattered(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -55,10 +74,13 @@ def qubit_information(states: States, spec: DeviceSpec) -> QubitInformation:
 
     similarity = _mean_information(means, n_qubits)
     if not errors.any():
-        return QubitInformation(similarity, None, None)
+        return QubitInformation(similarity, None, None, entropies)
     independent = np.hstack([singles, _products(singles, singles)])
     return QubitInformation(
-        similarity, lambda rng: scattered(means, rng), lambda rng: scattered(independent, rng)
+        similarity,
+        lambda rng: scattered(means, rng),
+        lambda rng: scattered(independent, rng),
+        entropies,
     )
 
 
@@ -103,7 +125,11 @@ def _entropy(factors: np.ndarray) -> np.ndarray:
     """The von Neumann entropy of the qubit on axis 1 of (count, 2, 2, 4) purifications."""
     up, down = factors.reshape(len(factors), 2, -1).swapaxes(0, 1)
     tilt = np.vecdot(up, up).real - np.vecdot(down, down).real
-    length = np.hypot(tilt, 2 * np.abs(np.vecdot(up, down))).clip(0, 1)
+    return _bloch_entropy(np.hypot(tilt, 2 * np.abs(np.vecdot(up, down))))
+
+
+def _bloch_entropy(length: np.ndarray) -> np.ndarray:
+    length = length.clip(0, 1)
     return entr((1 + length) / 2) + entr((1 - length) / 2)
 
 

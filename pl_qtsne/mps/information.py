@@ -5,6 +5,8 @@ from scipy.special import entr
 
 from pl_qtsne.mps.tensors import Mps
 
+REACH = 128  # sites of an MPS; no bond could hold a chain whose neighbours lay further apart
+
 
 def information(densities: np.ndarray) -> np.ndarray:
     """S(A) + S(B) − S(AB) in nats, for (count, a, 2, a, 2) density matrices of A and a qubit B."""
@@ -54,7 +56,7 @@ def mps_densities(block: np.ndarray, tensors: Mps) -> np.ndarray:
 
 
 def mps_pair_information(tensors: Mps) -> np.ndarray:
-    """The (n, n) mutual information between the sites of a right-canonical MPS."""
+    """The (n, n) mutual information between the sites of a right-canonical MPS, up to `REACH`."""
     n_sites, densities = len(tensors), []
     # The plain environment, and then those with |0⟩⟨0| and |0⟩⟨1| on each earlier site.
     environments = np.ones((1, 1, 1), tensors[0].dtype)
@@ -62,12 +64,12 @@ def mps_pair_information(tensors: Mps) -> np.ndarray:
         up = tensor[:, 0].T @ environments[0]
         opened = np.stack([up @ tensor[:, 0].conj(), up @ tensor[:, 1].conj()])
         environments, local = _transfer(environments, tensor)
-        environments = np.concatenate([environments, opened])
+        environments = np.concatenate([environments[:1], environments[1:][2 - 2 * REACH :], opened])
         both_up, flip = local[1::2], local[2::2]
         densities.append(np.stack([both_up, flip, flip.conj().mT, local[0] - both_up], axis=1))
     pairs = np.concatenate(densities).reshape(-1, 2, 2, 2, 2).swapaxes(2, 3)
     lower = np.zeros((n_sites, n_sites))
-    lower[np.tril_indices(n_sites, -1)] = information(pairs)
+    lower[np.tri(n_sites, k=-1) > np.tri(n_sites, k=-1 - REACH)] = information(pairs)
     return lower + lower.T
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pl_qtsne.mps.tensors import Mps
+from pl_qtsne.mps.tensors import Mps, bond_dimension
 
 ROUNDING = 1e-14  # a weight below this is rounding error
 
@@ -93,9 +93,33 @@ class CentredMps:
         return [self.cut(site, rule, swap=False, rightwards=False) for site in sites][::-1]
 
 
-def n_swaps(order: np.ndarray) -> int:
-    """The swaps of neighbours that lead to `order`."""
-    return int(np.triu(order[:, None] > order).sum())
+def renyi_entropy(weights: np.ndarray) -> float:
+    """The Rényi entropy of order 1/2 of a cut's Schmidt weights, in nats."""
+    return 2 * np.log(np.sqrt(weights / weights.sum()).sum())
+
+
+def cut_entropies(tensors: Mps) -> np.ndarray:
+    """The (n − 1,) `renyi_entropy` of each cut of a right-canonical state."""
+    spectra = CentredMps(tensors).compress(Truncation(bond_dimension(tensors)))
+    return np.array([renyi_entropy(weights) for weights in spectra])
+
+
+def while_swapping(tensors: Mps, max_bond: int, cutoff: float) -> Truncation:
+    """On its way to a small bond, a state may need a larger one than it came with."""
+    own = bond_dimension(tensors)
+    return Truncation(max(2 * own, max_bond, 64), cutoff, soft_bond=max(own, max_bond))
+
+
+def permuted_mps(tensors: Mps, order: np.ndarray, max_bond: int, tolerance: float) -> CentredMps:
+    """The right-canonical state with site `order[k]` on site k.
+
+    Schmidt values of a total weight of `tolerance` may be dropped, and more for `max_bond`.
+    """
+    chain, n_swaps = CentredMps(tensors), np.triu(order[:, None] > order).sum()
+    cutoff = max(tolerance / (n_swaps + len(order)), ROUNDING)
+    chain.permute(order, while_swapping(tensors, max_bond, cutoff))
+    chain.compress(Truncation(max_bond, cutoff))
+    return chain
 
 
 def transposed(vectors: np.ndarray, order: np.ndarray) -> np.ndarray:

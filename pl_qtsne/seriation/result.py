@@ -8,6 +8,7 @@ import numpy as np
 from pl_qtsne.errors import require_flag
 from pl_qtsne.seriation import graph
 from pl_qtsne.seriation.matrix import connected_groups
+from pl_qtsne.seriation.reordering import Reordering
 
 _FIRM = 0.9  # a stability below this gets a remark
 _NO_GAP = 1e-6  # of λ₂
@@ -26,11 +27,16 @@ class Seriation:
         similarity: The matrix that was ordered, with its sites as given and a zero diagonal.
         names: The sites' names as given, or their numbers.
         supported: Whether some pairs are more alike than others, by more than sampling explains.
+            For pure states, whether `order` has clearly less entanglement than orders near it.
             If not, `order` is valid and repeatable but means nothing.
         stability: The mean of |Spearman's ρ| between `order` and the orders of redrawn data, or
             None if nothing was redrawn.
         neighbours_kept: The share of neighbours in `order` that are neighbours in those orders.
         n_redraws: How often the data was redrawn.
+        entanglement, initial_entanglement: For pure states, the (n − 1,) mean Rényi entropy of
+            order 1/2 across each cut, in nats, in `order` and as given.
+        wires: The wire labels of a PennyLane operator or circuit, unless they are 0 to n − 1.
+        objection: Why no order is `supported`, if the reason is not the usual one.
 
     Examples:
         >>> from pl_qtsne import seriate
@@ -52,6 +58,10 @@ class Seriation:
     stability: float | None = None
     neighbours_kept: float | None = None
     n_redraws: int = 0
+    entanglement: np.ndarray | None = None
+    initial_entanglement: np.ndarray | None = None
+    wires: list[Any] | None = None
+    objection: str | None = None
 
     @property
     def gap(self) -> float:
@@ -62,6 +72,37 @@ class Seriation:
     def ordered_names(self) -> list[Any]:
         """`names`, in the order found."""
         return [self.names[site] for site in self.order]
+
+    def apply(self, x: Any) -> Any:
+        """A copy of x with site `order[k]` at position k.
+
+        Args:
+            x: Samples with a column for each site, bitstrings (site 0 is leftmost), Qiskit's counts
+                (qubit 0 is rightmost), `States`, a Qiskit circuit or `SparsePauliOp`, a PennyLane
+                operator, tape, quantum function or QNode, or a list of these. PennyLane's wires
+                become 0 to n − 1.
+
+        Examples:
+            >>> import pennylane as qp
+            >>> from pl_qtsne import seriate
+            >>> result = seriate(qp.Z("a") @ qp.Z("b") + qp.X("a") @ qp.X("c"))
+            >>> result.ordered_names, result.apply(qp.X("a") @ qp.X("c")), result.apply("100")
+            (['b', 'a', 'c'], X(1) @ X(2), '010')
+        """
+        positions = list(range(len(self.order)))
+        return Reordering(self.order, self.names, self.wires or positions, positions)(x)
+
+    def undo(self, x: Any) -> Any:
+        """The inverse of `apply`: a copy of x with position k back at site `order[k]`.
+
+        Examples:
+            >>> from pl_qtsne import seriate
+            >>> result = seriate(["000", "010", "101", "111"] * 25)  # bit 2 copies bit 0
+            >>> result.apply("101"), result.undo("110")
+            ('110', '101')
+        """
+        positions, back = list(range(len(self.order))), np.argsort(self.order)
+        return Reordering(back, self.ordered_names, positions, self.wires or positions)(x)
 
     def embedding(self, n_dimensions: int = 2, *, normalized: bool = False) -> np.ndarray:
         """The Laplacian's unit eigenvectors x₁, x₂, … as an (n_sites, n_dimensions) array.
@@ -115,6 +156,11 @@ class Seriation:
         if self.initial_cost > 0 and abs(change := self.cost / self.initial_cost - 1) >= 5e-4:
             cost += f" ({abs(change):.1%} {'lower' if change < 0 else 'higher'})"
         lines = [f"Order: {_listed(self.ordered_names)}", f"{cost}."]
+        if self.entanglement is not None and self.initial_entanglement is not None:
+            lines.append(
+                f"Entanglement across a cut: at most {self.initial_entanglement.max():.3g} nats "
+                f"before, {self.entanglement.max():.3g} after."
+            )
         if len(self.order) > 2:
             first, second = self.eigenvalues[1:3]
             lines.append(
@@ -134,9 +180,11 @@ class Seriation:
             reason = (
                 "there are fewer than three sites"
                 if len(self.order) < 3
-                else "no pair of sites is measurably more alike than any other"
+                else self.objection or "no pair of sites is measurably more alike than any other"
             )
             return [f"The data supports no order: {reason}. The order above is arbitrary."]
+        if self.entanglement is not None:
+            return []  # the order does not rest on the pairs alone
         groups, remarks = connected_groups(self.similarity), []
         if alone := [self.names[group[0]] for group in groups if len(group) == 1]:
             more = f" and {len(alone) - _MOST_LISTED:,} more" * (len(alone) > _MOST_LISTED)

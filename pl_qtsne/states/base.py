@@ -196,6 +196,22 @@ class States(ABC):
         """The same states as MPS, if they are too wide for state vectors and have small bonds."""
         return None
 
+    def permuted(self, order: Sequence[int] | np.ndarray) -> "States":
+        """The states whose qubit k is qubit `order[k]` of these.
+
+        Examples:
+            >>> from pl_qtsne import States
+            >>> abs(States.from_vectors([0, 1, 0, 0]).permuted([1, 0]).vectors)
+            array([[0., 0., 1., 0.]])
+        """
+        from pl_qtsne.states.permutation import permuted
+
+        if len(order) != self.n_qubits or set(order) != set(range(self.n_qubits)):
+            raise InputError(
+                f"order must hold each qubit from 0 to {self.n_qubits - 1} once, but it is {order}."
+            )
+        return permuted(self, np.asarray(order, int))
+
     @abstractmethod
     def preparations(self) -> "list[Preparation]":
         """The circuits or amplitudes that prepare the states, grouped by their gates."""

@@ -13,6 +13,7 @@ from pl_qtsne.mps.conversion import is_library_mps, tensors_of
 from pl_qtsne.mps.evolution import prepared_mps
 from pl_qtsne.mps.expectations import pauli_expectations
 from pl_qtsne.mps.overlaps import log_fidelities
+from pl_qtsne.mps.permutation import cut_entropies, permuted_mps
 from pl_qtsne.mps.tensors import Mps, amplitudes, bond_dimension, right_canonical
 from pl_qtsne.states.base import Estimates, States, refuse_first
 from pl_qtsne.states.tiles import TiledMatrix
@@ -20,13 +21,15 @@ from pl_qtsne.states.tiles import TiledMatrix
 MAX_SITES = 1000
 MAX_DENSE_SITES = 16  # up to here a state vector is small enough to stand in for the chain
 _MAX_CIRCUIT_BOND, _ROWS_AT_ONCE = 128, 64
+_LEAST_BOND, _EXACT, _MOST_LOSS_PER_SITE = 32, 1e-12, 2e-3  # when sites are moved
 _BONDS_PER_SIDE = 192  # states × bond dimension along a tile, whose environments stay in the cache
 
 
 class MpsStates(States):
     """Pure states, stored as normalised, right-canonical `tensors[state][site]`.
 
-    `sites[k]` is the site of qubit k. It differs from k only in the MPS of wide circuits.
+    `sites[k]` is the site of qubit k. It differs from k in the MPS of wide circuits, and after
+    `along`.
     """
 
     kind, default_metric = "matrix product states", "log_fidelity"
@@ -34,6 +37,7 @@ class MpsStates(States):
     def __init__(self, tensors: list[Mps], sites: np.ndarray | None = None) -> None:
         self.tensors, self.n_qubits = tensors, len(tensors[0])
         self.sites = np.arange(self.n_qubits) if sites is None else sites
+        self._along: dict[bytes, MpsStates | None] = {}
 
     @classmethod
     def checked(cls, items: Any) -> Self:
@@ -70,6 +74,30 @@ class MpsStates(States):
 
     def as_mps(self) -> Self | None:
         return self if self.n_qubits > MAX_DENSE_SITES else None
+
+    def along(self, order: np.ndarray) -> "MpsStates":
+        """The same states with qubit `order[k]` on site k, or these if that needs larger bonds.
+
+        A few neighbours in `order` then have a reduced state that is cheap to contract. States that
+        were truncated in a worse order carry that error as faint entanglement, which is dropped.
+        """
+        own = np.arange(self.n_qubits)
+        if np.array_equal(order, own) or not np.array_equal(self.sites, own):
+            return self
+        if order.tobytes() not in self._along:
+            self._along = {order.tobytes(): self._moved(order)}
+        return self._along[order.tobytes()] or self
+
+    def _moved(self, order: np.ndarray) -> "MpsStates | None":
+        chains, bond = [], max(self.bond_dimension, _LEAST_BOND)
+        for tensors in self.tensors:
+            chain = permuted_mps(tensors, order, bond, _EXACT)
+            if (lost := 1 - chain.kept) > 100 * _EXACT:
+                gain = cut_entropies(tensors).sum() - cut_entropies(chain.tensors).sum()
+                if gain <= 0 or lost > _MOST_LOSS_PER_SITE * self.n_qubits:
+                    return None
+            chains.append(chain.tensors)
+        return MpsStates(chains, np.argsort(order))
 
     @property
     def bond_dimension(self) -> int:

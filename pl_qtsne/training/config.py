@@ -6,6 +6,7 @@ from concurrent.futures import Executor
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
+import numpy as np
 from pennylane.devices import Device
 from pennylane.operation import Operator
 
@@ -13,6 +14,7 @@ from pl_qtsne.circuits.blocks import QuantumFunction
 from pl_qtsne.errors import InputError, require_choice, require_count, require_positive
 from pl_qtsne.execution.context import ExecutionContext
 from pl_qtsne.execution.device_spec import DeviceSpec
+from pl_qtsne.loading.order import ordering_progress
 from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.nn.embedding import QuantumEmbedding
 from pl_qtsne.runs.ledger import RunDir, RunName
@@ -31,10 +33,11 @@ from pl_qtsne.training.strategies import (
     Warm,
     can_be_simulated,
 )
-from pl_qtsne.training.wire_order import WireOrder, seriated, seriation_method
+from pl_qtsne.training.wire_order import MAX_AUTO_SITES, WireOrder, best_links, seriation_method
 from pl_qtsne.tsne.metric import Metric, resolve_metric
 
 STRATEGY_NOTE = "recipe"  # the key under which a journal keeps a fit's size
+ORDER_NOTE = "wire_order"  # a run without it was begun by a release up to 0.4.0
 
 
 @dataclass(eq=False, repr=False)
@@ -100,6 +103,8 @@ class TrainingConfig:
         is_resumed: Whether an earlier try has fixed the strategy's size.
         seriation: The method that orders the wires, or None to keep the layer's order.
         wire_order: The result of that, once it is known.
+        orders_as_begun: Whether the fit carries on one of a release up to 0.4.0, whose weights and
+            paid jobs are for the order that those found.
         learning_rate: The user's own, or None for the strategy's.
         keeps_steps: Whether the user has set their number.
     """
@@ -118,10 +123,11 @@ class TrainingConfig:
     is_resumed: bool = False
     seriation: str | None = None
     wire_order: WireOrder | None = None
+    orders_as_begun: bool = False
 
 
 def resolve_config(params: Params, data: TrainingData, context: ExecutionContext) -> TrainingConfig:
-    """Check every keyword, and resolve each "auto". No circuit is run."""
+    """Check every keyword, and resolve each "auto". Nothing is run on the device."""
     require_count("n_components", params.n_components, highest=3)
     options, metric = (
         loop_options(params),
@@ -142,9 +148,6 @@ def resolve_config(params: Params, data: TrainingData, context: ExecutionContext
     strategy, notes = kind.at_full_size(params, data, probe), context.notes(name)
     if is_resumed := STRATEGY_NOTE in notes and not notes.get(NOTHING_SPENT):
         strategy = strategy.restored(notes[STRATEGY_NOTE])
-    is_auto = isinstance(params.seriation, str) and params.seriation == "auto"
-    keeps_order = data.are_distances or (is_auto and data.is_chain(probe.device_spec))
-    method = None if keeps_order else seriation_method(params, probe)
     return TrainingConfig(
         layer,
         metric,
@@ -153,8 +156,26 @@ def resolve_config(params: Params, data: TrainingData, context: ExecutionContext
         **options,
         named_shots=params.train_shots,
         is_resumed=is_resumed,
-        seriation=method,
+        **_order_options(params, data, probe, notes),
     )
+
+
+def _order_options(
+    params: Params, data: TrainingData, probe: CircuitMap, notes: dict[str, Any]
+) -> dict[str, Any]:
+    """The fields of a `TrainingConfig` for the wire order. A resumed fit keeps the one it had."""
+    if data.are_distances:
+        return {}
+    if notes and ORDER_NOTE not in notes:
+        method = seriation_method(params, probe, MAX_AUTO_SITES)
+        is_kept = method == "gain" and data.is_chain(probe.device_spec)
+        return {"seriation": None if is_kept else method, "orders_as_begun": True}
+    if (method := seriation_method(params, probe, data.max_seriated_sites)) is None:
+        return {}
+    with ordering_progress(bool(params.verbose)):
+        order = data.wire_order(method)
+    sites = np.array(notes.get(ORDER_NOTE, order.sites))
+    return {"seriation": method, "wire_order": order._replace(sites=sites)}
 
 
 def loop_options(params: Any) -> dict[str, Any]:
@@ -174,10 +195,16 @@ def loop_options(params: Any) -> dict[str, Any]:
 
 
 def with_wire_order(config: TrainingConfig, data: TrainingData, spec: DeviceSpec) -> TrainingConfig:
-    """The config with its wires seriated, if that is wanted and not yet done."""
-    if config.seriation is None or config.wire_order is not None:
+    """The config with its wire order, which is noted in the journal of the spec's run."""
+    if config.wire_order is not None:
+        if not config.orders_as_begun:
+            spec.context.run.note(ORDER_NOTE, config.wire_order.sites.tolist())
         return config
-    return replace(config, wire_order=seriated(data.similarity(spec), config.seriation))
+    if config.seriation is None:
+        return config
+    similarity = data.similarity(spec)  # as that release did, so that its paid jobs are read again
+    order = WireOrder(best_links(similarity, config.seriation), similarity)
+    return replace(config, wire_order=order)
 
 
 def named_strategy(params: Params) -> type[Strategy]:

@@ -11,6 +11,9 @@ from pl_qtsne.circuits.library import local_layer, pair_layer
 from pl_qtsne.circuits.readouts import Readouts, local_words, word_operator
 from pl_qtsne.errors import InputError
 from pl_qtsne.execution.device_spec import DEFAULT_SHOTS, DeviceSpec
+from pl_qtsne.loading.gate_counts import gate_counts
+from pl_qtsne.loading.order import search_chain_order
+from pl_qtsne.loading.pure_states import are_pure
 from pl_qtsne.measure.distances import contracted
 from pl_qtsne.measure.information import qubit_information
 from pl_qtsne.nn.circuit_map import DEFAULT_LAYERS, CircuitMap
@@ -18,12 +21,14 @@ from pl_qtsne.nn.embedding import MAX_AUTO_QUBITS, QuantumEmbedding
 from pl_qtsne.nn.scaling import ColumnScaler
 from pl_qtsne.nn.state_embedding import StateEmbedding
 from pl_qtsne.seeds import even_sample
-from pl_qtsne.seriation import mutual_information
+from pl_qtsne.seriation import best_order, mutual_information
+from pl_qtsne.seriation.couplings import gate_order
 from pl_qtsne.states.base import States
-from pl_qtsne.states.mps import MpsStates
+from pl_qtsne.states.compiled import CompiledStates
+from pl_qtsne.states.mps import MAX_SITES, MpsStates
 from pl_qtsne.training.distillation import SyntheticRows
 from pl_qtsne.training.mixing import principal_directions, training_inputs
-from pl_qtsne.training.wire_order import given_order
+from pl_qtsne.training.wire_order import MAX_AUTO_SITES, WireOrder, given_order, is_named, seriated
 
 if TYPE_CHECKING:
     from pl_qtsne.training.config import Params
@@ -77,6 +82,11 @@ class TrainingData:
         """Whether `similarity` runs circuits on the user's device."""
         return False
 
+    @property
+    def max_seriated_sites(self) -> int:
+        """The most sites that "auto" reorders."""
+        return MAX_AUTO_SITES
+
     def given_keywords(self, params: "Params") -> Keywords:
         """The layer's keywords as the user gave them."""
         keywords = {name: getattr(params, name) for name in _LAYER_KEYWORDS}
@@ -88,12 +98,16 @@ class TrainingData:
         raise NotImplementedError
 
     def is_chain(self, spec: DeviceSpec) -> bool:
-        """Whether the sites are in the order of an MPS, which keeps the light cones cheap."""
+        """Whether the points are run as MPS with qubit k on site k."""
         return False
 
     def similarity(self, spec: DeviceSpec) -> np.ndarray:
         """The (sites, sites) mutual information."""
         raise NotImplementedError
+
+    def wire_order(self, method: str) -> WireOrder:
+        """The order for a result of `seriation_method`, found without the user's device."""
+        return seriated(self.similarity(DeviceSpec()), method)
 
     def synthetic_rows(self, members: np.ndarray, count: int, rng: np.random.Generator) -> Any:
         """The layer's input, followed by `count` points near those at the positions `members`."""
@@ -195,6 +209,10 @@ class StateData(TrainingData):
     def needs_device(self) -> bool:
         return self.points.needs_device
 
+    @property
+    def max_seriated_sites(self) -> int:
+        return MAX_SITES if are_pure(self.points) else MAX_AUTO_SITES
+
     def given_keywords(self, params: "Params") -> Keywords:
         if params.encoding is not None:
             raise InputError("States are not encoded, so leave encoding at None.")
@@ -212,6 +230,21 @@ class StateData(TrainingData):
     def similarity(self, spec: DeviceSpec) -> np.ndarray:
         sample = self.points[even_sample(len(self.points), _SERIATED_STATES)]
         return qubit_information(sample, spec).similarity
+
+    def wire_order(self, method: str) -> WireOrder:
+        """By the gates of circuits, or by the entanglement of pure states, if they have any."""
+        states = self.points
+        known = states.wire_order if isinstance(states, CompiledStates) else None
+        if states.needs_device and ((counts := gate_counts(states)).any() or known is not None):
+            if is_named(method):
+                return WireOrder(best_order(counts, method), None)
+            return WireOrder(gate_order(counts, known), None)
+        is_pure = are_pure(states) and not states.needs_device
+        if is_pure and not is_named(method) and (found := search_chain_order(states)).is_entangled:
+            return WireOrder(found.order.copy(), found.similarity.copy())
+        if self.n_sites > MAX_AUTO_SITES and method == "gain":
+            return WireOrder(np.arange(self.n_sites), None)
+        return super().wire_order(method)
 
 
 class ShadowData(StateData):

@@ -18,6 +18,7 @@ images, and shuffle their twelve pixels in the same way for all.
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pennylane as qp
 
 from pl_qtsne import QuantumTSNE, States, datasets, seriate
 from pl_qtsne.born import BornMachine
@@ -70,7 +71,7 @@ plt.show()
 
 _, ax = plt.subplots(layout="constrained")
 sizes, losses = [2, 4, 6, 8, 12], {}
-for name, data in {"shuffled": shuffled, "seriated": shuffled[:, result.order]}.items():
+for name, data in {"shuffled": shuffled, "seriated": result.apply(shuffled)}.items():
     losses[name] = [BornMachine(size, random_state=0).fit(data).kl_divergence_ for size in sizes]
     ax.plot(sizes, losses[name], "o-", label=name)
 ax.set(xlabel="bond dimension", ylabel="KL from the data to the model")
@@ -92,17 +93,34 @@ chains, _ = datasets.heisenberg_chains(n_qubits=8, n_states=100, random_state=0)
 mix_up = rng.permutation(8)
 tensors = chains.vectors.reshape(100, *[2] * 8).transpose(0, *(mix_up + 1))
 states = States.from_vectors(tensors.reshape(100, -1))
+by_states = seriate(states)
 wire_order = QuantumTSNE(max_iter=0, random_state=0).fit(states).wire_order_
 print("The true sites, as given:", mix_up)
-print("in the order of seriate: ", mix_up[seriate(states).order])
+print("in the order of seriate: ", mix_up[by_states.order])
 print("on QuantumTSNE's wires:  ", mix_up[wire_order])
 
+_, ax = plt.subplots(layout="constrained")
+ax.plot(range(1, 8), by_states.initial_entanglement, "o-", label="shuffled")
+ax.plot(range(1, 8), by_states.entanglement, "o-", label="seriated")
+ax.set(xlabel="qubits left of the cut", ylabel="Rényi entropy of order 1/2, in nats")
+ax.legend(title="Qubits")
+plt.show()
+
 ###############################################################################
-# A chain read backwards is as good. But ``seriate`` has turned the pair at each end round: its cost
-# weighs weak links at a distance so heavily that the true chain is not the cheapest order. A
-# circuit cares most for direct neighbours. So ``QuantumTSNE``, which orders its wires by itself,
-# follows the strongest links wherever they form a chain.
+# A chain read backwards is as good. With the vectors at hand, the order is chosen by the
+# entanglement across each cut, which sets the gates that a chip needs to prepare the states.
 #
+# Hamiltonians and circuits
+# -------------------------
+#
+# No state is needed if you have the Hamiltonian: :math:`W_{ij}` is then the size of the terms on
+# both qubits. For a circuit, it counts the gates. ``apply`` moves the wires to their positions.
+
+hamiltonian = qp.Z("a") @ qp.Z("d") + qp.Z("b") @ qp.Z("c") + qp.X("d") @ qp.X("b")
+by_terms = seriate(hamiltonian)
+print(by_terms.ordered_names, "gives", by_terms.apply(hamiltonian))
+
+###############################################################################
 # When there is no order
 # ----------------------
 #
