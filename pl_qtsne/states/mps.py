@@ -1,5 +1,6 @@
 """States given as matrix product states."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, Self
@@ -22,6 +23,7 @@ MAX_SITES = 1000
 MAX_DENSE_SITES = 16  # up to here a state vector is small enough to stand in for the chain
 _MAX_CIRCUIT_BOND, _ROWS_AT_ONCE = 128, 64
 _LEAST_BOND, _EXACT, _MOST_LOSS_PER_SITE = 32, 1e-12, 2e-3  # when sites are moved
+_NOTABLE_LOSS = 0.01
 _BONDS_PER_SIDE = 192  # states × bond dimension along a tile, whose environments stay in the cache
 
 
@@ -96,8 +98,15 @@ class MpsStates(States):
                 gain = cut_entropies(tensors).sum() - cut_entropies(chain.tensors).sum()
                 if gain <= 0 or lost > _MOST_LOSS_PER_SITE * self.n_qubits:
                     return None
-            chains.append(chain.tensors)
-        return MpsStates(chains, np.argsort(order))
+            chains.append(chain)
+        if (lost := 1 - min(chain.kept for chain in chains)) > _NOTABLE_LOSS:
+            warnings.warn(
+                f"Along the wires, the states are truncated to bond dimension {bond} and lose up "
+                f"to {lost:.0%} of their weight, as happens if they were computed in a poor order "
+                "with too small a bond. Compute them again in the model's wire_order_.",
+                stacklevel=2,
+            )
+        return MpsStates([chain.tensors for chain in chains], np.argsort(order))
 
     @property
     def bond_dimension(self) -> int:
