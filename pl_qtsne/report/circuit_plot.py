@@ -56,6 +56,8 @@ def plot_circuit(model: "QuantumTSNE", *, ax: Any = None) -> Any:
     for column, gate in placed:
         if column < n_columns and min(gate.wires) < n_wires:
             _draw_gate(ax, gate, column, n_wires, size)
+    for artist in (*ax.texts, *ax.patches, *ax.lines):  # they lie within, and measuring is slow
+        artist.set_in_layout(False)
     read = {wire for measurement in tape.measurements for wire in measurement.wires}
     for wire in range(n_wires):
         end = "…" if depth > n_columns else "⟨·⟩" * (wire in read)
@@ -94,7 +96,7 @@ def _draw_gate(ax: Any, gate: Any, column: int, n_wires: int, size: float) -> No
             continue
         colour = _COLOURS.get(label[-1:], "0.93")
         corner, style = (column - 0.3, wire - 0.24), "round,pad=0.08"
-        ax.add_patch(
+        ax.add_artist(
             FancyBboxPatch(corner, 0.6, 0.48, style, fc=colour, ec="0.3", lw=0.6, zorder=2)
         )
         fitting = size * min(1, 3 / len(label))

@@ -30,9 +30,11 @@ def shown_figure(size: tuple[float, float] | None) -> Figure:
     return plt.figure(figsize=size, layout="constrained")
 
 
-def file_figure(size: tuple[float, float] = SIZE, dpi: int = 140) -> Figure:
-    """A figure for saving, which is not registered with pyplot."""
-    return Figure(figsize=size, dpi=dpi, layout="constrained")
+def file_figure(
+    size: tuple[float, float] = SIZE, dpi: int = 140, layout: Any = "constrained"
+) -> Figure:
+    """A figure for saving, which is not registered with pyplot. No `layout` is faster."""
+    return Figure(figsize=size, dpi=dpi, layout=layout)
 
 
 def save_figure(figure: Figure, path: Path) -> None:

@@ -61,8 +61,6 @@ def summary_of(model: "QuantumTSNE", X: Any, distances: Any) -> FitSummary:
         metric = resolve_metric(table, data.metric_points, data.distances)
         strategy, trust = _strategy(table, data), trust_in(points, metric)
         free = trust and yardstick(points, metric, trust.n_ranked)
-    if X is not None and model._map.correlators is not None and distances is None:
-        metric = resolve_metric(model, X, None)  # that of the states, and not of their rows
     return FitSummary(
         _what(model, X),
         model._map.correlators is not None,
@@ -160,7 +158,9 @@ def _resolved_metric(
     model: "QuantumTSNE", metric: Metric | None, has_distances: bool
 ) -> dict[str, Any]:
     name = method = None
-    if isinstance(metric, StateMetric):
+    if model._map.correlators is not None and not has_distances:
+        name = "correlations" if model.metric_observables is None else "observables"
+    elif isinstance(metric, StateMetric):
         name = metric.name
         if name in OF_FIDELITIES:
             method = overlap_method(metric.points, "auto", model.module_.device_spec)

@@ -158,15 +158,15 @@ def _phases(phases: "Phases") -> dict[str, Any]:
 
 
 def _loss(history: np.ndarray, n_warm_steps: int) -> str:
-    figure = file_figure((5.6, 2.8))
+    figure = file_figure((6.2, 2.8), layout=None)
     plot_loss(history, n_warm_steps=n_warm_steps, ax=figure.add_subplot())
     return _address(figure)
 
 
 def _circuit(model: "QuantumTSNE") -> dict[str, Any]:
     tape, width = circuit_plot.circuit_of(model), model.module_.n_qubits
-    figure = file_figure((11, 0.6 + 0.36 * min(width, 16)))
-    circuit_plot.plot_circuit(model, ax=figure.add_subplot())
+    figure = file_figure((10, 0.3 + 0.36 * min(width, 16)), layout=None)
+    circuit_plot.plot_circuit(model, ax=figure.add_axes((0, 0, 1, 1)))
     readouts = [repr(measurement.obs) for measurement in tape.measurements]
     return {
         "picture": _address(figure),
@@ -181,7 +181,8 @@ def _circuit(model: "QuantumTSNE") -> dict[str, Any]:
 def _information(model: "QuantumTSNE") -> str | None:
     if (similarity := model.similarity_) is None:
         return None
-    figure, names = file_figure((11, 5)), getattr(model, "feature_names_in_", None)
+    figure, names = file_figure((11, 4), layout=None), getattr(model, "feature_names_in_", None)
+    figure.subplots_adjust(left=0, right=1, wspace=0.55)  # room for the second matrix's names
     draw_before_and_after(similarity, model.wire_order_, names, "mutual information", figure)
     return _address(figure)
 

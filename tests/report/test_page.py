@@ -87,6 +87,14 @@ def test_the_settings_are_those_that_the_fit_chose(report, random_vectors, iris,
     np.testing.assert_array_equal(fitted(states, **chosen).embedding_, model.embedding_)
 
 
+def test_states_that_were_measured_once_are_described_so(report, random_vectors):
+    states = States.from_vectors(random_vectors(12, 2))
+    model = QuantumTSNE(max_iter=2, strategy="shadows", device="default.qubit", shots=32)
+    page = report(model.fit(states), states)
+    assert "measured once on default.qubit" in page["summary"]
+    assert settings_in(page)["metric"] == "'correlations'"
+
+
 def test_the_yardstick_is_as_good_as_scikit_learns_tsne(report):
     rows = np.random.default_rng(1).normal(size=(60, 5))
     rows = (rows - rows.min(axis=0)) / np.ptp(rows, axis=0)
