@@ -50,7 +50,7 @@ def on_a_chip():
 @pytest.mark.filterwarnings("default::pl_qtsne.errors.ShotNoiseWarning")
 @pytest.mark.parametrize(
     "given",
-    [table, states, *(pytest.param(own, marks=pytest.mark.slow) for own in (samples, on_a_chip))],
+    [table, *(pytest.param(own, marks=pytest.mark.slow) for own in (states, samples, on_a_chip))],
 )
 def test_the_command_and_the_script_give_the_same_file(given):
     invoke(["embed", "--steps", "2", "--out", "my out", *given()])

@@ -87,6 +87,7 @@ def test_the_settings_are_those_that_the_fit_chose(report, random_vectors, iris,
     np.testing.assert_array_equal(fitted(states, **chosen).embedding_, model.embedding_)
 
 
+@pytest.mark.slow
 def test_states_that_were_measured_once_are_described_so(report, random_vectors):
     states = States.from_vectors(random_vectors(12, 2))
     model = QuantumTSNE(max_iter=2, strategy="shadows", device="default.qubit", shots=32)
@@ -113,6 +114,7 @@ def test_the_yardstick_of_many_points_judges_both_maps_on_one_sample():
     assert true.own == pytest.approx(true.free, abs=0.1) and shuffled.own > true.free + 1
 
 
+@pytest.mark.slow
 def test_a_warm_start_is_told_from_the_steps_on_the_device(report):
     steps = []
     settings = {"max_iter": 25, "n_layers": 1, "shots": 64, "random_state": 0}
@@ -132,6 +134,7 @@ def test_a_warm_start_is_told_from_the_steps_on_the_device(report):
     )
 
 
+@pytest.mark.slow
 def test_a_device_that_is_set_after_the_fit_is_not_the_fits(report):
     page = report(fitted(ROWS).set_params(device="fake_manila", shots=64), ROWS)
     assert "fake_manila" not in page["all"]
@@ -183,6 +186,7 @@ def test_a_packed_run_counts_its_copies(report):
     assert in_each * n_copies == int(page["two-qubit-gates"]) and f"{in_each} CZ" in page["all"]
 
 
+@pytest.mark.slow
 def test_a_loaded_model_does_not_call_an_unknown_device_free(report, tmp_path):
     fitted(ROWS[:6], device=qp.device("default.qubit"), shots=64).save(tmp_path / "model.npz")
     page = report(QuantumTSNE.load(tmp_path / "model.npz"), ROWS[:6])
