@@ -1,4 +1,4 @@
-"""The Born machine: controls for the seriation paper's rates, and its speed beside torch's."""
+"""The Born machine: controls for the seriation paper's rates, its speed, and its circuits."""
 
 import argparse
 import time
@@ -6,16 +6,18 @@ from functools import partial
 from itertools import pairwise
 
 import numpy as np
+import pennylane as qp
 import torch
 from timing import duration, median_seconds, print_header, print_row
 
+from pl_qtsne import datasets, seriate
 from pl_qtsne.born import BornMachine, random_mps
 from pl_qtsne.born.samples import distribution, entropy
 from pl_qtsne.born.state import bond_sizes
 from pl_qtsne.reproduce.seriation_experiments import (
     DATA_SETS,
     N_STEPS,
-    DataSet,
+    Family,
     better,
     seriated,
     training_curves,
@@ -24,13 +26,14 @@ from pl_qtsne.reproduce.seriation_experiments import (
 
 N_TRIALS = 50
 LONGER = 5
+N_SHUFFLES, SHOTS = 5, 2000
 
 
 def final_kl(samples: np.ndarray, starts: int, n_steps: int = N_STEPS) -> np.ndarray:
     return training_curves(samples, starts, n_steps)[:, -1]
 
 
-def wins(data: DataSet, trial: int) -> dict[str, np.ndarray]:
+def wins(data: Family, trial: int) -> dict[str, np.ndarray]:
     """Whether each order beats the trial's random one, at each bond dimension."""
     natural, shuffled, starts = trial_samples(data, trial, seed=0)
     orders = {
@@ -96,10 +99,47 @@ def speed() -> None:
         print_row([f"{n_sites} × {len(samples):,}", bond_dimension, *cells])
 
 
+def on_a_chip(machine: BornMachine, images: np.ndarray, max_gates: int) -> list[float]:
+    """The circuit's CZs and fidelity, and the share of valid images without noise and on a chip."""
+    loaded = machine.to_circuit(1, max_gates, seriation=False, verbose=False)
+
+    def circuit() -> qp.measurements.SampleMP:
+        loaded.preparations()[0].queue()
+        return qp.sample(wires=range(loaded.n_qubits))
+
+    shares = []
+    for name, options in (("default.qubit", {}), ("qtsne.qiskit", {"backend": "fake_fez"})):
+        device = qp.device(name, wires=loaded.n_qubits, seed=0, **options)
+        samples = qp.QNode(circuit, device, shots=SHOTS)()
+        shares.append((samples[:, None] == images).all(axis=2).any(axis=1).mean())
+    return [loaded.n_two_qubit_gates, loaded.fidelities[0], *shares]
+
+
+def circuits() -> None:
+    results: dict[tuple[int, str], list[list[float]]] = {}
+    for seed in range(N_SHUFFLES):
+        shuffled = np.random.default_rng(seed).permutation(datasets.bars_and_stripes(4, 3), axis=1)
+        orders = {"seriated": seriate(shuffled).order, "control: shuffled": np.arange(12)}
+        for name, order in orders.items():
+            machine = BornMachine(8, random_state=seed).fit(images := shuffled[:, order])
+            for max_gates in (22, 44, 66):
+                found = [machine.kl_divergence_, *on_a_chip(machine, images, max_gates)]
+                results.setdefault((max_gates, name), []).append(found)
+    names = "KL of the MPS", "CZs", "Fidelity with it", "Valid images", "on `fake_fez`"
+    print_header(f"4 × 3 bars and stripes, medians of {N_SHUFFLES} shuffles", *names)
+    for (_, name), rows in sorted(results.items(), key=lambda item: item[0][0]):
+        kl, n_gates, fidelity, *shares = np.median(rows, axis=0)
+        print_row(
+            [name, f"{kl:.2f}", int(n_gates), f"{fidelity:.2f}", *map("{:.0%}".format, shares)]
+        )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=["speed", "controls"], help="default: both")
+    parser.add_argument(
+        "part", nargs="?", choices=["speed", "controls", "circuits"], help="default: all"
+    )
     chosen = parser.parse_args().part
-    for part in (speed, controls):
+    for part in (speed, controls, circuits):
         if chosen in (None, part.__name__):
             part()
