@@ -20,8 +20,7 @@ from tenpy import MPS, TFIChain
 from tenpy.algorithms import dmrg
 from timing import duration, print_header, print_row
 
-from pl_qtsne import States, datasets
-from pl_qtsne.loading.compilation import compile_states
+from pl_qtsne import States, compile_states, datasets
 from pl_qtsne.loading.order import ordered_mps
 from pl_qtsne.mps.permutation import transposed
 from pl_qtsne.states.compiled import CompiledStates

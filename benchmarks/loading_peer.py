@@ -18,7 +18,7 @@ from qiskit_addon_aqc_tensor.simulation import tensornetwork_from_circuit
 from qiskit_addon_aqc_tensor.simulation.quimb import QuimbSimulator
 from scipy.optimize import minimize
 
-N_LAYERS, MAX_STEPS = 2, 100
+N_LAYERS, MAX_STEPS = 2, 500
 SETTINGS = QuimbSimulator(partial(qtn.CircuitMPS, max_bond=64), autodiff_backend="jax")
 
 

@@ -5,14 +5,22 @@ block G gives the overlap Σ E G. The kernels work on T = Eᵀ G, whose trace is
 bring each gate in turn to its right end by conjugation.
 """
 
-import numba
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import numpy as np
 
-kernel = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+from pl_qtsne._kernels import simd
+
+kernel: Callable[..., Any] = partial(simd.kernel, fastmath=True, no_cfunc_wrapper=True)
+allocating: Callable[..., Any] = partial(kernel, _nrt=True)
+inner: Callable[..., Any] = partial(kernel, no_cpython_wrapper=True)
+# Calls pass np.intp(0) for 0, or numba would compile the function again for that literal.
 _MAX_PASSES, _SETTLED, _TIE = 30, 1e-6, 1e-4
 
 
-@kernel
+@inner
 def _apply(gate: np.ndarray, side: int, matrix: np.ndarray) -> None:
     """Multiply from the left by a gate on the first (0) or second (1) qubit."""
     step = 2 - side
@@ -23,7 +31,7 @@ def _apply(gate: np.ndarray, side: int, matrix: np.ndarray) -> None:
             matrix[low + step, k] = gate[1, 0] * a + gate[1, 1] * b
 
 
-@kernel
+@inner
 def _remove(gate: np.ndarray, side: int, matrix: np.ndarray, traced: np.ndarray) -> None:
     """Multiply from the right by a gate's adjoint, and trace out the other qubit."""
     step, other = 2 - side, 1 + side
@@ -37,13 +45,13 @@ def _remove(gate: np.ndarray, side: int, matrix: np.ndarray, traced: np.ndarray)
             traced[i, j] = matrix[j * step, i * step] + matrix[j * step + other, i * step + other]
 
 
-@kernel
+@inner
 def _conjugate_by_cz(matrix: np.ndarray) -> None:
     for k in range(3):
         matrix[3, k], matrix[k, 3] = -matrix[3, k], -matrix[k, 3]
 
 
-@kernel
+@inner
 def _start(environment: np.ndarray, block: np.ndarray, out: np.ndarray) -> None:
     for i in range(4):
         for j in range(4):
@@ -66,7 +74,7 @@ def multiply(gates: np.ndarray, first: int, n_cz: int, n_leading: int, out: np.n
             _apply(gates[first + 2 * pair + side], side, out)
 
 
-@kernel
+@inner
 def differentiate(
     environment: np.ndarray,
     block: np.ndarray,
@@ -86,7 +94,7 @@ def differentiate(
         _apply(gates[k], side, scratch)
 
 
-@kernel
+@inner
 def _maximise(environment: np.ndarray, gate: np.ndarray) -> None:
     """Set the gate to the polar factor that maximises Re Σ environment · gate."""
     a, b, c, d = environment[0, 0], environment[0, 1], environment[1, 0], environment[1, 1]
@@ -100,7 +108,7 @@ def _maximise(environment: np.ndarray, gate: np.ndarray) -> None:
         gate[1, 0], gate[1, 1] = bottom / norm, phase * np.conj(top) / norm
 
 
-@kernel
+@allocating
 def fit(
     environment: np.ndarray, n_cz: int, starts: np.ndarray, gates: np.ndarray, block: np.ndarray
 ) -> float:
@@ -113,7 +121,7 @@ def fit(
     for start in range(len(starts) if n_cz else 1):
         trial, value = starts[start].copy(), 0.0
         for _ in range(_MAX_PASSES):
-            multiply(trial, 0, n_cz, 1, block)
+            multiply(trial, np.intp(0), n_cz, np.intp(1), block)
             _start(environment, block, cycle)
             for k in range(2 * n_cz + 2):
                 if k > 0 and k % 2 == 0:
@@ -128,11 +136,11 @@ def fit(
             best = value
             for k in range(24):
                 gates.flat[k] = trial.flat[k]
-    multiply(gates, 0, n_cz, 1, block)
+    multiply(gates, np.intp(0), n_cz, np.intp(1), block)
     return best
 
 
-@kernel
+@allocating
 def fit_each(
     environments: np.ndarray, n_cz: int, starts: np.ndarray, gates: np.ndarray, values: np.ndarray
 ) -> None:

@@ -44,7 +44,7 @@ def compile_states(
         states: Pure states, from `States.from_vectors` or `States.from_mps`.
         fidelity: What every state should reach, with as few CZs as can be found.
         max_two_qubit_gates: The most CZs in a circuit. If they are too few for `fidelity`, the
-            circuits have the highest fidelities found with so many, and there is no warning.
+            circuits have the highest fidelities found with so many, without a warning.
         seriation: "auto" finds the chain's order, and False keeps the given one. In an explicit
             order, entry k is the qubit on site k.
         verbose: Whether to show progress. "auto" shows it after two seconds.
@@ -54,8 +54,7 @@ def compile_states(
         still the input's qubit k.
 
     Examples:
-        >>> from pl_qtsne import datasets
-        >>> from pl_qtsne.loading.compilation import compile_states
+        >>> from pl_qtsne import compile_states, datasets
         >>> ghz, _ = datasets.ising_chain(8, fields=[0.0])
         >>> loaded = compile_states(ghz)
         >>> loaded.n_two_qubit_gates, loaded.fidelities.round(6).tolist()
@@ -78,7 +77,8 @@ def compile_states(
 
         order = _order_for(states, seriation)
         report(fit := best(Fitter(*_chains(states, order), goal, report), max_two_qubit_gates))
-    if (short := fit.losses > goal).any() and max_two_qubit_gates is None:
+    has_room = max_two_qubit_gates is None or max_two_qubit_gates > fit.n_gates + 2 * len(order)
+    if (short := fit.losses > goal).any() and has_room:
         warnings.warn(
             f"{short.sum():,} of {len(states):,} states stay below the fidelity {fidelity}. With "
             f"{fit.n_gates:,} two-qubit gates, state {fit.losses.argmax()} has the lowest, "

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pl_qtsne.loading import blocks
-from pl_qtsne.loading.blocks import kernel
+from pl_qtsne.loading.blocks import allocating, inner, kernel
 from pl_qtsne.loading.layout import Contraction
 from pl_qtsne.mps.tensors import Mps
 
@@ -54,7 +54,7 @@ class Target(NamedTuple):
         return Network(steps, terms, nodes, self.entries, places, *tensors, *matrices)
 
 
-@kernel
+@inner
 def _advance(net: Network, first: int, last: int) -> None:
     """Fill the forward tensors after these steps. Unsigned indices let the loops vectorise."""
     steps, terms, places, forward = net.steps, net.terms, net.places, net.forward
@@ -78,11 +78,12 @@ def _advance(net: Network, first: int, last: int) -> None:
                     forward[np.uint64(sink + k)] += factor * target[np.uint64(row + k)]
 
 
-@kernel
+@inner
 def _retreat(net: Network, first: int, last: int) -> None:
     """Fill the backward tensors before these steps, and the environments of their nodes."""
     steps, terms, places, forward = net.steps, net.terms, net.places, net.forward
-    target, matrices, backward, environments = net.target, net.matrices, net.backward, net[-1]
+    target, matrices, backward = net.target, net.matrices, net.backward
+    environments = net.environments
     for step in range(last - 1, first - 1, -1):
         node, here, there = steps[step, 0], places[step, 0], places[step + 1, 0]
         left, right = places[step, 1], places[step + 1, 1]
@@ -114,11 +115,11 @@ def loss_of(net: Network, gates: np.ndarray) -> float:
     nodes, matrices = net.nodes, net.matrices
     for node in range(len(nodes)):
         if nodes[node, 1]:
-            blocks.multiply(gates, nodes[node, 0], nodes[node, 1], 0, matrices[node])
+            blocks.multiply(gates, nodes[node, 0], nodes[node, 1], np.intp(0), matrices[node])
         else:
             matrices[node, 0, 0], matrices[node, 0, 1] = gates[node, 0, 0], gates[node, 1, 0]
     net.forward[0] = 1
-    _advance(net, 0, len(net.steps))
+    _advance(net, np.intp(0), len(net.steps))
     return -2 * np.log(max(abs(net.forward[-1]), 1e-300))
 
 
@@ -127,10 +128,10 @@ def find_environments(net: Network) -> None:
     """After `loss_of`, set the environments, scaled so that the overlap is 1."""
     overlap = net.forward[-1]
     net.backward[-1] = 1 / overlap if abs(overlap) > 1e-300 else 0
-    _retreat(net, 0, len(net.steps))
+    _retreat(net, np.intp(0), len(net.steps))
 
 
-@kernel
+@allocating
 def refit(net: Network, sizes: np.ndarray, starts: np.ndarray, fitted: np.ndarray) -> None:
     """After `find_environments`, fit each node whose CZ count differs in `sizes`, into `fitted`.
 
@@ -141,12 +142,16 @@ def refit(net: Network, sizes: np.ndarray, starts: np.ndarray, fitted: np.ndarra
         if node >= 0 and sizes[node] != net.nodes[node, 1]:
             _retreat(net, step, step + 1)
             environment = net.environments[node]
-            environment /= max(np.abs(environment).max(), 1e-300)
+            size = 1e-300
+            for k in range(16):
+                size = max(size, abs(environment[k >> 2, k & 3]))
+            for k in range(16):
+                environment[k >> 2, k & 3] /= size
             blocks.fit(environment, sizes[node], starts, fitted[node], net.matrices[node])
         _advance(net, step, step + 1)
 
 
-@kernel
+@inner
 def _loss_at(net: Network, point: np.ndarray, gates: np.ndarray) -> float:
     """The loss for gates whose first columns are the pairs in `point`, normalised."""
     for k in range(len(gates)):
@@ -157,11 +162,17 @@ def _loss_at(net: Network, point: np.ndarray, gates: np.ndarray) -> float:
     return loss_of(net, gates)
 
 
-@kernel
-def _gradient(net: Network, point: np.ndarray, gates: np.ndarray, out: np.ndarray) -> None:
+@inner
+def _gradient(
+    net: Network,
+    point: np.ndarray,
+    gates: np.ndarray,
+    by_gate: np.ndarray,
+    scratch: np.ndarray,
+    out: np.ndarray,
+) -> None:
     find_environments(net)
     nodes, matrices, environments = net.nodes, net.matrices, net.environments
-    by_gate, scratch = np.zeros_like(gates), np.empty_like(matrices[0])
     for node in range(len(nodes)):
         first, n_cz = nodes[node, 0], nodes[node, 1]
         if n_cz:
@@ -180,7 +191,7 @@ def _gradient(net: Network, point: np.ndarray, gates: np.ndarray, out: np.ndarra
         out[2 * k], out[2 * k + 1] = scale * (by_a - radial * a), scale * (by_b - radial * b)
 
 
-@kernel
+@inner
 def _dot(a: np.ndarray, b: np.ndarray) -> float:
     total = 0.0
     for k in range(len(a)):
@@ -188,13 +199,13 @@ def _dot(a: np.ndarray, b: np.ndarray) -> float:
     return total
 
 
-@kernel
+@inner
 def _add(a: np.ndarray, factor: float, b: np.ndarray, out: np.ndarray) -> None:
     for k in range(len(a)):
         out[k] = a[k] + factor * b[k]
 
 
-@kernel
+@allocating
 def refine(net: Network, gates: np.ndarray, max_steps: int, tolerance: float, floor: float) -> None:
     """Lower the loss by L-BFGS, until ten steps gain less than `tolerance` × (loss + `floor`)."""
     vectors = np.zeros((2 * _MEMORY + 5, 2 * len(gates)), gates.dtype)
@@ -202,10 +213,11 @@ def refine(net: Network, gates: np.ndarray, max_steps: int, tolerance: float, fl
     gradient, previous = vectors[3], vectors[4]
     moves, changes = vectors[5 : 5 + _MEMORY], vectors[5 + _MEMORY :]
     curvatures, weights, history = np.zeros(_MEMORY), np.zeros(_MEMORY), np.zeros(max_steps)
+    by_gate, scratch = np.zeros(gates.shape, gates.dtype), np.zeros((4, 4), gates.dtype)
     for k in range(len(point)):
         point[k] = gates[k >> 1, k & 1, 0]
     loss, n_pairs, scale = _loss_at(net, point, gates), 0, 0.1
-    _gradient(net, point, gates, gradient)
+    _gradient(net, point, gates, by_gate, scratch, gradient)
     for step in range(max_steps):
         history[step] = loss
         gain = history[step - _WINDOW] - loss if step >= _WINDOW else 1e300
@@ -232,7 +244,7 @@ def refine(net: Network, gates: np.ndarray, max_steps: int, tolerance: float, fl
         if reached >= loss:
             break
         gradient, previous, point, trial, loss = previous, gradient, trial, point, reached
-        _gradient(net, point, gates, gradient)
+        _gradient(net, point, gates, by_gate, scratch, gradient)
         curvature = length * (_dot(gradient, direction) - slope)
         if curvature > 0:
             k = n_pairs % _MEMORY

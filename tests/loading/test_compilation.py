@@ -176,10 +176,11 @@ def test_a_lower_fidelity_takes_fewer_gates():
     assert counts[0] == 0 and np.diff(counts).min() > 0
 
 
-def test_a_random_state_gets_its_true_fidelity_and_a_warning():
+@pytest.mark.parametrize("max_gates", [None, pytest.param(5000, marks=pytest.mark.slow)])
+def test_a_random_state_gets_its_true_fidelity_and_a_warning(max_gates):
     vectors = np.vstack([np.eye(1, 2**12), random_vectors(1, 12)])
     with pytest.warns(FidelityWarning, match="1 of 2 states .* state 1 has the lowest"):
-        loaded = compile_states(States.from_vectors(vectors), seriation=False)
+        loaded = compile_states(States.from_vectors(vectors), 0.99, max_gates, seriation=False)
     assert loaded.fidelities[0] > 0.99 and loaded.fidelities[1] < 0.5
     assert qiskit_fidelities(loaded, vectors) == pytest.approx(loaded.fidelities, abs=1e-5)
 
@@ -248,7 +249,10 @@ def test_a_long_chain_against_quimb():
     import quimb.tensor as qtn
 
     dmrg = qtn.DMRG2(
-        qtn.MPO_ham_ising(64, j=-4, bx=2), [8, 16], 1e-9, p0=qtn.MPS_computational_state("0" * 64)
+        qtn.MPO_ham_ising(64, j=-4, bx=2),
+        bond_dims=[8, 16],
+        cutoffs=1e-9,
+        p0=qtn.MPS_computational_state("0" * 64),
     )
     dmrg.solve(tol=1e-5)
     loaded = compile_states(States.from_mps([dmrg.state]), 0.9, 252)
