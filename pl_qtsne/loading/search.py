@@ -14,6 +14,7 @@ _LEAST_GAIN = 0.02  # of the loss, for more gates to be worth it
 _NEGLIGIBLE = 0.003  # of the loss
 _RECOVERY = 4  # refining wins back most of the rise that removing a CZ causes
 _MAX_THIN_LAYERS = 4
+_UNUSED = 0.04
 _SECOND_CZ = 0.1  # the share of its rise that is left after refining
 _MAX_FAILURES, _MAX_KICKS, _NEAR = 4, 2, 2
 
@@ -26,7 +27,7 @@ def best(fitter: Fitter, max_gates: int | None) -> Fit:
         fits = [_rescued(fitter, fit) for fit in fits]
         enough = [_fewest(fitter, fit) for fit in fits if fit.losses.max() <= fitter.goal]
         fit = min(enough, key=lambda fit: fit.n_gates) if enough else min(fits, key=_mean_loss)
-        if fit.n_gates > limit:
+        if fit.n_gates >= (1 - _UNUSED) * limit:
             fit = _lean(fitter, fit)
         is_beyond = fit.n_gates > limit
         while fit.n_gates > limit:
@@ -35,7 +36,8 @@ def best(fitter: Fitter, max_gates: int | None) -> Fit:
             return _fewest(fitter, fit) if is_beyond else fit
         if not kept or _gains(fit, kept[0]):
             kept = [fit]
-        if is_beyond or limit == 0:
+        # Where the gates allowed are nearly all in use, a pruned further layer gains little.
+        if is_beyond or fit.n_gates >= (1 - _UNUSED) * limit:
             break
     return _lean(fitter, kept[0])
 

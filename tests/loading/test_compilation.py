@@ -247,18 +247,19 @@ def test_twenty_shuffled_heisenberg_chains():
 @pytest.mark.slow
 def test_a_long_chain_against_quimb():
     import quimb.tensor as qtn
+    from tenpy import MPS, TFIChain
+    from tenpy.algorithms import dmrg
 
-    dmrg = qtn.DMRG2(
-        qtn.MPO_ham_ising(64, j=-4, bx=2),
-        bond_dims=[8, 16],
-        cutoffs=1e-9,
-        p0=qtn.MPS_computational_state("0" * 64),
-    )
-    dmrg.solve(tol=1e-5)
-    loaded = compile_states(States.from_mps([dmrg.state]), 0.9, 252)
+    model = TFIChain({"L": 64, "J": 1.0, "g": 1.0, "bc_MPS": "finite", "conserve": "parity"})
+    psi = MPS.from_lat_product_state(model.lat, [["up"]])
+    dmrg.run(psi, model, {"trunc_params": {"chi_max": 16, "svd_min": 1e-5}, "max_E_err": 1e-6})
+    states = States.from_mps([psi])
+    first, *bulk, last = states.tensors[0]
+    exact = qtn.MatrixProductState([first[0], *bulk, last[..., 0]], shape="lpr")
+    loaded = compile_states(states, 0.9, 252)
     circuit, (part,) = qtn.CircuitMPS(64), loaded.preparations()
     for gate in part.gates:
         angle = () if gate.param_index is None else (part.angles[0, gate.param_index],)
         circuit.apply_gate(gate.name, *angle, *gate.wires)
-    assert abs(dmrg.state.H @ circuit.psi) ** 2 == pytest.approx(loaded.fidelities[0], abs=1e-5)
+    assert abs(exact.H @ circuit.psi) ** 2 == pytest.approx(loaded.fidelities[0], abs=1e-5)
     assert loaded.fidelities[0] >= 0.9 and loaded.n_two_qubit_gates <= 189
