@@ -20,9 +20,8 @@ from pl_qtsne.states.mps import MpsStates
 _QUBITS = 8
 _LEAST_FIDELITY = 0.8  # of each state's circuit, without errors
 _LEAST_LEFT_BY_NOISE = 0.7  # no deeper circuit is tried
-_NOISE_WEIGHT = (
-    0.5  # noise mostly damps values, which a map allows for, while truncation moves them
-)
+_SHALLOW = 4  # two-qubit gates for each qubit, within which a circuit must hold its state
+_NOISE_WEIGHT = 0.5  # most noise is damping, which a map allows for
 
 _chosen: WeakKeyDictionary[States, dict[tuple, CompiledStates]] = WeakKeyDictionary()
 
@@ -84,7 +83,7 @@ def _gate_error(states: States, spec: DeviceSpec) -> float:
 
 
 def _best(states: States, order: np.ndarray, error: float) -> CompiledStates:
-    """The best depth that holds every state, or else the deepest that the noise allows."""
+    """The best depth that holds every state, or else the deepest that was tried."""
     best, highest, most = None, -math.inf, -math.log(_least(_LEAST_LEFT_BY_NOISE, states))
     for circuits in compilations(states, order):
         noise = error * circuits.n_two_qubit_gates
@@ -93,6 +92,8 @@ def _best(states: States, order: np.ndarray, error: float) -> CompiledStates:
         score = np.log(circuits.fidelities.clip(1e-300)).mean() - _NOISE_WEIGHT * noise
         if len(_lost(circuits)):
             best = circuits if highest == -math.inf else best
+            if circuits.n_two_qubit_gates >= _SHALLOW * states.n_qubits:
+                break
         elif score > highest:
             best, highest = circuits, score
     assert best is not None

@@ -28,6 +28,7 @@ class MpsInput:
     """
 
     def __init__(self, states: MpsStates, order: np.ndarray, n_wires: int) -> None:
+        states = states.along(order)
         self._states = [tensors + [_ZERO] * (n_wires - len(order)) for tensors in states.tensors]
         self._sites = np.concatenate([states.sites[order], np.arange(len(order), n_wires)])
         self._rows = np.arange(len(states))

@@ -67,9 +67,9 @@ class MpsStates(States):
     def preparations(self) -> list[Preparation]:
         if self.n_qubits > MAX_DENSE_SITES:
             raise TooLargeError(
-                f"Matrix product states of {self.n_qubits} sites cannot be prepared by a circuit: "
-                f"the limit is {MAX_DENSE_SITES} sites. On device='qtsne.qubit' they can be fitted "
-                "and placed, with or without shots, and compared by exact fidelities."
+                f"Matrix product states of {self.n_qubits} sites cannot be prepared exactly: "
+                f"the limit is {MAX_DENSE_SITES} sites. Use device='qtsne.qubit' or a noisy "
+                "device, which loads them by itself, or pass the circuits from compile_states."
             )
         require_memory(32 * len(self) << self.n_qubits, "Preparing the states", "Take fewer.")
         return [Preparation.of_amplitudes(np.array(list(map(amplitudes, self.tensors)), complex))]
