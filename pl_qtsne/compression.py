@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from pl_qtsne.circuits.blocks import QuantumFunction
 from pl_qtsne.circuits.readouts import PAULIS, word_operator
 from pl_qtsne.errors import InputError, require_count, require_flag, require_positive
-from pl_qtsne.execution.context import ExecutionContext, context_of
+from pl_qtsne.execution.context import ExecutionContext, context_of, with_shared_caps
 from pl_qtsne.io.compressor_file import read_compressor, write_compressor
 from pl_qtsne.nn.state_embedding import StateEmbedding
 from pl_qtsne.runs.ledger import RunDir
@@ -79,6 +79,7 @@ class StateCompressor(TransformerMixin, BaseEstimator):
     shots: int | None = None
     assume_local: bool = False
     budget: float | None = None
+    max_shots: int | None = None
     run_dir: RunDir = None
     callbacks: Callback | Sequence[Callback] | None = None
     verbose: bool | str = "auto"
@@ -87,9 +88,11 @@ class StateCompressor(TransformerMixin, BaseEstimator):
     def fit(self, X: States, y: Any = None, *, distances: Any = None) -> Self:
         """Train the circuit. `y` is ignored, and `distances` replace the metric's."""
         context = context_of(self)
-        context.provider.require_budget(context.budget)
+        context.require_cap()
         config, data = self._configure(X, distances, context)
-        plan = plan_fit(config, data, context, with_variance=False)[1] if context.budget else None
+        plan = None
+        if context.is_capped:
+            plan = plan_fit(config, data, context, with_variance=False)[1]
         with context.start_run(config.name, plan) as run:
             seed = run.seed if self.random_state is None else self.random_state
             layer, strategy = config.layer.build(context, seed), config.strategy
@@ -153,6 +156,10 @@ class StateCompressor(TransformerMixin, BaseEstimator):
         own = {k: getattr(self, k) for k in ("n_layers", "ansatz", "weight_shape", "shots")}
         shape = {"n_qubits": n_input_qubits, "n_components": len(words), "observables": words}
         return LayerConfig(StateEmbedding, n_input_qubits, own | shape | {"scale": 1.0})
+
+    def __sklearn_clone__(self) -> Self:
+        """A clone shares the budget and `max_shots`."""
+        return with_shared_caps(BaseEstimator.__sklearn_clone__(self), self)
 
     def _kept_wires(self, n_input_qubits: int) -> np.ndarray:
         n_kept = require_count("n_qubits", self.n_qubits, highest=MAX_KEPT_QUBITS)

@@ -24,6 +24,14 @@ ROTATIONS = [
 FIXED = [qp.X, qp.Y, qp.Z, qp.H, qp.S, qp.T, qp.SX, qp.CNOT, qp.CY, qp.CZ, qp.SWAP, qp.Toffoli]
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_run_folders(tmp_path_factory):
+    """Runs without a `run_dir` stay out of the user's home."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PL_QTSNE_RUNS", str(tmp_path_factory.mktemp("runs")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def random_structures():
     """A hypothesis strategy for circuits of every named gate, with Pauli words to read."""

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from pl_qtsne.errors import FileFormatError, InputError
 
-FORMAT_VERSION = 2  # version 1 lacks [packing], and gets its defaults
+FORMAT_VERSION = 3  # each version has added keys, and an earlier file gets their defaults
 _MAX_BYTES = 2**20
 _SECRETS = ("token", "apikey", "api_key", "password", "secret")
 
@@ -77,12 +77,22 @@ class Limits(_Section):
     job_seconds: Annotated[float, Field(gt=0)] = 10_800.0
     job_overhead_seconds: _Seconds = 2.0
     rep_delay_seconds: _Seconds = 250e-6
+    shots_per_circuit: _Count | None = None  # these two are not IBM's; by default the backend's
+    circuits_per_job: _Count | None = None
+
+
+class Prices(_Section):
+    """What a vendor bills for each shot and for each task, which is one job."""
+
+    shot: Annotated[float, Field(ge=0)] = 0.0
+    task: Annotated[float, Field(ge=0)] = 0.0
+    currency: str = "USD"
 
 
 class Config(_Section):
     """A validated config. docs/hardware.md describes each key."""
 
-    format_version: Literal[1, 2] = 2
+    format_version: Literal[1, 2, 3] = 3
     description: str = ""
     backend: Annotated[str, Field(min_length=1)]
     shots: _Count = 1024
@@ -91,10 +101,22 @@ class Config(_Section):
     instance: str | None = None
     account: str | None = None
     budget: Annotated[float, Field(gt=0)] | None = None
+    max_shots: Annotated[int, Field(ge=1)] | None = None
     transpilation: Transpilation = Transpilation()
     mitigation: Mitigation = Mitigation()
     packing: Packing = Packing()
     limits: Limits = Limits()
+    prices: Prices = Prices()
+    options: dict[str, Any] = {}  # keywords of `qp.device`, if `backend` names a PennyLane device
+
+    @model_validator(mode="after")
+    def _options_hold_no_token(self) -> Self:
+        for key, value in self.options.items():
+            if _is_secret(key):
+                raise ValueError(f"A config never holds a token: remove options.{key}")
+            if isinstance(value, dict):
+                raise ValueError(f"options.{key} must be a value, not a table")
+        return self
 
     @model_validator(mode="after")
     def _mode_suits_the_plan(self) -> Self:
@@ -178,17 +200,22 @@ def _validated(settings: dict[str, Any], where: str) -> Config:
     raise InputError(f"{where} cannot be used. {' '.join(faults)}")
 
 
+def _is_secret(key: str) -> bool:
+    return any(word in key.lower() for word in _SECRETS)
+
+
 def _fault(error: Any) -> str:
     """One sentence, which never shows the value of an unknown key: that may be a token."""
     key = ".".join(part for part in error["loc"][:2] if str(part).isidentifier())
     if error["type"] == "extra_forbidden":
         key = ".".join(map(str, error["loc"]))
-        if any(word in key.lower() for word in _SECRETS):
+        if _is_secret(key):
             return (
                 f"A config never holds a token: remove {key}, and save the account with "
                 "QiskitRuntimeService.save_account."
             )
-        sections = (Config, Transpilation, Mitigation, Packing, Limits)
+        others = [Config, Transpilation, Mitigation, Packing, Limits]
+        sections: list[Any] = [Prices] if error["loc"][0] == "prices" else others
         known = [name for section in sections for name in section.model_fields]
         close = difflib.get_close_matches(str(error["loc"][-1]), known, n=1)
         hint = f" Did you mean {close[0]}?" if close and close[0] != error["loc"][-1] else ""

@@ -4,19 +4,19 @@ import copy
 import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import asdict, replace
 from typing import Any, Self, TypeVar
 
-from pl_qtsne.errors import require_positive
+from pl_qtsne.errors import require_count, require_positive
 from pl_qtsne.execution.provider import CountingProvider, RunnerOptions
 from pl_qtsne.execution.runner import Runner
 from pl_qtsne.execution.selection import select_provider
 from pl_qtsne.parallel import require_executor
 from pl_qtsne.plugins.qubit import NAME
-from pl_qtsne.runs.ledger import Ledger, RunDir, RunName, as_folder, require_affordable
+from pl_qtsne.runs.ledger import Ledger, RunDir, RunName, require_affordable
 from pl_qtsne.runs.run import Run
-from pl_qtsne.runs.usage import Loading, Plan, Usage
+from pl_qtsne.runs.usage import Cap, Loading, Plan, PricedUsage, Usage
 
 T = TypeVar("T")
 
@@ -27,7 +27,7 @@ class ExecutionContext:
     """Where circuits run, and within which budget. Its runners charge the current `run`.
 
     Args:
-        device, assume_local, budget, run_dir, verbose, executor: As in `QuantumTSNE`.
+        device, assume_local, budget, run_dir, verbose, executor, max_shots: As in `QuantumTSNE`.
         ledger: What the owner has spent before. It is kept if it is that of `run_dir`.
 
     Attributes:
@@ -45,23 +45,42 @@ class ExecutionContext:
         ledger: Ledger | None = None,
         verbose: bool | str = True,
         executor: Executor | None = None,
+        max_shots: int | None = None,
     ) -> None:
         self.executor, self.verbose = require_executor(executor), bool(verbose)
         self.provider = provider = select_provider(device, assume_local)
         self.budget = provider.budget if budget is None else require_positive("budget", budget)
-        if budget is None and run_dir is None:
+        self.max_shots = provider.max_shots
+        if max_shots is not None:
+            self.max_shots = require_count("max_shots", max_shots)
+        is_devices_cap = (provider.budget and not budget) or (provider.max_shots and not max_shots)
+        if is_devices_cap and run_dir is None:
             ledger = provider.shared_ledger() or ledger
         run_dir = provider.run_dir if run_dir is None else run_dir
-        is_same = ledger is not None and ledger.folder == as_folder(run_dir)
-        self.ledger = ledger if ledger is not None and is_same else Ledger(run_dir)
+        self.ledger = Ledger(run_dir) if ledger is None else ledger.under(run_dir)
         self._run = Run(allowance=self.budget or math.inf)
+        self._run.max_shots = self.max_shots or math.inf
 
     @property
     def run(self) -> Run:
         return self._run
 
-    def runner(self, options: RunnerOptions) -> Runner:
+    @property
+    def is_capped(self) -> bool:
+        """Whether there is a budget or a cap on shots."""
+        return (self.budget, self.max_shots) != (None, None)
+
+    def require_cap(self) -> None:
+        """Refuse a paid device without a cap in the unit that it is billed in."""
         self.provider.require_budget(self.budget)
+        self.provider.require_max_shots(self.max_shots)
+
+    def turn(self) -> AbstractContextManager[None]:
+        """Keep clones waiting, so that what is left stays so between sizing a run and its start."""
+        return self.ledger.turn(self.is_capped)
+
+    def runner(self, options: RunnerOptions) -> Runner:
+        self.require_cap()
         return self.provider.runner(self, options)
 
     def report(self, loading: Loading) -> None:
@@ -106,7 +125,7 @@ class ExecutionContext:
     def start_run(self, name: RunName, plan: Plan | None) -> Iterator[Run]:
         """Start or resume a run, unless its plan exceeds what is left of the budget."""
         provider, costs = self.provider, self.provider.cost_model
-        provider.require_budget(self.budget)
+        self.require_cap()
         with provider.open_run(self, name) as run:
             run.verbose = self.verbose
             if plan is not None:
@@ -120,16 +139,20 @@ class ExecutionContext:
                 self._run = run.successor()
 
     def execute(self, name: RunName, work: Callable[[Self], T]) -> T:
-        """`work(context)` as one run. With a budget, it is counted first."""
-        self.provider.require_budget(self.budget)
-        plan = None if self.budget is None else self.count(work, name)
+        """`work(context)` as one run. Under a cap, it is counted first."""
+        self.require_cap()
+        plan = self.count(work, name) if self.is_capped else None
         with self.start_run(name, plan):
             return work(self)
 
     def quote(self, plan: Plan) -> Usage:
-        """A plan's total with the provider's margin, so that the usage stays within it."""
-        margin = self.provider.cost_model.margin
-        return replace(plan.total, qpu_seconds=plan.total.qpu_seconds * margin)
+        """A plan's total with the provider's margin, and with its price if there are any."""
+        margin, prices = self.provider.cost_model.margin, self.provider.prices
+        total = replace(plan.total, qpu_seconds=plan.total.qpu_seconds * margin)
+        if not (prices.shot or prices.task):
+            return total
+        price = total.shots * prices.shot + total.jobs * prices.task
+        return PricedUsage(**asdict(total), price=price, currency=prices.currency)
 
     def spent(self) -> Usage:
         """All that counts against the budget on this device."""
@@ -139,6 +162,11 @@ class ExecutionContext:
         """The most QPU seconds that a new run's plan may count."""
         left = (self.budget or math.inf) - self.spent().qpu_seconds
         return left / self.provider.cost_model.margin
+
+    def caps_left(self) -> list[Cap]:
+        """What a new run's plan may count of seconds and of shots. Work is sized to each."""
+        shots = (self.max_shots or math.inf) - self.spent().shots
+        return [Cap(self.seconds_left(), self.provider.cost_model.job_seconds), Cap(shots, 0, True)]
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the executor, whose workers cannot be copied."""
@@ -150,7 +178,14 @@ def context_of(estimator: Any) -> ExecutionContext:
     ledger: Ledger | None = getattr(estimator, "_ledger", None)
     where = (estimator.device, estimator.assume_local, estimator.budget, estimator.run_dir)
     executor = getattr(estimator, "executor", None)
-    context = ExecutionContext(*where, ledger, estimator.verbose, executor)
-    if ledger is not None or context.budget is not None:  # or a failed fit would leave a trace
+    max_shots = getattr(estimator, "max_shots", None)
+    context = ExecutionContext(*where, ledger, estimator.verbose, executor, max_shots)
+    if ledger is not None or context.is_capped:  # or a failed fit would leave a trace
         estimator._ledger = context.ledger
     return context
+
+
+def with_shared_caps(clone: T, estimator: Any) -> T:
+    """`clone`, which spends from now on under one cap with `estimator` and its other clones."""
+    vars(clone)["_ledger"] = vars(estimator).setdefault("_ledger", Ledger()).for_clone()
+    return clone

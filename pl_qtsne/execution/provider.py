@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pl_qtsne.backends.config import Limits
+from pl_qtsne.backends.config import Limits, Prices
 from pl_qtsne.execution.runner import Runner
-from pl_qtsne.runs.ledger import Ledger, RunDir, RunName, no_budget
+from pl_qtsne.runs.ledger import Ledger, RunDir, RunName, no_budget, no_max_shots
 from pl_qtsne.runs.run import Run
 from pl_qtsne.runs.usage import Usage
 
@@ -42,13 +42,16 @@ class Provider(ABC):
         is_qpu_like: Whether it is a QPU or imitates one. Its usage then always counts in the
             ledger, and a fit saves a checkpoint at every step.
         checks_signal: Whether a map that the chip's errors would spoil is refused.
-        budget, run_dir: The device's own, which apply unless the user gives others.
+        budget, max_shots, run_dir: The device's own, which apply unless the user gives others.
+        prices: Those of its config.
     """
 
     is_paid = is_qpu_like = checks_signal = False
     cost_model = CostModel()
     budget: float | None = None
+    max_shots: int | None = None
     run_dir: RunDir = None
+    prices = Prices()
 
     def __init__(self, device: Any, name: str) -> None:
         self.device, self.name = device, name
@@ -68,6 +71,9 @@ class Provider(ABC):
     def require_budget(self, budget: float | None) -> None:  # noqa: B027
         """Refuse to work without a budget, if the device costs anything."""
 
+    def require_max_shots(self, max_shots: int | None) -> None:  # noqa: B027
+        """Refuse to work without a cap on shots, if the device is not billed in seconds."""
+
     def require_metered_qnodes(self) -> None:  # noqa: B027
         """Refuse to hand the device to a QNode, if that would bypass the budget."""
 
@@ -86,8 +92,8 @@ class Provider(ABC):
     @contextmanager
     def open_run(self, context: "ExecutionContext", name: RunName) -> Iterator[Run]:
         """Start or resume the run in the context's ledger."""
-        counts = context.budget is not None or self.is_qpu_like
-        with context.ledger.free_run(name, context.budget, counts) as run:
+        counts = context.is_capped or self.is_qpu_like
+        with context.ledger.free_run(name, context.budget, counts, context.max_shots) as run:
             yield run
 
 
@@ -106,9 +112,20 @@ class PaidProvider(Provider):
 
     @contextmanager
     def open_run(self, context: "ExecutionContext", name: RunName) -> Iterator[Run]:
-        assert context.budget is not None
-        with context.ledger.paid_run(name, context.budget) as run:
+        assert context.is_capped
+        with context.ledger.paid_run(name, context.budget or math.inf, context.max_shots) as run:
             yield run
+
+
+class ShotBilledProvider(PaidProvider):
+    """A paid device that is not billed in seconds. It needs `max_shots`, and no budget."""
+
+    def require_budget(self, budget: float | None) -> None:
+        """Do nothing: its seconds are only those of a formula."""
+
+    def require_max_shots(self, max_shots: int | None) -> None:
+        if max_shots is None:
+            raise no_max_shots(self.name)
 
 
 class CountingProvider(Provider):

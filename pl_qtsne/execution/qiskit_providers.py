@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 # Keys of a config that may change between two tries of a run, as they change no result.
 _NOT_DEFINING = {"format_version", "description", "mode", "limits"}
-_NOT_DEFINING |= {"plan", "instance", "account", "budget"}
+_NOT_DEFINING |= {"plan", "instance", "account", "budget", "max_shots", "prices"}
 _MARGIN = 1.02  # measured data can change the wire order, and a calibration a circuit's length
 
 
@@ -39,6 +39,7 @@ class QiskitProvider(Provider):
     def __init__(self, device: QiskitDevice) -> None:
         super().__init__(device, device.config.backend)
         self.budget, self.run_dir = device.budget, device.run_dir
+        self.max_shots, self.prices = device.max_shots, device.config.prices
         self.checks_signal = device.config.mitigation.min_signal > 0
         self.cost_model = CostModel(16, device.config.limits.job_overhead_seconds, _MARGIN)
 

@@ -21,7 +21,7 @@ from pl_qtsne.measure.loading import loaded
 from pl_qtsne.mps.sampling import sample_bits
 from pl_qtsne.plugins.qubit import NAME
 from pl_qtsne.runs.ledger import RunDir, RunName
-from pl_qtsne.runs.usage import Plan
+from pl_qtsne.runs.usage import Cap, Plan
 from pl_qtsne.seeds import own_generator, seed_identity
 from pl_qtsne.states.base import States, require_states
 from pl_qtsne.states.measured import require_one_width, require_room
@@ -39,6 +39,7 @@ def collect_shadows(
     *,
     assume_local: bool = False,
     budget: float | None = None,
+    max_shots: int | None = None,
     run_dir: RunDir = None,
     random_state: Any = None,
 ) -> CollectedShadows:
@@ -53,7 +54,8 @@ def collect_shadows(
         shots: For each state, over all its bases, rounded up to give them equal shares. None is
             the device's own number or 1,024, and fewer if the budget requires that.
         assume_local: Allow a device that is not known to be a free, local simulator.
-        budget: The QPU seconds that may be spent. A paid device gets nothing without one.
+        budget, max_shots: The QPU seconds and the shots that may be spent. IBM's QPUs need the
+            first, and other paid devices the second.
         run_dir: The folder for a paid device's jobs, from which the same call carries on.
         random_state: A seed for shot noise. A journal answers the same call again with the same
             shots, at no cost, so give another seed for new ones.
@@ -64,8 +66,8 @@ def collect_shadows(
         >>> shadows, shadows.usage.shots
         (<States: 2 classical shadows of 1 qubits>, 1800)
     """
-    context = ExecutionContext(device, assume_local, budget, run_dir)
-    context.provider.require_budget(context.budget)
+    context = ExecutionContext(device, assume_local, budget, run_dir, max_shots=max_shots)
+    context.require_cap()
     states, wanted = require_states(states), DeviceSpec(context.counting(), shots).shots
     name = context.name_of(
         "shadows", lambda: [states.identity(), shots, seed_identity(random_state)]
@@ -99,14 +101,15 @@ class Collection(NamedTuple):
                 runner.sample([batch for _, batch in call], states.n_qubits)
             return Plan(counting.run.usage, counting.run.calibration)
 
-        shots, seconds = begun or wanted, context.seconds_left()
+        shots, caps = begun or wanted, context.caps_left()
         plan = counted(shots)
-        if begun or plan.total.qpu_seconds <= seconds:
+        if begun or all(cap.admits(plan) for cap in caps):
             return cls(states, shots, name, plan)
         fewer, smaller = shots, plan
-        while smaller.total.qpu_seconds > seconds and fewer >= LEAST_SHOTS:
-            fewer = int(fewer * min(0.95, _share_that_fits(smaller, context)))
-            smaller = counted(fewer) if fewer >= LEAST_SHOTS else smaller
+        for cap in caps:
+            while not cap.admits(smaller) and fewer >= LEAST_SHOTS:
+                fewer = int(fewer * min(0.95, _share_that_fits(cap.measure(smaller), cap)))
+                smaller = counted(fewer) if fewer >= LEAST_SHOTS else smaller
         if fewer < LEAST_SHOTS:
             return cls(states, shots, name, plan._replace(advice="Measure fewer states."))
         if may_shrink:
@@ -115,7 +118,7 @@ class Collection(NamedTuple):
 
     def run(self, context: ExecutionContext, random_state: Any) -> CollectedShadows:
         """Measure, as one run that the same call resumes."""
-        with context.start_run(self.name, self.plan if context.budget else None) as run:
+        with context.start_run(self.name, self.plan if context.is_capped else None) as run:
             run.note(_SHOTS_NOTE, self.shots)
             if run.folder is not None:  # so that a simulated run counts as begun, too
                 run.folder.mkdir(parents=True, exist_ok=True)
@@ -127,11 +130,11 @@ class Collection(NamedTuple):
         return shadows
 
 
-def _share_that_fits(plan: Plan, context: ExecutionContext) -> float:
-    """The factor on the shots at which the plan takes what is left of the budget."""
+def _share_that_fits(plan: Plan, cap: Cap) -> float:
+    """The factor on the shots at which the plan takes what is left of the cap."""
     jobs = plan.total.jobs - plan.calibration.jobs
-    fixed = plan.calibration.qpu_seconds + jobs * context.provider.cost_model.job_seconds
-    return (context.seconds_left() - fixed) / (plan.total.qpu_seconds - fixed)
+    fixed = plan.calibration.qpu_seconds + jobs * cap.per_job
+    return (cap.left - fixed) / (plan.total.qpu_seconds - fixed)
 
 
 def _measured(states: States, spec: DeviceSpec, shots: int) -> tuple[np.ndarray, np.ndarray]:

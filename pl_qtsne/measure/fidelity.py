@@ -31,6 +31,7 @@ def fidelity_matrix(
     frugal_for: float | None = None,
     assume_local: bool = False,
     budget: float | None = None,
+    max_shots: int | None = None,
     run_dir: RunDir = None,
     executor: Executor | None = None,
     random_state: Any = None,
@@ -47,7 +48,8 @@ def fidelity_matrix(
             at it, and the result is a model fitted to them, which is rough for distant pairs.
             A chip runs many copies of the test side by side.
         assume_local: Allow a device that is not known to be a free, local simulator.
-        budget: The QPU seconds that may be spent. A paid device gets nothing without one.
+        budget, max_shots: The QPU seconds and the shots that may be spent. IBM's QPUs need the
+            first, and other paid devices the second.
         run_dir: The folder for a paid device's jobs. The budget covers all that is done under it.
         executor: Where tiles and simulated circuits are computed. It changes no result.
         random_state: A seed for shot noise.
@@ -58,7 +60,9 @@ def fidelity_matrix(
         array([[1.  , 0.36],
                [0.36, 1.  ]])
     """
-    context = ExecutionContext(device, assume_local, budget, run_dir, executor=executor)
+    context = ExecutionContext(
+        device, assume_local, budget, run_dir, executor=executor, max_shots=max_shots
+    )
     values = _on_device(fidelities, states, method, frugal_for, context, shots, random_state)
     return values.clip(0, 1, out=values)
 
@@ -72,6 +76,7 @@ def overlap_matrix(
     frugal_for: float | None = None,
     assume_local: bool = False,
     budget: float | None = None,
+    max_shots: int | None = None,
     run_dir: RunDir = None,
     executor: Executor | None = None,
     random_state: Any = None,
@@ -88,7 +93,9 @@ def overlap_matrix(
         array([[1. , 0.5],
                [0.5, 0.5]])
     """
-    context = ExecutionContext(device, assume_local, budget, run_dir, executor=executor)
+    context = ExecutionContext(
+        device, assume_local, budget, run_dir, executor=executor, max_shots=max_shots
+    )
     return _on_device(overlaps, states, method, frugal_for, context, shots, random_state)
 
 
@@ -99,6 +106,7 @@ def overlap_qnode(
     shots: int | None = None,
     *,
     budget: float | None = None,
+    max_shots: int | None = None,
     run_dir: RunDir = None,
 ) -> qp.QNode:
     """A swap, Bell or inversion test as a QNode: `qnode(i, j)` returns Tr(ρ_i ρ_j).
@@ -110,7 +118,7 @@ def overlap_qnode(
         0.36
     """
     require_testable(require_states(states), require_choice("method", method, METHODS))
-    context = ExecutionContext(device, budget=budget, run_dir=run_dir)
+    context = ExecutionContext(device, budget=budget, run_dir=run_dir, max_shots=max_shots)
     spec = DeviceSpec(context, shots, own_generator(None), prefer_exact=True)
 
     def circuit(i: int, j: int) -> Any:

@@ -70,6 +70,7 @@ class CircuitMap(HostModule):
         train_shots: int | None = None,
         assume_local: bool = False,
         budget: float | None = None,
+        max_shots: int | None = None,
         run_dir: RunDir = None,
         packed: bool = False,
         random_state: Any = None,
@@ -95,7 +96,7 @@ class CircuitMap(HostModule):
         # Separate streams, so that a seed starts from the same weights on every device.
         self._weight_rng, self.rng = own_generator(random_state).spawn(2)
         if not isinstance(device, ExecutionContext):
-            device = ExecutionContext(device, assume_local, budget, run_dir)
+            device = ExecutionContext(device, assume_local, budget, run_dir, max_shots=max_shots)
         self._connect(device, shots, self.train_shots, packed)
         n_readouts = len(self.readouts.offsets)
         self.hidden: HiddenLayer | Network | None = None

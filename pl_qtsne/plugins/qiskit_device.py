@@ -56,6 +56,7 @@ class QiskitDevice(Device):
         backend: "aer" (the default), a name such as "fake_fez" or "ibm_fez", or a Qiskit backend.
         hardware_config: The name or the path of one. `backend` replaces its own.
         budget: The QPU seconds that may be spent. A real backend gets nothing without one.
+        max_shots: The shots that may be spent. A backend that is not IBM's gets nothing without it.
         run_dir: The folder that keeps the jobs and the spending of a real backend.
         seed: For local shots: anything that `numpy.random.default_rng` takes, or "global".
         pub_runner: Runs the transpiled circuits, in place of the simulator or IBM's service.
@@ -70,6 +71,7 @@ class QiskitDevice(Device):
         backend: str | BackendV2 | None = None,
         hardware_config: str | os.PathLike[str] | Config | None = None,
         budget: float | None = None,
+        max_shots: int | None = None,
         run_dir: str | os.PathLike[str] | None = None,
         seed: Any = "global",
         pub_runner: PubRunner | None = None,
@@ -82,6 +84,9 @@ class QiskitDevice(Device):
         name = backend.name if isinstance(backend, BackendV2) else backend
         self.config = _config_for(hardware_config, name, settings)
         self.budget = self.config.budget if budget is None else require_positive("budget", budget)
+        self.max_shots = self.config.max_shots
+        if max_shots is not None:
+            self.max_shots = require_count("max_shots", max_shots)
         self.run_dir, self._given_pub_runner, self._rng = run_dir, pub_runner, seeded(seed)
         if self.given_backend is None and self.config.is_local:
             local_backend(self.config.backend)  # a misspelt name is refused now
@@ -89,6 +94,9 @@ class QiskitDevice(Device):
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """A real backend's device is shared, or each clone would get the whole budget."""
         if not self.is_local:
+            if self.budget and self._given_pub_runner is None:
+                service: Any = self.pub_runner
+                service.ledger.for_clone()  # so that its copies in other processes share it too
             return self
         twin = memo[id(self)] = copy.copy(self)
         twin.__dict__.update(copy.deepcopy(self.__dict__, memo))
@@ -113,9 +121,11 @@ class QiskitDevice(Device):
             return self.simulator(self._rng)
         from pl_qtsne.backends.ibm.service import open_pub_runner
 
-        return open_pub_runner(
+        service = open_pub_runner(
             self.config, backend=self.given_backend, budget=self.budget, run_dir=self.run_dir
         )
+        service.ledger.max_shots = self.max_shots
+        return service
 
     @cached_property
     def pipeline(self) -> Pipeline:

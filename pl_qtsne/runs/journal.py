@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from pl_qtsne.errors import FileFormatError, InputError
 from pl_qtsne.storage import naming_failed_write
@@ -51,20 +51,29 @@ class Journal:
     def held(self) -> Iterator[None]:
         """Keep other processes out, which could otherwise send the same job or spend twice."""
         try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(
-                f"run_dir must be a folder that can be written, but {self.folder} is not "
-                f"({error.strerror})."
-            ) from None
-        try:
-            lock = FileLock(self.folder / ".lock", is_singleton=True).acquire(timeout=0)
+            lock = self._lock(".lock").acquire(timeout=0)
         except Timeout:
             raise InputError(
                 f"Another run is using {self.folder}. Wait for it, or pass another run_dir."
             ) from None
         with lock:
             yield
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Wait until no other thread or process has its turn in this folder."""
+        with self._lock(".turn"):
+            yield
+
+    def _lock(self, name: str) -> BaseFileLock:
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(
+                f"run_dir must be a folder that can be written, but {self.folder} is not "
+                f"({error.strerror})."
+            ) from None
+        return FileLock(self.folder / name, is_singleton=True)
 
     def _catch_up(self) -> None:
         size = self._path.stat().st_size if self._path.exists() else 0

@@ -1,11 +1,12 @@
 """The ledger of the runs that share a budget, and the fingerprints that identify them."""
 
+import copy
 import hashlib
 import math
 import os
 import secrets
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -19,6 +20,7 @@ import numpy as np
 from pl_qtsne.errors import BudgetError, FileFormatError, InputError
 from pl_qtsne.runs.journal import Journal, Record
 from pl_qtsne.runs.run import ROUNDING, PaidRun, Run, paid_usage, release_of
+from pl_qtsne.runs.spending import Spending
 from pl_qtsne.runs.usage import Plan, Usage
 
 RunDir = str | os.PathLike[str] | None
@@ -66,13 +68,40 @@ class Ledger:
 
     Simulated seconds never count against a paid run. Without a `run_dir`, each paid run gets a
     folder that is named after its data and settings, so that the same call finds it again.
+
+    Attributes:
+        max_shots: A device's own cap, for the paid runs that are started without one.
     """
+
+    max_shots: int | None = None
 
     def __init__(self, run_dir: RunDir = None) -> None:
         self.folder = as_folder(run_dir)
         self._journal = None if self.folder is None else Journal(self.folder)
-        self._own: dict[str, Journal] = {}  # by run id, where there is no shared folder
-        self._simulated = Usage()
+        self._spending = Spending()  # where there is no shared folder
+        self._uncapped = Usage()  # simulated, and no concern of the clones
+
+    def under(self, run_dir: RunDir) -> "Ledger":
+        """This ledger if it is that of `run_dir`, or else a new one with the same clones."""
+        if as_folder(run_dir) == self.folder:
+            return self
+        moved = Ledger(run_dir)
+        moved._spending = self._spending
+        return moved
+
+    def for_clone(self) -> "Ledger":
+        """A ledger that shares this one's caps from now on, in whichever process it is used."""
+        self._spending.share(_default_root())
+        twin = Ledger(self.folder)
+        twin._spending = copy.deepcopy(self._spending)
+        return twin
+
+    def turn(self, is_capped: bool) -> AbstractContextManager[None]:
+        """Wait for the clones that share a folder or a cap, so that one at a time spends."""
+        shared = self._spending.shared
+        if shared is None or not (is_capped or self._journal):
+            return nullcontext()
+        return (self._journal or shared).turn()
 
     def paid(self) -> Usage:
         """The usage of the paid runs."""
@@ -82,33 +111,51 @@ class Ledger:
         """The usage of the simulated runs that count against a budget."""
         runs = {} if self._journal is None else self._journal.table("run")
         used = (run["usage"] for id, run in runs.items() if run["counts"] and id != apart_from)
-        return sum((Usage(**usage) for usage in used), self._simulated)
+        elsewhere = self._spending.simulated() if self._journal is None else Usage()
+        return sum((Usage(**usage) for usage in used), self._uncapped + elsewhere)
 
     @contextmanager
-    def paid_run(self, name: RunName, budget: float) -> Iterator[PaidRun]:
+    def paid_run(
+        self, name: RunName, budget: float, max_shots: int | None = None
+    ) -> Iterator[PaidRun]:
         """A run on a paid device, whose jobs are journalled."""
         journal = self._journal_for(name)
-        with journal.held():
+        with self.turn(is_capped=True), journal.held():
             id = _resumed_or_new(journal, name, counts=False)
-            self._own[id] = journal
+            if self._journal is None:
+                self._spending.add_paid(id, journal)
             run = PaidRun(journal, id, budget, self._records)
+            run.max_shots = max_shots or self.max_shots or math.inf
             yield run
             _finish(journal, id, run.usage)
 
     @contextmanager
-    def free_run(self, name: RunName, budget: float | None, counts: bool) -> Iterator[Run]:
+    def free_run(
+        self, name: RunName, budget: float | None, counts: bool, max_shots: int | None = None
+    ) -> Iterator[Run]:
         """A run on a simulator. It is journalled if it is a fit, or if it `counts` as spending."""
-        journal, limit = self._journal, math.inf if budget is None else budget
+        journal, is_capped = self._journal, (budget, max_shots) != (None, None)
+
+        def started(journal: Journal | None = None, id: str = "") -> Run:
+            spent = self.simulated(apart_from=id)
+            run = Run(journal, id, (budget or math.inf) - spent.qpu_seconds)
+            run.max_shots = (max_shots or math.inf) - spent.shots
+            return run
+
         if journal is None or not (counts or name.kind == "fit"):
-            run = Run(allowance=limit - self.simulated().qpu_seconds)
-            try:
-                yield run
-            finally:
-                self._simulated += run.usage if counts else Usage()
+            with self.turn(is_capped):
+                run = started()
+                try:
+                    yield run
+                finally:
+                    if is_capped:
+                        self._spending.add_simulated(run.usage)
+                    elif counts:
+                        self._uncapped += run.usage
             return
-        with journal.held():
+        with self.turn(is_capped), journal.held():
             id = _resumed_or_new(journal, name, counts)
-            run = Run(journal, id, limit - self.simulated(apart_from=id).qpu_seconds)
+            run = started(journal, id)
             try:
                 yield run
             except BaseException:
@@ -147,7 +194,7 @@ class Ledger:
             return list(self._journal.table(table).values())
         return [
             record
-            for id, journal in self._own.items()
+            for id, journal in self._spending.journals().items()
             for record in journal.table(table).values()
             if record["run"] == id
         ]
@@ -170,10 +217,19 @@ def no_budget(what: str, may_be_free: bool) -> BudgetError:
     )
 
 
+def no_max_shots(name: str) -> BudgetError:
+    return BudgetError(
+        f"The device {name!r} is not known to be a local simulator. Its vendor may bill every "
+        "shot, which a budget in QPU seconds does not limit, so nothing was sent to it. Set "
+        "max_shots: plan gives the count. If it costs you nothing, pass assume_local=True."
+    )
+
+
 def require_affordable(
     plan: Plan, run: Run, job_seconds: float, on_account: float = math.inf, margin: float = 1.0
 ) -> None:
     """Refuse a run whose remaining work exceeds what is left, before it sends anything."""
+    _require_shots(plan, run)
     done = run.seconds_done()
     needed = max(0.0, plan.total.qpu_seconds - done) * margin
     limits = {"the budget": run.left(False), "the IBM instance's time": on_account}
@@ -188,6 +244,19 @@ def require_affordable(
         f"are left of {source}, so nothing was sent. In all it takes {plan.total.circuits:,} "
         f"circuits, {plan.total.shots:,} shots and {plan.total.jobs:,} jobs. "
         + ("With that much, the same call carries on." if done else advice)
+    )
+
+
+def _require_shots(plan: Plan, run: Run) -> None:
+    done, left = run.shots_done(), max(run.shots_left(), 0)
+    if (needed := plan.total.shots - done) <= left:
+        return
+    advice = plan.in_shots().what_fits(left, 0)
+    raise BudgetError(
+        f"This run needs {needed:,} {'more ' * bool(done)}shots, but {left:,.0f} are left of "
+        f"max_shots, so nothing was sent. In all it takes {plan.total.circuits:,} circuits and "
+        f"{plan.total.jobs:,} jobs. "
+        + ("With that many, the same call carries on." if done else advice)
     )
 
 

@@ -26,7 +26,12 @@ class Run:
 
     Args:
         allowance: The QPU seconds that it may use in all.
+
+    Attributes:
+        max_shots: The shots that it may use in all. Paid runs share them, as they share the budget.
     """
+
+    max_shots: float = math.inf
 
     def __init__(
         self,
@@ -64,8 +69,25 @@ class Run:
         """The planned QPU seconds whose jobs earlier attempts have already submitted."""
         return 0.0
 
+    def shots_left(self) -> float:
+        """What is left of `max_shots`."""
+        return self.max_shots - self._usage.shots
+
+    def shots_done(self) -> int:
+        """The planned shots whose jobs earlier attempts have already submitted."""
+        return 0
+
+    def require_shots(self, usage: Usage) -> None:
+        """Refuse work whose shots would pass `max_shots`."""
+        if self.max_shots < math.inf and usage.shots > max(left := self.shots_left(), 0):
+            raise BudgetError(
+                f"The next job needs {usage.shots:,} shots, but {max(left, 0):,.0f} are left of "
+                "max_shots, so it was not sent. With a larger max_shots, the same call carries on."
+            )
+
     def charge(self, usage: Usage) -> None:
         """Count work that is about to be done, or refuse it."""
+        self.require_shots(usage)
         total = self._usage + usage
         if total.qpu_seconds > self.allowance + ROUNDING:
             raise out_of_budget(usage.qpu_seconds, self.left(True))
@@ -161,13 +183,25 @@ class PaidRun(Run):
         used = paid_usage(self._shared("job"), self._shared("session"), at_limits)
         return self.budget - used.qpu_seconds
 
+    def shots_left(self) -> float:
+        return self.max_shots - paid_usage(self._shared("job"), []).shots
+
+    def shots_done(self) -> int:
+        jobs = self.records("job")
+        return sum(job["usage"]["shots"] for job in jobs if job["state"] in ("sent", "done"))
+
     def times_sent(self) -> list[float]:
         return [job["time"] for job in self._shared("job")]
 
     def put_job(
         self, key: str, attempt: int | str, usage: Usage, usual_limit: float, **fields: Any
     ) -> None:
-        """Write or change the journal's entry for one attempt at a job."""
+        """Write or change the journal's entry for one attempt at a job.
+
+        Every job is entered before it is sent, so one that would pass `max_shots` is refused here.
+        """
+        if fields.get("state") in ("sent", "lost") and "job_id" not in fields:
+            self.require_shots(usage)
         id = f"{self.id}/{key}/{attempt}"
         new: Record = {"run": self.id, "key": key, "attempt": attempt, "usage": asdict(usage)}
         new |= {"limit": usual_limit, "job_id": None, "session": None, "time": time.time()}
@@ -237,7 +271,12 @@ class PaidRun(Run):
         return Run()
 
     def spending(self) -> str:
-        return f"{self.budget - self.left(False):,.1f} of {self.budget:,g} QPU seconds used"
+        caps = []
+        if self.budget < math.inf:
+            caps.append(f"{self.budget - self.left(False):,.1f} of {self.budget:,g} QPU seconds")
+        if self.max_shots < math.inf:
+            caps.append(f"{self.max_shots - self.shots_left():,} of {self.max_shots:,} shots")
+        return f"{' and '.join(caps)} used"
 
     def _keep(self, key: str, value: Any) -> None:
         kept = self.journal.put("memory", f"{self.id}/{key}", run=self.id, key=key, value=value)
@@ -254,7 +293,8 @@ def paid_usage(jobs: list[Record], sessions: list[Record], at_limits: bool = Fal
     for job in jobs:
         unbilled = job["limit"] if at_limits else job["usage"]["qpu_seconds"]
         seconds = unbilled if job["billed"] is None else job["billed"]
-        counts = job["usage"] if job["state"] == "done" else {"jobs": int(seconds > 0)}
+        unfinished = {"jobs": 1, "shots": job["usage"]["shots"]} if seconds > 0 else {}
+        counts = job["usage"] if job["state"] == "done" else unfinished
         total += Usage(**counts | {"qpu_seconds": seconds})
         if job.get("session") in in_session:
             in_session[job["session"]] += seconds

@@ -1,6 +1,6 @@
 """Usage (circuits, shots, jobs and QPU seconds), and the plans that are counted in it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 USUAL_CIRCUIT_SECONDS = 100e-6  # with IBM's rep_delay, the 0.00035 of its quick formula
@@ -44,6 +44,18 @@ class Usage:
         )
 
 
+@dataclass(frozen=True)
+class PricedUsage(Usage):
+    """Usage with its `price` in `currency`, which is None unless a config gives prices."""
+
+    price: float | None = None
+    currency: str = ""
+
+    def __str__(self) -> str:
+        money = "" if self.price is None else f"; {self.price:,.2f} {self.currency}"
+        return super().__str__() + money
+
+
 class Loading(NamedTuple):
     """How vectors or MPS are prepared on a noisy device.
 
@@ -66,7 +78,7 @@ class Loading(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ChipPlan(Usage):
+class ChipPlan(PricedUsage):
     """A fit's usage on a chip, with the errors that the chip's calibration predicts.
 
     Attributes:
@@ -110,6 +122,17 @@ class Plan(NamedTuple):
     step_seconds: float = 0.0
     readout_seconds: float = 0.0  # after the last step
     advice: str = ""  # for work that sizes itself
+    step_shots: float = 0.0
+    readout_shots: int = 0
+
+    def in_shots(self) -> "Plan":
+        """The plan with shots in place of seconds, so that what sizes to one sizes to the other."""
+        return self._replace(
+            total=replace(self.total, qpu_seconds=self.total.shots),
+            calibration=replace(self.calibration, qpu_seconds=self.calibration.shots),
+            step_seconds=self.step_shots,
+            readout_seconds=self.readout_shots,
+        )
 
     def what_fits(self, seconds: float, job_seconds: float) -> str:
         """Advice on fitting into `seconds`, where each job takes `job_seconds` without shots."""
@@ -127,4 +150,19 @@ class Plan(NamedTuple):
             ways += [f"about shots={shots}"] if shots > 0 else []
         if ways:
             return f"What would fit: {', or '.join(ways)}."
-        return "Its jobs alone take more than that, with any number of shots."
+        return "Its jobs and its calibration alone take more than that."
+
+
+class Cap(NamedTuple):
+    """What is `left` of the budget or of `max_shots`, and what a job without shots takes of it."""
+
+    left: float
+    per_job: float
+    is_on_shots: bool = False
+
+    def measure(self, plan: Plan) -> Plan:
+        """The plan with its seconds in the cap's unit."""
+        return plan.in_shots() if self.is_on_shots else plan
+
+    def admits(self, plan: Plan) -> bool:
+        return self.measure(plan).total.qpu_seconds <= self.left

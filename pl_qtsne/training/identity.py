@@ -17,7 +17,7 @@ from pl_qtsne.training.data import TableData, TrainingData
 
 # These do not change the result, or are known by the circuits that they give.
 _NOT_DEFINING = {"device", "assume_local", "budget", "run_dir", "callbacks", "verbose", "executor"}
-_NOT_DEFINING |= {"encoding", "ansatz", "observables", "keep_rows", "decoder"}
+_NOT_DEFINING |= {"encoding", "ansatz", "observables", "max_shots", "keep_rows", "decoder"}
 
 
 def fit_identity(

@@ -21,7 +21,7 @@ def test_the_shipped_configs_set_everything_but_a_budget_and_an_instance():
         assert {"backend", "shots", "mode", "transpilation", "mitigation", "limits"} <= set(written)
         assert (config.budget, config.instance) == (None, None)
         assert config.is_local != name.startswith("ibm_")
-        assert config.mitigation.readout == (name != "aer")
+        assert config.mitigation.readout == (name not in ("aer", "fake_ion"))
 
 
 @pytest.mark.slow
@@ -41,10 +41,12 @@ def test_the_wheel_holds_the_configs(tmp_path):
     assert all(path.is_relative_to(tmp_path) for path in paths)
 
 
-@pytest.mark.parametrize("path", [SAMPLE, SAMPLE.with_name("config_v2.toml")])
+@pytest.mark.parametrize("path", [SAMPLE.with_name(f"config_v{k}.toml") for k in (1, 2, 3)])
 def test_each_format_still_opens(path):
     written, read = tomllib.loads(path.read_text()), load_config(path).model_dump()
     assert read["packing"] == written.get("packing", load_config("fake_fez").packing.model_dump())
+    assert read["prices"] == written.get("prices", {"shot": 0, "task": 0, "currency": "USD"})
+    assert read["max_shots"] == written.get("max_shots")
     for key, value in written.items():
         assert value.items() <= read[key].items() if isinstance(value, dict) else value == read[key]
 
@@ -67,13 +69,15 @@ def test_twirling_and_decoupling_are_options_that_ibms_sampler_takes():
         ("shots = 0", "shots must be greater than or equal to 1, but it is 0"),
         ("shots = '5'", "shots must be a valid integer"),
         ("budget = inf", "budget must be a finite number"),
+        ("max_shots = 0", "max_shots must be greater than or equal to 1"),
+        ("[prices]\nshot = -1", "prices.shot must be greater than or equal to 0"),
         ("budget = -1", "budget must be greater than 0"),
         ("mode = 'session'", "Open plan has no sessions"),
         ("[mitigation]\nzne_scales = [1, 2]", "odd numbers"),
         ("[mitigation]\nreadout = 'no'", "mitigation.readout must be a valid boolean"),
         ("[transpilation]\nlayout = [1, 1]", "each qubit once"),
         ("[transpilation]\nlayout = 'good'", "must be 'best' or 'trivial'"),
-        ("format_version = 3", "Upgrade pl_qtsne"),
+        ("format_version = 4", "Upgrade pl_qtsne"),
         ("shots = ", "not valid TOML"),
     ],
 )
@@ -83,7 +87,9 @@ def test_a_mistake_is_named(tmp_path, lines, message):
         load_config(tmp_path / "own.toml")
 
 
-@pytest.mark.parametrize("key", ["token", "QISKIT_IBM_TOKEN", "limits.api_key", "account.token"])
+@pytest.mark.parametrize(
+    "key", ["token", "QISKIT_IBM_TOKEN", "limits.api_key", "options.api_key", "account.token"]
+)
 def test_a_token_is_refused_and_never_shown(tmp_path, key):
     (tmp_path / "own.toml").write_text(f"backend = 'ibm_fez'\n{key} = 'made-up-" + "4711'")
     with pytest.raises(InputError) as refusal:
