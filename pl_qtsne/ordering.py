@@ -29,6 +29,7 @@ def seriate(
     shots: int | None = None,
     assume_local: bool = False,
     budget: float | None = None,
+    max_shots: int | None = None,
     run_dir: str | os.PathLike[str] | None = None,
     random_state: Any = 0,
 ) -> Seriation:
@@ -48,7 +49,8 @@ def seriate(
             their measured information and not by their gates.
         shots: Shots for each of those circuits. None is exact, unless the device only samples.
         assume_local: Allow a device that is not known to be a free, local simulator.
-        budget: The QPU seconds that may be spent. A paid device gets nothing without one.
+        budget, max_shots: The QPU seconds and the shots that may be spent. IBM's QPUs need the
+            first, and other paid devices the second.
         run_dir: The folder for a paid device's jobs. The budget covers all that is done under it.
         random_state: A seed for the redraws and for shot noise.
 
@@ -90,7 +92,7 @@ def seriate(
 
     seriate_similarity(np.zeros((1, 1)), **options)  # refuses bad options before any circuit runs
     rng = own_generator(random_state)
-    context = ExecutionContext(device, assume_local, budget, run_dir)
+    context = ExecutionContext(device, assume_local, budget, run_dir, max_shots=max_shots)
     is_measured = data.needs_device and not (
         isinstance(device, str) and device == "qtsne.qubit" and shots is None
     )

@@ -8,7 +8,7 @@ import secrets
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from importlib import metadata
 from numbers import Integral, Real
@@ -19,7 +19,7 @@ import numpy as np
 
 from pl_qtsne.errors import BudgetError, FileFormatError, InputError
 from pl_qtsne.runs.journal import Journal, Record
-from pl_qtsne.runs.run import ROUNDING, PaidRun, Run, paid_usage, release_of
+from pl_qtsne.runs.run import ROUNDING, PaidRun, Run, paid_shots, paid_usage, release_of
 from pl_qtsne.runs.spending import Spending
 from pl_qtsne.runs.usage import Plan, Usage
 
@@ -104,8 +104,9 @@ class Ledger:
         return (self._journal or shared).turn()
 
     def paid(self) -> Usage:
-        """The usage of the paid runs."""
-        return paid_usage(self._records("job"), self._records("session"))
+        """The usage of the paid runs, with the shots of jobs that gave no result."""
+        jobs = self._records("job")
+        return replace(paid_usage(jobs, self._records("session")), shots=paid_shots(jobs))
 
     def simulated(self, apart_from: str | None = None) -> Usage:
         """The usage of the simulated runs that count against a budget."""

@@ -184,7 +184,7 @@ class PaidRun(Run):
         return self.budget - used.qpu_seconds
 
     def shots_left(self) -> float:
-        return self.max_shots - paid_usage(self._shared("job"), []).shots
+        return self.max_shots - paid_shots(self._shared("job"))
 
     def shots_done(self) -> int:
         jobs = self.records("job")
@@ -293,8 +293,7 @@ def paid_usage(jobs: list[Record], sessions: list[Record], at_limits: bool = Fal
     for job in jobs:
         unbilled = job["limit"] if at_limits else job["usage"]["qpu_seconds"]
         seconds = unbilled if job["billed"] is None else job["billed"]
-        unfinished = {"jobs": 1, "shots": job["usage"]["shots"]} if seconds > 0 else {}
-        counts = job["usage"] if job["state"] == "done" else unfinished
+        counts = job["usage"] if job["state"] == "done" else {"jobs": int(seconds > 0)}
         total += Usage(**counts | {"qpu_seconds": seconds})
         if job.get("session") in in_session:
             in_session[job["session"]] += seconds
@@ -302,6 +301,13 @@ def paid_usage(jobs: list[Record], sessions: list[Record], at_limits: bool = Fal
         seconds = session["limit"] * at_limits if session["billed"] is None else session["billed"]
         total += Usage(qpu_seconds=max(0.0, seconds - in_session[session["session"]]))
     return total
+
+
+def paid_shots(jobs: list[Record]) -> int:
+    """The shots of all jobs but those that gave no result and are known to have cost nothing."""
+    return sum(
+        job["usage"]["shots"] for job in jobs if job["state"] == "done" or job["billed"] != 0
+    )
 
 
 def release_of(run: Record) -> str:

@@ -165,4 +165,4 @@ class Cap(NamedTuple):
         return plan.in_shots() if self.is_on_shots else plan
 
     def admits(self, plan: Plan) -> bool:
-        return self.measure(plan).total.qpu_seconds <= self.left
+        return self.measure(plan).total.qpu_seconds <= self.left + 5e-7  # sums round

@@ -74,6 +74,7 @@ class Params:
     train_shots: int | None = None
     assume_local: bool = False
     budget: float | None = None
+    max_shots: int | None = None
     run_dir: RunDir = None
     executor: Executor | None = None
     callbacks: Callback | Sequence[Callback] | None = None

@@ -27,7 +27,7 @@ from pl_qtsne.tsne.metric import StateMetric, resolve_metric
 _RESAMPLES = 8  # of the shots, for the errors of the rows and of the points
 _RESAMPLES_FOR_NOVELTY = 4
 _AS_TABLE = {"metric": "auto", "metric_observables": None, "scale_columns": False}
-_OFFLINE = {"device": NAME, "shots": None, "strategy": "auto", "budget": None}
+_OFFLINE = {"device": NAME, "shots": None, "strategy": "auto", "budget": None, "max_shots": None}
 
 
 @dataclass(frozen=True, eq=False)

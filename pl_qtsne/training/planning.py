@@ -8,8 +8,7 @@ import numpy as np
 import torch
 
 from pl_qtsne.execution.context import ExecutionContext
-from pl_qtsne.runs.run import ROUNDING
-from pl_qtsne.runs.usage import Plan, Usage
+from pl_qtsne.runs.usage import Cap, Plan, Usage
 from pl_qtsne.training.config import TrainingConfig, with_wire_order
 from pl_qtsne.training.data import TrainingData
 from pl_qtsne.training.loop import take_rows
@@ -22,16 +21,21 @@ def plan_fit(
     context: ExecutionContext,
     with_variance: bool = True,
 ) -> tuple[TrainingConfig, Plan]:
-    """The config, shrunk to the budget if its strategy can shrink, and the plan of that.
+    """The config, shrunk to the caps if its strategy can shrink, and the plan of that.
 
     Args:
         with_variance: Whether the last readout also measures the variance of the points.
     """
     plan = cache(_Planner(config, data, context, with_variance).plan)
-    strategy, seconds = config.strategy, context.seconds_left()
-    is_over = plan(strategy).total.qpu_seconds > seconds + ROUNDING / 2
-    if is_over and plan(strategy).step_seconds and not config.is_resumed:
-        strategy = strategy.shrunk(plan, seconds, config.keeps_steps)
+
+    def within(cap: Cap, strategy: Strategy) -> Strategy:
+        if cap.admits(plan(strategy)) or not cap.measure(plan(strategy)).step_seconds:
+            return strategy
+        return strategy.shrunk(lambda own: cap.measure(plan(own)), cap.left, config.keeps_steps)
+
+    strategy = config.strategy
+    for cap in [] if config.is_resumed else context.caps_left():
+        strategy = within(cap, strategy)
     return replace(config, strategy=strategy), plan(strategy)
 
 
@@ -69,10 +73,17 @@ class _Planner:
         total = run.usage
         for step, (count, _) in zip(steps, phases, strict=True):
             total = total.plus(step, count - 1)
-        step_seconds = sum(step.qpu_seconds for step in steps) / max(len(steps), 1)
-        readout_seconds = run.usage.qpu_seconds - before_readout.qpu_seconds
+        both, n_phases = sum(steps, Usage()), max(len(steps), 1)
+        readout = run.usage.plus(before_readout, -1)
         return Plan(
-            total, run.calibration, strategy.n_steps, step_seconds, readout_seconds, strategy.advice
+            total,
+            run.calibration,
+            strategy.n_steps,
+            step_seconds=both.qpu_seconds / n_phases,
+            readout_seconds=readout.qpu_seconds,
+            advice=strategy.advice,
+            step_shots=both.shots / n_phases,
+            readout_shots=readout.shots,
         )
 
     @torch.enable_grad()
