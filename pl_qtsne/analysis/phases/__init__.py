@@ -8,7 +8,7 @@ from pl_qtsne.analysis.phases import order_parameters
 from pl_qtsne.analysis.phases.boundaries import boundaries_of
 from pl_qtsne.analysis.phases.distances import state_distances, table_distances
 from pl_qtsne.analysis.phases.inputs import checked_parameters, checked_table
-from pl_qtsne.analysis.phases.labels import labels_by_density, labels_on_mesh
+from pl_qtsne.analysis.phases.labels import labels_on_mesh, labels_without_mesh
 from pl_qtsne.analysis.phases.marginals import marginals_of
 from pl_qtsne.analysis.phases.mesh import mesh_of
 from pl_qtsne.analysis.phases.order_parameters import OrderParameter
@@ -56,24 +56,24 @@ def find_phases(
 
     if isinstance(points, States):
         marginals = marginals_of(points)
-        distances = state_distances(points, marginals, mesh, rng)
+        distances, means = state_distances(points, marginals, mesh, rng), marginals.estimates.means
     else:
-        distances = table_distances(points.to_numpy())
+        distances, means = table_distances(points.to_numpy()), None
 
     if mesh is None:
-        labels, order = labels_by_density(distances, count), np.arange(n_points)
+        labels, order = labels_without_mesh(distances, means, count), np.arange(n_points)
         boundaries = errors = np.zeros((0, len(names)))
     else:
-        of_nodes, relief = labels_on_mesh(distances, mesh, count)
+        of_nodes, speed = labels_on_mesh(distances, mesh, count)
         labels, order = of_nodes[mesh.node_of], np.argsort(mesh.node_of, kind="stable")
-        boundaries, errors = boundaries_of(of_nodes, mesh, relief)
+        boundaries, errors = boundaries_of(of_nodes, mesh, speed)
     labels = np.argsort(np.argsort(np.unique(labels[order], return_index=True)[1]))[labels]
 
-    ranked = []
-    if labels.any():
-        choosing = order_parameters.alternate_points(labels, order)
-        if isinstance(points, States):
-            ranked = order_parameters.of_states(points, marginals, labels, choosing)
-        else:
-            ranked = order_parameters.of_table(points, labels, choosing)
+    choosing = order_parameters.alternate_points(labels, order)
+    if not isinstance(points, States):
+        ranked = order_parameters.of_table(points, labels, choosing)
+    elif labels.any():
+        ranked = order_parameters.of_states(points, marginals, labels, choosing)
+    else:
+        ranked = order_parameters.of_crossover(points, marginals, distances, choosing)
     return Phases(labels, values, names, boundaries, errors, ranked)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from pl_qtsne.circuits.readouts import Word
-from pl_qtsne.seeds import even_sample
 
 _MAX_CORRELATED = 16  # qubits, in the middle of the chain, whose pairs are all summed
 _STRING_LENGTHS = (4, 5, 6, 7, 8, 9, 16, 17)
@@ -19,6 +18,14 @@ class Candidate(NamedTuple):
     name: str
     family: str
     terms: dict[Word, float]
+    is_long_range: bool = False
+
+    @property
+    def preference(self) -> float:
+        """A factor that, among observables that do about as well, favours sums and short words."""
+        weight = max(map(len, self.terms))
+        kind = 1.0 if self.is_long_range else 0.9 if len(self.terms) > 1 else 0.75
+        return kind * weight**-0.2
 
 
 def candidates(local: list[Word], n_qubits: int, paulis: str, max_weight: int) -> list[Candidate]:
@@ -49,8 +56,8 @@ def _local(words: list[Word]) -> Iterator[Candidate]:
 
 def _correlators(n_qubits: int, paulis: str) -> Iterator[Candidate]:
     """Structure factors, which show order even in states that keep the symmetry."""
-    wires = even_sample(n_qubits, n_qubits)[max(n_qubits - _MAX_CORRELATED, 0) // 2 :]
-    pairs = list(combinations(wires[:_MAX_CORRELATED].tolist(), 2))
+    wires = range(max(n_qubits - _MAX_CORRELATED, 0) // 2, n_qubits)
+    pairs = list(combinations(wires[:_MAX_CORRELATED], 2))
     periods = {"uniform": 1, "staggered": 2, "period-3": 3, "period-4": 4}
     for pauli, (name, period) in product(paulis, periods.items()):
         factors = [round(np.cos(2 * np.pi * (b - a) / period), 12) for a, b in pairs]
@@ -60,7 +67,7 @@ def _correlators(n_qubits: int, paulis: str) -> Iterator[Candidate]:
             if f
         }
         if n_qubits > max(period, 2):
-            yield Candidate(f"{name} {2 * pauli} correlator", f"{pauli} correlator", terms)
+            yield Candidate(f"{name} {2 * pauli} correlator", f"{pauli} correlator", terms, True)
 
 
 def _strings(n_qubits: int, paulis: str) -> Iterator[Candidate]:
@@ -82,4 +89,4 @@ def _strings(n_qubits: int, paulis: str) -> Iterator[Candidate]:
                 if first + length <= n_qubits:
                     word = tuple((first + k, p) for k, p in enumerate(letters) if p != "I")
                     name = f"string {letters} on qubits {first} to {first + length - 1}"
-                    yield Candidate(name, family, {word: 1.0})
+                    yield Candidate(name, family, {word: 1.0}, True)

@@ -5,16 +5,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
-from pl_qtsne.analysis.phases.marginals import Marginals, estimates_of
+from pl_qtsne.analysis.phases.marginals import Marginals
 from pl_qtsne.analysis.phases.mesh import Mesh
 from pl_qtsne.analysis.phases.symmetry import symmetrised
+from pl_qtsne.analysis.phases.words import estimates_of
 from pl_qtsne.states.arrays import MixedStates
 from pl_qtsne.states.base import States
 from pl_qtsne.states.measured import MeasuredStates
 
 _ROUNDING = 1e-10  # of −log F
 _NOISE_MARGIN = 1.4  # over the largest singular value of the resampled shot noise
-_MAX_NONLOCAL = 30  # the ratio of a squared distance to the part of it that marginals show
+_MAX_NONLOCAL = 15  # the ratio of a squared distance to the part of it that marginals show
 _INVARIANT_SPREAD = 0.01
 
 
@@ -22,12 +23,14 @@ class Distances(NamedTuple):
     """(N, N) `squares`, and the (N,) variance that shot noise adds to each of `rank` coordinates.
 
     `only_rotations` says that the states differ by rotations of single qubits, and no more.
+    `are_fidelities` says that the squares are −log F.
     """
 
     squares: np.ndarray
     variances: np.ndarray
     rank: int = 0
     only_rotations: bool = False
+    are_fidelities: bool = False
 
 
 def table_distances(rows: np.ndarray) -> Distances:
@@ -55,12 +58,11 @@ def state_distances(
         spread -= 2 * (marginals.rotation_invariants(again) - invariants).var(axis=0).mean()
         found = _denoised(roots, noise, states.shot_counts)
     else:
-        squares = _squares(roots)
-        if not project:
-            whole = _log_infidelities(states)
-            if mesh is None or not _jumps_unseen(whole, squares, mesh):
-                squares = whole
-        found = Distances(np.where(squares > _ROUNDING, squares, 0), np.zeros(len(states)))
+        local = _squares(roots)
+        whole = None if project else _log_infidelities(states)
+        squares = local if whole is None or (mesh and _jumps_unseen(whole, local, mesh)) else whole
+        squares[squares < _ROUNDING] = 0
+        found = Distances(squares, np.zeros(len(states)), are_fidelities=squares is whole)
     return found._replace(only_rotations=spread < _INVARIANT_SPREAD**2)
 
 

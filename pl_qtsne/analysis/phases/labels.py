@@ -2,17 +2,27 @@
 
 import numpy as np
 from scipy.cluster.hierarchy import cut_tree, linkage
+from scipy.spatial import KDTree
 from scipy.spatial.distance import squareform
 
+from pl_qtsne.analysis.phases.boundaries import peak_on_line
 from pl_qtsne.analysis.phases.density import spacings
 from pl_qtsne.analysis.phases.distances import Distances
 from pl_qtsne.analysis.phases.mesh import Mesh
-from pl_qtsne.analysis.phases.susceptibility import speeds
-from pl_qtsne.analysis.phases.watershed import Relief, basins
+from pl_qtsne.analysis.phases.spectrum import are_phases, orthogonal_groups
+from pl_qtsne.analysis.phases.susceptibility import Speed, speeds
+from pl_qtsne.analysis.phases.watershed import basins
+from pl_qtsne.errors import InputError
+
+_MIN_NODES_IN_PLANE = 3  # of a phase
+_PRECISE = 0.05  # the relative error of a peak's height
+_JUMP = 0.3  # of the largest distance
+_FLAT_TOP = 0.85  # of a ridge's speed
 
 
 def _peak(higher: float, lower: float) -> float:
-    return min(higher / 1.05, np.sqrt(max(higher, 0) * max(lower, 0)) / 1.6)
+    """A small system's peak is lopsided: low on one side, and high on the other."""
+    return min(higher / 1.15, np.sqrt(max(higher, 0) * max(lower, 0)) / 1.85)
 
 
 def _sharp_peak(higher: float, lower: float) -> float:
@@ -20,27 +30,107 @@ def _sharp_peak(higher: float, lower: float) -> float:
 
 
 def _gap(higher: float, lower: float) -> float:
-    return higher / 1.1
+    return higher / 1.3
 
 
-def labels_on_mesh(
-    distances: Distances, mesh: Mesh, count: int | None
-) -> tuple[np.ndarray, Relief]:
+def labels_on_mesh(distances: Distances, mesh: Mesh, count: int | None) -> tuple[np.ndarray, Speed]:
     """The (M,) phases of a mesh's nodes, and the speed that they were found from."""
     prominence = _sharp_peak if distances.only_rotations else _peak
-    found = [(basins(relief, prominence), relief) for relief in speeds(distances, mesh)]
-    labels, relief = max(found, key=lambda pair: pair[0].max())
-    if count is not None:
-        labels = basins(relief, prominence, count)
-    return labels, relief
+    averages = mesh.averages
+    between = averages @ (averages @ distances.squares).T
+    squares = (between - between.diagonal() / 2 - between.diagonal()[:, None] / 2).clip(0)
+
+    def segmented(speed: Speed, count: int | None) -> np.ndarray:
+        sizes = np.bincount(speed.node_of, minlength=len(speed.relief.floors))
+        least = 1 if mesh.is_line else _MIN_NODES_IN_PLANE
+        relief = speed.relief
+        if distances.only_rotations:  # a rotation that merely slows down elsewhere is no transition
+            relief = relief._replace(upper=relief.upper.clip(np.median(speed.values)))
+        labels = basins(relief, prominence, count, sizes / least)[speed.node_of]
+        labels = _centred(labels, speed) if mesh.is_line else _tidied(labels, squares, mesh)
+        return np.unique(labels, return_inverse=True)[1]
+
+    found = [(segmented(speed, None), speed) for speed in speeds(distances, mesh)]
+    most = max(labels.max() for labels, _ in found)
+    found = [pair for pair in found if pair[0].max() == most]
+    labels, speed = next((pair for pair in found if _is_precise(*pair, mesh)), found[-1])
+    if count is not None and count != labels.max() + 1:
+        if count < labels.max() + 1 or not speed.errors.any():
+            labels = segmented(speed, count)
+        if count != labels.max() + 1:
+            labels = _ward(squares, count)
+    if distances.are_fidelities and not mesh.is_line and labels.any():
+        labels = _with_flat_tops_grouped(labels, squares, mesh, speed)
+    return labels, speed
 
 
-def labels_by_density(distances: Distances, count: int | None) -> np.ndarray:
-    """The (N,) phases of points without parameters."""
+def labels_without_mesh(
+    distances: Distances, means: np.ndarray | None, count: int | None
+) -> np.ndarray:
+    """The (N,) phases of points without parameters. States give their local words' `means`."""
     squares = distances.squares
-    if not squares.any():
-        return np.zeros(len(squares), int)
-    if count is not None:
-        return cut_tree(linkage(squareform(np.sqrt(squares), checks=False), "ward"), count)[:, 0]
-    relief = spacings(squares, max(int(0.7 * np.sqrt(len(squares))), 3))
-    return basins(relief, _sharp_peak if distances.only_rotations else _gap)
+    labels = np.zeros(len(squares), int)
+    if squares.any():
+        relief = spacings(squares, max(int(0.7 * np.sqrt(len(squares))), 3))
+        if distances.only_rotations:  # however unevenly they are sampled, only a jump counts
+            is_jump = squares[*relief.edges.T] > _JUMP**2 * squares.max()
+            relief = relief._replace(lower=relief.lower * is_jump)
+        labels = basins(relief, _sharp_peak if distances.only_rotations else _gap)
+        if means is not None and not distances.only_rotations:
+            groups = orthogonal_groups(squares)
+            if groups.max() > labels.max() and are_phases(groups, squares, means):
+                labels = groups
+    return labels if count in (None, labels.max() + 1) else _ward(squares, count)
+
+
+def _is_precise(labels: np.ndarray, speed: Speed, mesh: Mesh) -> bool:
+    """Whether the speed on the boundaries has so little noise that no more smoothing is needed."""
+    is_crossing = np.ptp(labels[mesh.edges], axis=1) > 0
+    places = is_crossing if mesh.is_line else speed.node_of[mesh.edges[is_crossing]]
+    return bool(speed.errors[places].sum() <= _PRECISE * speed.values[places].sum())
+
+
+def _centred(labels: np.ndarray, speed: Speed) -> np.ndarray:
+    """Labels on a line, with each cut moved from the highest edge to the centre of its peak."""
+    peaks = sorted(peak_on_line(speed, edge) for edge in np.flatnonzero(np.diff(labels)))
+    return np.searchsorted(peaks, np.arange(len(labels)))
+
+
+def _tidied(labels: np.ndarray, squares: np.ndarray, mesh: Mesh) -> np.ndarray:
+    """Labels on a plane, with each node on its own side of a jump that the blur has moved."""
+    pairs = np.r_[mesh.edges, mesh.edges[:, ::-1]]
+    nearest = np.full((len(mesh), labels.max() + 1), np.inf)
+    steps = np.linalg.norm(np.diff(mesh.layout[pairs], axis=1), axis=(1, 2)) ** 2
+    np.minimum.at(nearest, (pairs[:, 0], labels[pairs[:, 1]]), squares[*pairs.T] / steps.clip(1))
+    own = nearest[np.arange(len(mesh)), labels]
+    return np.where(own > 25 * nearest.min(axis=1), nearest.argmin(axis=1), labels)
+
+
+def _with_flat_tops_grouped(
+    labels: np.ndarray, squares: np.ndarray, mesh: Mesh, speed: Speed
+) -> np.ndarray:
+    """Labels on a plane, where nodes on a ridge's flat top follow their group in fidelity.
+
+    The ridges of a small system are so wide that the speed says little of these nodes.
+    """
+    groups, count = orthogonal_groups(squares), labels.max() + 1
+    if groups.max() + 1 != count:
+        return labels
+    shared = np.bincount(groups * count + labels, minlength=count**2).reshape(count, count)
+    if len(set(names := shared.argmax(axis=1))) < count:
+        return labels
+    own = speed.values[speed.node_of]
+    crossing = mesh.edges[np.ptp(labels[mesh.edges], axis=1) > 0]
+    nearest = KDTree(mesh.layout[crossing].mean(axis=1)).query(mesh.layout)[1]
+    return np.where(own >= _FLAT_TOP * own[crossing].max(axis=1)[nearest], names[groups], labels)
+
+
+def _ward(squares: np.ndarray, count: int) -> np.ndarray:
+    """The groups of least variance, for a number of phases that the data do not show."""
+    tree = linkage(squareform(np.sqrt(squares), checks=False), "ward")
+    if count > (n_distinct := 1 + np.count_nonzero(tree[:, 2])):
+        raise InputError(
+            f"n_phases is {count}, but these data hold only {n_distinct:,} that can be told apart: "
+            "the others are repeats, or differ by no more than shot noise."
+        )
+    return cut_tree(tree, count)[:, 0]

@@ -3,28 +3,20 @@
 Their Hellinger distance is the classical counterpart of the Bures distance, and shots estimate it.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 from scipy.linalg import hadamard
 
+from pl_qtsne.analysis.phases.words import estimates_of
 from pl_qtsne.circuits.readouts import Word
 from pl_qtsne.errors import InputError
 from pl_qtsne.states.base import Estimates, States
-from pl_qtsne.states.measured import MeasuredStates
 from pl_qtsne.states.samples import Samples
 
 MIN_SHOTS = 8  # that match a word, in a typical state
 _MAX_WINDOWS = 128
-
-
-def estimates_of(states: States, words: Sequence[Word]) -> Estimates:
-    """The (N, words) expectation values. A word that no shot measures has 0 shots."""
-    if isinstance(states, MeasuredStates):
-        return states.estimates(words)
-    return states.expectations(words)
 
 
 def paulis_of(states: States) -> str:
@@ -50,9 +42,9 @@ class Marginals:
             size = members.shape[1]
             probabilities = table[:, members].reshape(-1, size) @ (hadamard(size) / size)
             parts.append(np.sqrt(probabilities.clip(0)).reshape(len(means), -1))
-        # Each qubit is in about as many bases, so this is of the size of the whole state's change.
+        # Scaled by the bases that each qubit is in, squared distances are of the size of −log F.
         per_qubit = sum(len(b) * np.log2(b.shape[1]) for b in self.bases) / self._n_qubits
-        return np.hstack(parts) / np.sqrt(per_qubit)
+        return np.hstack(parts) / np.sqrt(per_qubit / 2)
 
     def rotation_invariants(self, means: np.ndarray) -> np.ndarray:
         """(N, invariants) numbers that rotations of single qubits leave as they are.

@@ -7,6 +7,8 @@ from scipy.sparse import csr_array
 from scipy.spatial import Delaunay, KDTree
 
 _DECIMALS = 9  # of the range, to which repeated values agree
+_MIN_SHARE_OF_GRID = 0.3
+_MIN_NODES_OF_PLANE = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,23 +18,25 @@ class Mesh:
     Attributes:
         node_of: (N,) each point's node. Repeats share one.
         parameters: (M, k) the nodes, in the user's units.
+        axis_of: (k,) the axis that each parameter is a function of.
         positions: (M, d) the nodes, with each axis scaled to [0, 1].
-        ranks: (M, d) the same with evenly spaced values, so that a logarithmic grid is a grid.
+        layout: (M, d) the same, stretched so that neighbours are about 1 apart on both axes.
         edges: (E, 2) the neighbouring nodes.
     """
 
     node_of: np.ndarray
     parameters: np.ndarray
+    axis_of: np.ndarray
     positions: np.ndarray
-    ranks: np.ndarray
+    layout: np.ndarray
     edges: np.ndarray
 
     def __len__(self) -> int:
         return len(self.positions)
 
     @property
-    def n_dimensions(self) -> int:
-        return self.positions.shape[1]
+    def is_line(self) -> bool:
+        return self.positions.shape[1] == 1
 
     @property
     def averages(self) -> csr_array:
@@ -48,45 +52,75 @@ class Mesh:
         repeats = np.c_[order[:-1], order[1:]][np.diff(self.node_of[order]) == 0]
         return np.vstack([first[self.edges], repeats])
 
+    def parameters_at(self, places: np.ndarray) -> np.ndarray:
+        """The (places, k) parameters at (places, d) points of the layout."""
+        columns = []
+        for values, axis in zip(self.parameters.T, self.axis_of, strict=True):
+            order = np.argsort(self.layout[:, axis])
+            columns.append(np.interp(places[:, axis], self.layout[order, axis], values[order]))
+        return np.column_stack(columns)
+
 
 def mesh_of(parameters: np.ndarray) -> Mesh | None:
     """The mesh of (N, k) parameters, or None if more than two of them vary independently."""
-    spans = np.ptp(parameters, axis=0)
-    scaled = ((parameters - parameters.min(axis=0))[:, spans > 0] / spans[spans > 0]).round(
-        _DECIMALS
-    )
-    axes = _independent_axes(scaled)
-    if len(axes) > 2:
-        return None
+    spans = np.ptp(parameters, axis=0).clip(1e-300)
+    scaled = ((parameters - parameters.min(axis=0)) / spans).round(_DECIMALS)
+    columns, axis_of = np.unique(_leading_columns(scaled), return_inverse=True)
     positions, first, node_of = np.unique(
-        scaled[:, axes], axis=0, return_index=True, return_inverse=True
+        scaled[:, columns], axis=0, return_index=True, return_inverse=True
     )
-    ranks = np.column_stack([np.unique(axis, return_inverse=True)[1] for axis in positions.T])
-    ranks = ranks / ranks.max(axis=0)
-    edges = np.c_[: len(ranks) - 1, 1 : len(ranks)] if len(axes) == 1 else _planar_edges(ranks)
-    return Mesh(node_of.ravel(), parameters[first], positions, ranks, edges)
+    n_nodes = len(positions)
+    if len(columns) == 1:
+        layout, edges = np.arange(float(n_nodes))[:, None], np.c_[: n_nodes - 1, 1:n_nodes]
+    elif len(columns) == 2 and n_nodes >= _MIN_NODES_OF_PLANE:
+        layout = _even_layout(positions, parameters[np.ix_(first, columns)])
+        edges = _gabriel_edges(layout)
+    else:
+        return None
+    return Mesh(node_of.ravel(), parameters[first], axis_of, positions, layout, edges)
 
 
-def _independent_axes(scaled: np.ndarray) -> list[int]:
-    """The columns that are no monotonic function of an earlier one, as 1 − s is of s."""
-    orders = [np.unique(column, return_inverse=True)[1] for column in scaled.T]
-    axes: list[int] = []
-    for axis, order in enumerate(orders):
-        if not any(
-            np.array_equal(orders[k], same) for k in axes for same in (order, order.max() - order)
-        ):
-            axes.append(axis)
-    return axes
+def _leading_columns(scaled: np.ndarray) -> list[int]:
+    """For each column, the first one of which it is a monotonic function, as 1 − s is of s."""
+    ranks = [_ranks(column) for column in scaled.T]
+    varying = [k for k, own in enumerate(ranks) if own.any()]
+
+    def follows(own: np.ndarray, k: int) -> bool:
+        return not own.any() or any(np.array_equal(ranks[k], r) for r in (own, own.max() - own))
+
+    return [next(k for k in varying if follows(own, k)) for own in ranks]
 
 
-def _planar_edges(points: np.ndarray) -> np.ndarray:
-    """The Gabriel graph: the edges that are the diameter of a circle with no other point in it."""
-    corners = Delaunay(points, qhull_options="QJ").simplices if len(points) > 3 else [[0, 1, 2]]
-    edges = np.unique(np.sort(np.array(corners)[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2)), axis=0)
+def _ranks(values: np.ndarray) -> np.ndarray:
+    return np.unique(values, return_inverse=True)[1]
+
+
+def _even_layout(positions: np.ndarray, parameters: np.ndarray) -> np.ndarray:
+    """A grid's own steps. Scattered points stay as they lie, or on a more even log axis."""
+    ranks = np.column_stack([_ranks(axis) for axis in positions.T]).astype(float)
+    sizes = ranks.max(axis=0)
+    if len(ranks) >= _MIN_SHARE_OF_GRID * np.prod(sizes + 1):
+        return ranks
+    axes = []
+    for own, values, even in zip(positions.T, parameters.T, (ranks / sizes).T, strict=True):
+        logs = np.log(values) if values.min() > 0 else own
+        options = own, (logs - logs.min()) / np.ptp(logs)
+        axes.append(min(options, key=lambda axis, even=even: np.abs(axis - even).mean()))
+    steps = np.minimum(sizes, np.sqrt(len(ranks)))  # an axis may have only a few values
+    steps[steps.argmax()] = len(ranks) / (steps.min() + 1)
+    return np.column_stack(axes) * steps
+
+
+def triangulation(layout: np.ndarray) -> Delaunay:
+    """The Delaunay triangles of (M, 2) points."""
+    return Delaunay(layout, qhull_options="Qbb Qc Qz Q12")
+
+
+def _gabriel_edges(points: np.ndarray) -> np.ndarray:
+    """The edges that are the diameter of a circle with no other point in it."""
+    sides = triangulation(points).simplices[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2)
+    edges = np.unique(np.sort(sides), axis=0)
     ends = points[edges]
-    radii = np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1) / 2
     # A grid's diagonals have the other two corners on their circle, and are left out.
-    inside = KDTree(points).query_ball_point(
-        ends.mean(axis=1), radii * (1 + 1e-6), return_length=True
-    )
-    return edges[inside <= 2]
+    radii = np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1) / 2 * (1 + 1e-6)
+    return edges[KDTree(points).query_ball_point(ends.mean(axis=1), radii, return_length=True) < 3]

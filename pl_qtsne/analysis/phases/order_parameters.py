@@ -1,6 +1,6 @@
 """The observables or columns that best tell each phase from the others."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,15 +8,19 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from pl_qtsne.analysis.phases.candidates import candidates
-from pl_qtsne.analysis.phases.marginals import MIN_SHOTS, Marginals, estimates_of, paulis_of
+from pl_qtsne.analysis.phases.candidates import Candidate, candidates
+from pl_qtsne.analysis.phases.distances import Distances
+from pl_qtsne.analysis.phases.marginals import MIN_SHOTS, Marginals, paulis_of
+from pl_qtsne.analysis.phases.words import estimates_of
 from pl_qtsne.circuits.readouts import observable_from_terms
 from pl_qtsne.states.base import States
 from pl_qtsne.states.rotated import RotatedShots
 
 _PER_PHASE = 3
 _RESOLUTION = 0.05  # of a Pauli word: a smaller change counts for little, however cleanly it splits
-_MIN_MERIT = 0.1
+_MIN_MERIT, _NEARLY_AS_GOOD = 0.1, 0.75
+_SIGN_CHANGE = 0.7
+_MIN_ONSET = 0.4  # of an order that sets in without a boundary
 _MAX_ROTATED_WEIGHT = 4
 
 
@@ -29,7 +33,8 @@ class OrderParameter:
         observable: A PennyLane operator, or the column's name or position.
         phase: The label of the phase that it marks.
         score: From 0 to 1, the share of its variance that being in this phase explains, over the
-            half of the points that took no part in choosing it.
+            half of the points that took no part in choosing it. With one phase, the share that
+            the main direction of change explains.
         values: Its (N,) expectation values, or the column.
     """
 
@@ -44,27 +49,38 @@ def of_states(
     states: States, marginals: Marginals, labels: np.ndarray, choosing: np.ndarray
 ) -> list[OrderParameter]:
     """The best observables, chosen on the states in the (N,) mask and scored on the others."""
-    max_weight = _MAX_ROTATED_WEIGHT if isinstance(states, RotatedShots) else states.n_qubits
-    options = candidates(marginals.words, states.n_qubits, paulis_of(states), max_weight)
-    words = list(dict.fromkeys([*marginals.words, *(w for each in options for w in each.terms)]))
-    means, shots = marginals.estimates
-    if further := words[len(marginals.words) :]:
-        found = estimates_of(states, further)
-        means, shots = np.c_[means, found.means], np.c_[shots, found.shots]
-    is_known = np.median(shots, axis=0) >= min(MIN_SHOTS, np.median(shots, axis=0).max())
-    position = {word: k for k, word in enumerate(words)}
-    options = [each for each in options if all(is_known[position[w]] for w in each.terms)]
-    factors = [f / len(each.terms) for each in options for f in each.terms.values()]
-    columns = [position[word] for each in options for word in each.terms]
-    starts = np.cumsum([0] + [len(each.terms) for each in options])
-    values = (csr_array((factors, columns, starts), shape=(len(options), len(words))) @ means.T).T
-    families = [each.family for each in options]
-    ranked = []
-    for k, phase, score in _ranked(values, families, labels, choosing, are_words=True):
-        name, _, terms = options[k]
-        observable = observable_from_terms((word, f / len(terms)) for word, f in terms.items())
-        ranked.append(OrderParameter(name, observable, phase, score, values[:, k].copy()))
-    return ranked
+    options, values = _evaluated(states, marginals)
+    preferences = np.array([each.preference for each in options])
+    found = []
+    for phase in np.unique(labels).tolist():
+        inside = labels == phase
+        if not (outside := values[choosing & ~inside]).size:
+            continue
+        # An order parameter vanishes outside its phase or, failing that, changes its sign.
+        within = values[choosing & inside].mean(axis=0)
+        vanishing = (1 - np.square(outside).mean(axis=0) / np.square(within).clip(1e-18)).clip(0)
+        flips = (within * outside < 0).all(axis=0) & (abs(within) > abs(outside.mean(axis=0)) / 2)
+        vanishing = np.maximum(vanishing, _SIGN_CHANGE * flips)
+        families = [each.family for each in options]
+        for k, score in _best(values, inside, choosing, preferences * vanishing, families):
+            found.append(_described(options[k], phase, score, values[:, k]))
+    return _ranked(found)
+
+
+def of_crossover(
+    states: States, marginals: Marginals, distances: Distances, choosing: np.ndarray
+) -> list[OrderParameter]:
+    """The correlator whose order sets in along a family with no boundary, if there is one."""
+    if distances.only_rotations or not distances.squares.any():
+        return []
+    options, values = _evaluated(states, marginals)
+    sizes = np.abs(values[choosing])
+    sets_in = (np.ptp(sizes, axis=0) > _MIN_ONSET) & (sizes.min(axis=0) < sizes.max(axis=0) / 3)
+    weights = sets_in * [each.is_long_range and len(each.terms) > 1 for each in options]
+    first, last = np.unravel_index(distances.squares.argmax(), distances.squares.shape)
+    progress = distances.squares[first] - distances.squares[last]
+    best = _best(values, progress, choosing, weights, [each.family for each in options])[:1]
+    return [_described(options[k], 0, score, values[:, k]) for k, score in best]
 
 
 def of_table(table: pd.DataFrame, labels: np.ndarray, choosing: np.ndarray) -> list[OrderParameter]:
@@ -72,10 +88,15 @@ def of_table(table: pd.DataFrame, labels: np.ndarray, choosing: np.ndarray) -> l
     values, columns = table.to_numpy(), table.columns.tolist()
     names = [name if isinstance(name, str) else f"column {name}" for name in columns]
     scaled = (values - values.min(axis=0)) / np.ptp(values, axis=0).clip(1e-300)
-    return [
-        OrderParameter(names[k], columns[k], phase, score, values[:, k].copy())
-        for k, phase, score in _ranked(scaled, names, labels, choosing, are_words=False)
-    ]
+    found = []
+    for phase in np.unique(labels).tolist() if labels.any() else []:
+        inside = labels == phase
+        # Of two phases, a column marks the one in which it is farther from 0.
+        sizes = [np.abs(values[choosing & part].mean(axis=0)) for part in (inside, ~inside)]
+        weights = (sizes[0] >= sizes[1]) | (labels.max() > 1)
+        for k, score in _best(scaled, inside, choosing, weights, names):
+            found.append(OrderParameter(names[k], columns[k], phase, score, values[:, k].copy()))
+    return _ranked(found)
 
 
 def alternate_points(labels: np.ndarray, order: np.ndarray) -> np.ndarray:
@@ -86,45 +107,65 @@ def alternate_points(labels: np.ndarray, order: np.ndarray) -> np.ndarray:
     return mask
 
 
-def _ranked(
+def _evaluated(states: States, marginals: Marginals) -> tuple[list[Candidate], np.ndarray]:
+    """The candidates that the data can estimate, and their (N, candidates) values."""
+    max_weight = _MAX_ROTATED_WEIGHT if isinstance(states, RotatedShots) else states.n_qubits
+    options = candidates(marginals.words, states.n_qubits, paulis_of(states), max_weight)
+    words = list(dict.fromkeys([*marginals.words, *(w for each in options for w in each.terms)]))
+    means, shots = marginals.estimates
+    if further := words[len(marginals.words) :]:
+        found = estimates_of(states, further)
+        means, shots = np.c_[means, found.means], np.c_[shots, found.shots]
+    usual = np.median(shots, axis=0)
+    is_known = usual >= min(MIN_SHOTS, usual.max())
+    position = {word: k for k, word in enumerate(words)}
+    options = [each for each in options if all(is_known[position[w]] for w in each.terms)]
+    factors = [f / len(each.terms) for each in options for f in each.terms.values()]
+    columns = [position[word] for each in options for word in each.terms]
+    starts = np.cumsum([0] + [len(each.terms) for each in options])
+    table = csr_array((factors, columns, starts), shape=(len(options), len(words)))
+    return options, (table @ means.T).T
+
+
+def _described(option: Candidate, phase: int, score: float, values: np.ndarray) -> OrderParameter:
+    terms = ((word, factor / len(option.terms)) for word, factor in option.terms.items())
+    return OrderParameter(option.name, observable_from_terms(terms), phase, score, values.copy())
+
+
+def _best(
     values: np.ndarray,
-    families: Sequence[str],
-    labels: np.ndarray,
+    target: np.ndarray,
     choosing: np.ndarray,
-    are_words: bool,
-) -> list[tuple[int, int, float]]:
-    """The column, phase and held-out score of each phase's best columns, by falling score."""
-    found: dict[int, tuple[int, int, float]] = {}
-    for phase in np.unique(labels).tolist():
-        inside = labels == phase
-        if len(np.unique(inside[~choosing])) < 2:
-            continue  # no held-out point could confirm a choice
-        chosen_on, marked = values[choosing], inside[choosing]
-        correlations = _correlations(chosen_on, marked, _RESOLUTION)
-        within = chosen_on[marked].mean(axis=0)
-        if are_words:  # an order parameter vanishes outside its phase
-            outside = np.sqrt(np.square(chosen_on[~marked]).mean(axis=0))
-            merits = correlations**2 * (1 - (outside / np.abs(within).clip(1e-9)) ** 2).clip(0)
-        else:
-            merits = correlations**2 * ((correlations > 0) | (labels.max() > 1))
-        for k in _best_of_each_family(merits, families):
-            held_out = _correlations(values[~choosing][:, [k]], inside[~choosing], 1e-9)[0]
-            score = float(max(held_out * np.sign(correlations[k]), 0) ** 2)
-            found.setdefault(k, (k, phase, score))
-    return sorted(found.values(), key=lambda entry: -entry[2])
+    weights: np.ndarray,
+    families: Sequence[str],
+) -> list[tuple[int, float]]:
+    """The columns that follow the (N,) `target` best, one of a family, with held-out scores."""
+    target = target.astype(float)
+    if not (np.ptp(target[choosing]) and (~choosing).any() and np.ptp(target[~choosing])):
+        return []  # no held-out point could confirm a choice
+    correlations = _correlations(values[choosing], target[choosing], _RESOLUTION)
+    merits = weights * correlations**2
+    least = max(_MIN_MERIT, _NEARLY_AS_GOOD * merits.max())
+    chosen: dict[str, int] = {}
+    for k in np.argsort(-merits.round(9), kind="stable").tolist():
+        if len(chosen) == _PER_PHASE or merits[k] < least:
+            break
+        chosen.setdefault(families[k], k)
+    best = list(chosen.values())
+    held_out = _correlations(values[np.ix_(~choosing, best)], target[~choosing], 1e-9)
+    scores = (held_out * np.sign(correlations[best])).clip(0, 1) ** 2
+    return list(zip(best, scores.tolist(), strict=True))
 
 
-def _correlations(values: np.ndarray, inside: np.ndarray, resolution: float) -> np.ndarray:
-    """Pearson's r of each column with the mask, as if the columns had noise of `resolution`."""
-    centred = (inside - inside.mean()) / inside.std()
+def _correlations(values: np.ndarray, target: np.ndarray, resolution: float) -> np.ndarray:
+    """Pearson's r of each column with the target, as if the columns had noise of `resolution`."""
+    centred = (target - target.mean()) / target.std()
     return centred @ values / len(values) / np.sqrt(values.var(axis=0) + resolution**2)
 
 
-def _best_of_each_family(merits: np.ndarray, families: Sequence[str]) -> Iterator[int]:
-    seen: set[str] = set()
-    for k in np.argsort(-merits.round(9), kind="stable").tolist():
-        if len(seen) == _PER_PHASE or merits[k] < max(_MIN_MERIT, merits.max() / 2):
-            return
-        if families[k] not in seen:
-            seen.add(families[k])
-            yield k
+def _ranked(found: list[OrderParameter]) -> list[OrderParameter]:
+    """By falling score, with each observable once."""
+    once: dict[str, OrderParameter] = {}
+    for each in sorted(found, key=lambda each: -each.score):
+        once.setdefault(each.name, each)
+    return list(once.values())

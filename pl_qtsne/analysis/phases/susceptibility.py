@@ -5,130 +5,146 @@ such a sum is −wᵀDw / 2 for the squared distances D. So no coordinates are n
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, diags_array
 from scipy.spatial import KDTree
 
 from pl_qtsne.analysis.phases.distances import Distances
-from pl_qtsne.analysis.phases.mesh import Mesh
+from pl_qtsne.analysis.phases.mesh import Mesh, triangulation
+from pl_qtsne.analysis.phases.scatter import scatter_of
 from pl_qtsne.analysis.phases.watershed import Relief
 
 _SIGMAS = 2.5  # on a ridge and on a floor alike
 _NEGLIGIBLE = 0.1  # of the mean speed
-_FIRST_NEIGHBOURS = 7
+_PIXELS_PER_STEP, _MAX_PIXELS = 4, 64
+_FIRST_BLUR = 0.5  # steps of the layout
+_MIN_HEIGHT = 0.15  # of a triangle, over its longest side: a flatter one gives no slope
 
 
-def speeds(distances: Distances, mesh: Mesh) -> Iterator[Relief]:
-    """The speed on the mesh: first as sharp as it allows, and with noise then ever smoother."""
+class Speed(NamedTuple):
+    """The speed's `values` and standard `errors` at (places, d) `places` in the mesh's layout.
+
+    `relief` is the same as a function on a graph, whose node for each mesh node is in `node_of`.
+    """
+
+    places: np.ndarray
+    values: np.ndarray
+    errors: np.ndarray
+    relief: Relief
+    node_of: np.ndarray
+
+
+def speeds(distances: Distances, mesh: Mesh) -> Iterator[Speed]:
+    """The speed: first as sharp as the mesh allows, and with noise then ever smoother."""
     averages = mesh.averages
     gram = averages @ (averages @ distances.squares).T / -2
     variances = averages.power(2) @ distances.variances
     gram[np.diag_indices_from(gram)] -= distances.rank * variances
-    total, largest = _scatter(gram, mesh)
+    total, along_one = scatter_of(gram, mesh)
     gram[np.diag_indices_from(gram)] -= total
-    variances += largest
-    on_line = mesh.n_dimensions == 1
-    size = 1 if on_line else _FIRST_NEIGHBOURS
-    while True:
-        relief = (_on_line if on_line else _on_plane)(gram, variances, mesh, size)
-        least = _NEGLIGIBLE * relief.heights.mean() + 1e-12
-        yield relief._replace(upper=relief.upper.clip(least))
-        size += max(size // 2, 1)
-        if not variances.any() or size > len(mesh) / 4:
+    variances += along_one
+    for speed in (_on_line if mesh.is_line else _on_plane)(gram, variances, mesh):
+        least = _NEGLIGIBLE * speed.values.mean() + 1e-12
+        yield speed._replace(relief=speed.relief._replace(upper=speed.relief.upper.clip(least)))
+        if speed.errors.max() < least / 10:
             return
 
 
-def _on_line(gram: np.ndarray, variances: np.ndarray, mesh: Mesh, size: int) -> Relief:
-    """The slope at each edge, by least squares over `size` nodes on each side."""
-    nodes = mesh.edges[:, :1] + np.arange(1 - size, size + 1)
-    weights = np.where((nodes >= 0) & (nodes < len(mesh)), np.hanning(2 * size + 2)[1:-1], 0)
-    nodes = nodes.clip(0, len(mesh) - 1)
-    heights, errors = _speeds(gram, variances, mesh.positions, nodes, weights)
+def _on_line(gram: np.ndarray, variances: np.ndarray, mesh: Mesh) -> Iterator[Speed]:
+    """The slope at each edge, by least squares over ever more nodes on each side."""
 
     def lower_side(values: np.ndarray) -> np.ndarray:
         return np.minimum(np.r_[values[0], values], np.r_[values, values[-1]])
 
-    upper = lower_side(heights + _SIGMAS * errors)
-    return Relief(mesh.edges, heights, heights - _SIGMAS * errors, lower_side(heights), upper)
+    size, x = 1, mesh.positions[:, 0]
+    while size <= max(len(mesh) / 4, 1):
+        offsets = np.arange(len(mesh)) - (mesh.edges[:, :1] + 0.5)
+        kernel = np.where(np.abs(offsets) < size, np.cos(np.pi * offsets / (2 * size + 1)) ** 2, 0)
+        centred = x - (kernel @ x / kernel.sum(axis=1))[:, None]
+        slopes = csr_array(kernel * centred / (kernel * centred**2).sum(axis=1, keepdims=True))
+        values, errors = _steepest([slopes], gram, variances)
+        lower, upper = values - _SIGMAS * errors, values + _SIGMAS * errors
+        relief = Relief(mesh.edges, values, lower, lower_side(values), lower_side(upper))
+        yield Speed(mesh.layout[mesh.edges].mean(axis=1), values, errors, relief, np.arange(len(x)))
+        size += max(size // 2, 1)
 
 
-def _on_plane(gram: np.ndarray, variances: np.ndarray, mesh: Mesh, size: int) -> Relief:
-    """The steepest slope at each node, by least squares over its `size` nearest nodes."""
-    nodes, weights = _neighbourhoods(mesh, size)
-    floors, errors = _speeds(gram, variances, mesh.positions, nodes, weights)
-    lower = (floors - _SIGMAS * errors)[mesh.edges].max(axis=1)
-    return Relief(
-        mesh.edges, floors[mesh.edges].max(axis=1), lower, floors, floors + _SIGMAS * errors
-    )
+def _on_plane(gram: np.ndarray, variances: np.ndarray, mesh: Mesh) -> Iterator[Speed]:
+    """The slopes of the triangles between the nodes, blurred ever more on a fine grid."""
+    spans = mesh.layout.max(axis=0)
+    shape = (np.ceil(spans) * _PIXELS_PER_STEP).clip(max=_MAX_PIXELS).astype(int)
+    pixels = (np.indices(shape).reshape(2, -1).T + np.array([0.5, 0.51])) * spans / shape
+    has_slope, slopes = _triangle_slopes(mesh, pixels)
+    nearest_pixel = KDTree(pixels).query(mesh.layout)[1]
+    is_used = has_slope | (KDTree(mesh.layout).query(pixels)[0] < 0.75)
+    is_used[nearest_pixel] = True
+    places, number = pixels[is_used], np.cumsum(is_used) - 1
+    grid = np.arange(len(pixels)).reshape(shape)
+    sides = [(grid[:-1], grid[1:]), (grid[:, :-1], grid[:, 1:])]
+    edges = np.vstack([np.c_[first.ravel(), second.ravel()] for first, second in sides])
+    edges = number[edges[is_used[edges].all(axis=1)]]
+    blur = max(_FIRST_BLUR, (spans / shape).max())
+    while True:
+        weights = _blurred(slopes, pixels, shape, has_slope, is_used, blur)
+        values, errors = _steepest(weights, gram, variances)
+        lower, upper = values - _SIGMAS * errors, values + _SIGMAS * errors
+        relief = Relief(edges, values[edges].max(axis=1), lower[edges].max(axis=1), values, upper)
+        yield Speed(places, values, errors, relief, number[nearest_pixel])
+        if (blur := 1.5 * blur) > spans.max() / 8:
+            return
 
 
-def _neighbourhoods(mesh: Mesh, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """The (M, nodes) nearest nodes, led by each node itself, and their weights.
-
-    Distance counts in steps of the grid, so that a grid of 40 by 5 has neighbours on both axes.
-    """
-    steps = mesh.ranks * [len(np.unique(axis)) - 1 for axis in mesh.ranks.T]
-    is_grid = np.prod(steps.max(axis=0) + 1) <= 4 * len(mesh)
-    points = steps if is_grid else mesh.ranks
-    reach, nodes = KDTree(points).query(points, min(2 * size, len(mesh)))
-    return nodes, np.exp(-2 * (reach / reach[:, [min(size, len(mesh)) - 1]]) ** 2)
-
-
-def _fits(offsets: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """(fits, 1 + d, nodes) factors that give a plane's height at offset 0, and its slopes."""
-    scales = np.abs(offsets).max(axis=1, keepdims=True).clip(1e-300)
-    design = np.concatenate([np.ones_like(offsets[..., :1]), offsets / scales], axis=2)
-    roots = np.sqrt(weights)
-    factors = np.linalg.pinv(design * roots[..., None], rcond=1e-6) * roots[:, None]
-    factors[:, 1:] /= scales.mT
-    factors[:, 1:] -= factors[:, 1:].sum(axis=2, keepdims=True) * factors[:, :1]
-    return factors
+def _triangle_slopes(mesh: Mesh, pixels: np.ndarray) -> tuple[np.ndarray, list[csr_array]]:
+    """Which pixels lie in a triangle, and for each axis the (pixels, M) weights of its slope."""
+    triangles = triangulation(mesh.layout)
+    corners = mesh.layout[triangles.simplices]
+    two = np.nan_to_num(triangles.transform[:, :2])  # the slopes of two barycentric coordinates
+    slopes = np.concatenate([two, -two.sum(axis=1, keepdims=True)], axis=1)
+    longest = np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=2).max(axis=1)
+    flatness = longest * np.linalg.norm(slopes, axis=2).max(axis=1)
+    slopes *= (np.ptp(corners, axis=1) / np.ptp(mesh.positions[triangles.simplices], axis=1))[
+        :, None
+    ]
+    found = triangles.find_simplex(pixels)
+    limit = max(1 / _MIN_HEIGHT, np.median(flatness))
+    has_slope = (found >= 0) & (flatness[found] <= limit)
+    columns, starts = triangles.simplices[found].ravel(), 3 * np.arange(len(pixels) + 1)
+    weights = np.where(has_slope[:, None, None], slopes[found], 0)
+    shape = len(pixels), len(mesh)
+    return has_slope, [csr_array((w.T.ravel(), columns, starts), shape) for w in weights.T]
 
 
-def _speeds(
-    gram: np.ndarray,
-    variances: np.ndarray,
-    positions: np.ndarray,
-    nodes: np.ndarray,
-    weights: np.ndarray,
+def _blurred(
+    slopes: list[csr_array],
+    pixels: np.ndarray,
+    shape: np.ndarray,
+    has_slope: np.ndarray,
+    is_used: np.ndarray,
+    blur: float,
+) -> list[np.ndarray]:
+    """The (used pixels, M) Gaussian averages of the `slopes` over the pixels that have one."""
+    axes = pixels[:: shape[1], 0], pixels[: shape[1], 1]
+    rows, columns = (np.exp(-(((x - x[:, None]) / blur) ** 2).clip(max=200) / 2) for x in axes)
+
+    def convolved(images: np.ndarray) -> np.ndarray:
+        halfway = (rows @ images.reshape(shape[0], -1)).reshape(*shape, -1)
+        return (columns @ halfway).reshape(len(pixels), -1)[is_used]
+
+    totals = convolved(has_slope.astype(float)).clip(1e-300)
+    return [convolved(weights.toarray()) / totals for weights in slopes]
+
+
+def _steepest(
+    slopes: list[np.ndarray] | list[csr_array], gram: np.ndarray, variances: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The steepest slope over each row of `nodes`, and its standard error."""
-    offsets = positions[nodes] - positions[nodes].mean(axis=1, keepdims=True)
-    slopes = _fits(offsets, weights)[:, 1:]
-    tensors = np.array([w @ gram[np.ix_(n, n)] @ w.T for w, n in zip(slopes, nodes, strict=True)])
-    squares, directions = np.linalg.eigh(tensors)
-    steepest = (directions[..., -1:] * slopes).sum(axis=1)
-    return np.sqrt(squares[:, -1].clip(0)), np.sqrt((steepest**2 * variances[nodes]).sum(axis=1))
+    """The steepest slope at each place and its standard error, from each axis's weights."""
 
+    def tensors(products: list[np.ndarray]) -> np.ndarray:
+        return np.array([[(a * b).sum(axis=1) for a in slopes] for b in products]).T
 
-def _scatter(gram: np.ndarray, mesh: Mesh) -> tuple[float, float]:
-    """The variance of scatter that shots do not explain: in all, and in its widest direction.
-
-    Each node's residual is taken from a plane through its neighbours. Scatter makes the residuals
-    of neighbours point in opposite directions, and the curvature of a smooth family does not.
-    """
-    n_nodes = len(mesh)
-    if n_nodes < 6:
-        return 0.0, 0.0
-    if mesh.n_dimensions == 1:
-        near = np.c_[-1 : n_nodes - 1, 1 : n_nodes + 1]
-        near[0, 0], near[-1, 1] = 2, n_nodes - 3
-        weights = np.ones(near.shape)
-    else:
-        near, weights = (part[:, 1:] for part in _neighbourhoods(mesh, _FIRST_NEIGHBOURS))
-    factors = _fits(mesh.positions[near] - mesh.positions[:, None], weights)[:, 0]
-    factors = np.c_[np.ones(n_nodes), -factors / factors.sum(axis=1, keepdims=True)]
-    factors /= np.linalg.norm(factors, axis=1, keepdims=True)
-    columns = np.c_[:n_nodes, near]
-    residuals = csr_array((factors.ravel(), columns.ravel(), np.r_[: n_nodes + 1] * len(columns.T)))
-    products, pairs = residuals @ (residuals @ gram).T, tuple(mesh.edges.T)
-    expected = (residuals @ residuals.T)[pairs]
-    usable = expected < -0.1
-    total = np.median(products[pairs][usable] / expected[usable]) if usable.any() else 0
-    if total <= 0:
-        return 0.0, 0.0
-    sizes = products.diagonal().clip(1e-100)
-    cosines = (products / np.sqrt(np.outer(sizes, sizes)))[np.triu_indices(n_nodes, 3)].clip(-1, 1)
-    # The mean squared cosine between random directions is 1 over their dimension.
-    return float(total), float(2 * total * np.sqrt(np.mean(cosines**2)))
+    squares, directions = np.linalg.eigh(tensors([weights @ gram for weights in slopes]))
+    noise = tensors([weights @ diags_array(variances) for weights in slopes])
+    along = np.einsum("pa,pab,pb->p", directions[..., -1], noise, directions[..., -1])
+    return np.sqrt(squares[:, -1].clip(0)), np.sqrt(along.clip(0))

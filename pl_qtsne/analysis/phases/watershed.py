@@ -30,7 +30,10 @@ class Relief(NamedTuple):
 
 
 def basins(
-    relief: Relief, prominence: Callable[[float, float], float], count: int | None = None
+    relief: Relief,
+    prominence: Callable[[float, float], float],
+    count: int | None = None,
+    masses: np.ndarray | None = None,
 ) -> np.ndarray:
     """The (M,) basin of each node.
 
@@ -38,9 +41,12 @@ def basins(
         prominence: From a pass's ratios to the higher and to the lower floor beside it, a number
             that is at least 1 if the pass separates two basins.
         count: Keep this many basins instead, as far as the function has that many minima.
+        masses: (M,) the nodes' masses, of which a basin needs 1.
     """
     n_nodes = len(relief.floors)
     lowest = list(range(n_nodes))  # a forest, whose roots are the basins' lowest nodes
+
+    mass = np.ones(n_nodes) if masses is None else masses.copy()
 
     def root(node: int) -> int:
         while lowest[node] != node:
@@ -54,10 +60,12 @@ def basins(
         if deep != shallow:
             lowest[shallow] = deep
             used.append(edge)
-            if relief.heights[edge] > relief.floors[[shallow, deep]].max():
+            is_pass = relief.heights[edge] > relief.floors[[shallow, deep]].max()
+            if is_pass and min(mass[shallow], mass[deep]) >= 1 - 1e-9:
                 scores.append(prominence(*relief.lower[edge] / relief.upper[[shallow, deep]]))
             else:
                 scores.append(-np.inf)
+            mass[deep] += mass[shallow]
     order = np.argsort(scores)[::-1]
     n_cuts = sum(s >= 1 for s in scores) if count is None else count - 1
     kept = relief.edges[np.array(used, int)[order[min(n_cuts, np.isfinite(scores).sum()) :]]]
