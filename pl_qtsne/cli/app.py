@@ -68,6 +68,39 @@ def devices() -> None:
 
 @app.command()
 @with_reading_options
+def phases(
+    context: typer.Context,
+    sources: Input,
+    out: Out,
+    reading: dict[str, Any],
+    parameters: Annotated[
+        list[str] | None,
+        option("Input", "Their columns, arrays or file, as in --label. By default, its numbers."),
+    ] = None,
+    n_phases: Annotated[int | None, typer.Option(help="How many, if you know.", min=1)] = None,
+    with_map: Annotated[
+        bool, typer.Option("--map/--no-map", help="Train a map for the picture and the report.")
+    ] = True,
+    seed: Annotated[int, typer.Option(help="Of the map, and of resampled shots.", min=0)] = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Find phases, their boundaries and order parameters. Writes tables, a picture and a report."""
+    with _running():
+        from pl_qtsne.cli import phases as job
+        from pl_qtsne.io.reading import read_data
+
+        folder = _folder(context, out, job.FILES)
+        labels = reading.get("label", [])
+        data = _read(sources, reading | given(label=[*(parameters or []), *labels] or None))
+        # Of both kinds together, only a reading of the parameters alone tells which they are.
+        both = parameters and labels
+        named = read_data(sources, **reading | {"label": parameters}) if both else data
+        values = job.parameters_of(named, bool(parameters))
+        job.run(_title(sources), data, values, n_phases, with_map, seed, folder)
+
+
+@app.command()
+@with_reading_options
 def seriate(
     sources: Input,
     reading: dict[str, Any],

@@ -37,8 +37,7 @@ def find_phases(
         random_state: Seeds the resampling of shots, which measures their noise.
 
     Examples:
-        >>> from pl_qtsne import datasets
-        >>> from pl_qtsne.analysis.phases import find_phases
+        >>> from pl_qtsne import datasets, find_phases
         >>> states, anisotropies = datasets.xxz_chain(6)
         >>> phases = find_phases(states, anisotropies)
         >>> phases.n_phases, phases.boundaries.round(1).tolist()

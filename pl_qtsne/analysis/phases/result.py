@@ -22,8 +22,7 @@ class Phases:
         order_parameters: What tells the phases apart, best first.
 
     Examples:
-        >>> from pl_qtsne import datasets
-        >>> from pl_qtsne.analysis.phases import find_phases
+        >>> from pl_qtsne import datasets, find_phases
         >>> find_phases(*datasets.xxz_chain(6))
         <Phases: 2 among 100 points>
     """
