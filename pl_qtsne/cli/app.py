@@ -12,6 +12,7 @@ from pl_qtsne.cli.options import (
     Budget,
     DeviceName,
     Input,
+    Out,
     Overwrite,
     Scheduler,
     Seed,
@@ -85,18 +86,18 @@ def phases(
     overwrite: Overwrite = False,
 ) -> None:
     """Find phases, their boundaries and order parameters. Writes tables, a picture and a report."""
-    with _running():
+    with running():
         from pl_qtsne.cli import phases as job
         from pl_qtsne.io.reading import read_data
 
-        folder = _folder(context, out, job.FILES)
+        folder = output_folder(context, out, job.FILES)
         labels = reading.get("label", [])
-        data = _read(sources, reading | given(label=[*(parameters or []), *labels] or None))
+        data = read_input(sources, reading | given(label=[*(parameters or []), *labels] or None))
         # Of both kinds together, only a reading of the parameters alone tells which they are.
         both = parameters and labels
         named = read_data(sources, **reading | {"label": parameters}) if both else data
         values = job.parameters_of(named, bool(parameters))
-        job.run(_title(sources), data, values, n_phases, with_map, seed, folder)
+        job.run(title_of(sources), data, values, n_phases, with_map, seed, folder)
 
 
 @app.command()

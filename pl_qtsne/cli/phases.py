@@ -84,7 +84,9 @@ def _write_tables(phases: Phases, data: Dataset, embedding: np.ndarray | None, o
     points = np.zeros((len(phases.labels), 0)) if embedding is None else embedding
     write_embedding(out / LABELS, points, data.complete, pd.concat([column, *given], axis=1))
     names = [*phases.parameter_names, *(f"{name}_error" for name in phases.parameter_names)]
-    _write(out / BOUNDARIES, np.c_[phases.boundaries, phases.boundary_errors], names or ["none"])
+    _write(
+        out / BOUNDARIES, np.c_[phases.boundaries, phases.boundary_errors], names or ["parameter"]
+    )
     rows = [(o.phase, o.name, o.score, o.observable) for o in phases.order_parameters]
     _write(out / ORDER, rows, ["phase", "name", "score", "observable"])
 

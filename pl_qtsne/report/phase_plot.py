@@ -78,7 +78,13 @@ def _draw_line(ax: Any, phases: Any, columns: list[int], groups: list[marks.Labe
     for name, members, colour in groups:
         height = np.full(members.sum(), 0.02)
         ax.scatter(
-            x[members], height, 30, colour, "s", label=name, transform=ax.get_xaxis_transform()
+            x[members],
+            height,
+            30,
+            colour,
+            marker="s",
+            label=name,
+            transform=ax.get_xaxis_transform(),
         )
     ax.update_datalim(np.c_[x, x], updatey=False)
     best = {each.phase: each for each in reversed(phases.order_parameters)}

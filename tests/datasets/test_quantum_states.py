@@ -1,3 +1,4 @@
+from functools import reduce
 from itertools import combinations
 
 import numpy as np
@@ -73,3 +74,12 @@ def test_chains_are_in_their_ground_states(n):
 def test_what_cannot_be_made_is_refused(make):
     with pytest.raises(InputError):
         make()
+
+
+def test_cluster_ising_states_are_the_ground_states_of_their_hamiltonian():
+    states, _ = datasets.cluster_ising_chain(4, fields=[[0.3, -0.7]])
+    words = {"XZII": 1, "ZXZI": 1, "IZXZ": 1, "IIZX": 1, "XXII": -0.7, "IXXI": -0.7, "IIXX": -0.7}
+    words |= dict.fromkeys(["XIII", "IXII", "IIXI", "IIIX"], 0.3)
+    paulis = {"I": np.eye(2), "X": np.eye(2)[::-1], "Z": np.diag([1, -1])}
+    hamiltonian = -sum(c * reduce(np.kron, [paulis[p] for p in w]) for w, c in words.items())
+    assert abs(states.vectors[0] @ np.linalg.eigh(hamiltonian)[1][:, 0]) == pytest.approx(1)

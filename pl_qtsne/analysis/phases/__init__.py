@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from rich.progress import SpinnerColumn, TimeElapsedColumn
 
 from pl_qtsne.analysis.phases import order_parameters
 from pl_qtsne.analysis.phases.boundaries import boundaries_of
@@ -13,7 +14,8 @@ from pl_qtsne.analysis.phases.marginals import marginals_of
 from pl_qtsne.analysis.phases.mesh import mesh_of
 from pl_qtsne.analysis.phases.order_parameters import OrderParameter
 from pl_qtsne.analysis.phases.result import Phases
-from pl_qtsne.errors import InputError, TooLargeError, require_count
+from pl_qtsne.errors import InputError, TooLargeError, require_count, require_flag, require_memory
+from pl_qtsne.loading.progress import delayed_progress
 from pl_qtsne.seeds import generator
 from pl_qtsne.states.base import States
 
@@ -23,7 +25,12 @@ MIN_POINTS, MAX_POINTS = 4, 5000
 
 
 def find_phases(
-    data: Any, parameters: Any = None, n_phases: int | str = "auto", *, random_state: Any = 0
+    data: Any,
+    parameters: Any = None,
+    n_phases: int | str = "auto",
+    *,
+    random_state: Any = 0,
+    verbose: bool | str = "auto",
 ) -> Phases:
     """Group states or rows into phases, and find the boundaries and the order parameters.
 
@@ -35,6 +42,7 @@ def find_phases(
         parameters: (N,) or (N, k) values at which the states were made, in any order.
         n_phases: The number of phases, or "auto".
         random_state: Seeds the resampling of shots, which measures their noise.
+        verbose: Whether to show progress. "auto" does after two seconds.
 
     Examples:
         >>> from pl_qtsne import datasets, find_phases
@@ -49,30 +57,44 @@ def find_phases(
         raise (InputError if n_points < MIN_POINTS else TooLargeError)(
             f"find_phases takes {MIN_POINTS} to {MAX_POINTS:,} states or rows, not {n_points:,}."
         )
-    count = None if n_phases == "auto" else require_count("n_phases", n_phases, 1, n_points)
+    require_memory(80 * n_points**2, "Comparing all pairs", "Take a random subset.")
+    is_auto = isinstance(n_phases, str) and n_phases == "auto"
+    count = None if is_auto else require_count('n_phases, unless "auto",', n_phases, 1, n_points)
     values, names = (None, ()) if parameters is None else checked_parameters(parameters, n_points)
+    verbose = verbose if verbose == "auto" else require_flag("verbose", verbose)
     mesh = None if values is None else mesh_of(values)
+    columns = SpinnerColumn(), "{task.description}", TimeElapsedColumn()
+    with delayed_progress(verbose, *columns) as bar:
+        task = bar.add_task("Phases: comparing the points", total=None)
+        if isinstance(points, States):
+            marginals = marginals_of(points)
+            distances = state_distances(points, marginals, mesh, rng)
+            means = marginals.estimates.means
+        else:
+            distances, means = table_distances(points.to_numpy()), None
 
-    if isinstance(points, States):
-        marginals = marginals_of(points)
-        distances, means = state_distances(points, marginals, mesh, rng), marginals.estimates.means
-    else:
-        distances, means = table_distances(points.to_numpy()), None
+        bar.update(task, description="Phases: finding the boundaries")
+        if mesh is None:
+            labels, order = labels_without_mesh(distances, means, count), np.arange(n_points)
+            boundaries = errors = np.zeros((0, len(names)))
+        else:
+            of_nodes, speed = labels_on_mesh(distances, mesh, count)
+            labels, order = of_nodes[mesh.node_of], np.argsort(mesh.node_of, kind="stable")
+            boundaries, errors = boundaries_of(of_nodes, mesh, speed)
+        labels = _numbered(labels, order)
 
-    if mesh is None:
-        labels, order = labels_without_mesh(distances, means, count), np.arange(n_points)
-        boundaries = errors = np.zeros((0, len(names)))
-    else:
-        of_nodes, speed = labels_on_mesh(distances, mesh, count)
-        labels, order = of_nodes[mesh.node_of], np.argsort(mesh.node_of, kind="stable")
-        boundaries, errors = boundaries_of(of_nodes, mesh, speed)
-    labels = np.argsort(np.argsort(np.unique(labels[order], return_index=True)[1]))[labels]
-
-    choosing = order_parameters.alternate_points(labels, order)
-    if not isinstance(points, States):
-        ranked = order_parameters.of_table(points, labels, choosing)
-    elif labels.any():
-        ranked = order_parameters.of_states(points, marginals, labels, choosing)
-    else:
-        ranked = order_parameters.of_crossover(points, marginals, distances, choosing)
+        bar.update(task, description="Phases: ranking order parameters")
+        choosing = order_parameters.alternate_points(labels, order)
+        if not isinstance(points, States):
+            ranked = order_parameters.of_table(points, labels, choosing)
+        elif labels.any():
+            ranked = order_parameters.of_states(points, marginals, labels, choosing)
+        else:
+            ranked = order_parameters.of_crossover(points, marginals, distances, choosing)
     return Phases(labels, values, names, boundaries, errors, ranked)
+
+
+def _numbered(labels: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """The labels as 0, 1, … by their first appearance in the given order of the points."""
+    names, first = np.unique(labels[order], return_index=True)
+    return np.argsort(np.argsort(first))[np.searchsorted(names, labels)]

@@ -21,17 +21,20 @@ class Candidate(NamedTuple):
     is_long_range: bool = False
 
     @property
+    def weight(self) -> int:
+        return max(map(len, self.terms))
+
+    @property
     def preference(self) -> float:
         """A factor that, among observables that do about as well, favours sums and short words."""
-        weight = max(map(len, self.terms))
         kind = 1.0 if self.is_long_range else 0.9 if len(self.terms) > 1 else 0.75
-        return kind * weight**-0.2
+        return kind * self.weight**-0.2
 
 
 def candidates(local: list[Word], n_qubits: int, paulis: str, max_weight: int) -> list[Candidate]:
     """The `local` words and their sums, correlators of all pairs, and strings of `paulis`."""
     found = [*_local(local), *_correlators(n_qubits, paulis), *_strings(n_qubits, paulis)]
-    return [each for each in found if max(map(len, each.terms)) <= max_weight]
+    return [each for each in found if each.weight <= max_weight]
 
 
 def _spelled(word: Word) -> str:

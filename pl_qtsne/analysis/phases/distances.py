@@ -31,13 +31,15 @@ class Distances(NamedTuple):
     rank: int = 0
     only_rotations: bool = False
     are_fidelities: bool = False
+    is_table: bool = False
 
 
 def table_distances(rows: np.ndarray) -> Distances:
     """Euclidean distances between (N, d) rows, with each column scaled to the range [0, 1]."""
     spans = np.ptp(rows, axis=0)
     varies = spans > _ROUNDING * np.abs(rows).max(axis=0)
-    return Distances(_squares((rows - rows[0])[:, varies] / spans[varies]), np.zeros(len(rows)))
+    squares = _squares((rows - rows[0])[:, varies] / spans[varies])
+    return Distances(squares, np.zeros(len(rows)), is_table=True)
 
 
 def state_distances(
@@ -51,11 +53,13 @@ def state_distances(
     project = None if mesh is None else symmetrised(marginals.estimates, mesh.neighbouring_points)
     roots = marginals.root_probabilities(project(means) if project else means)
     invariants = marginals.rotation_invariants(means)
-    spread = invariants.var(axis=0).mean()
+    tolerance = _INVARIANT_SPREAD**2
     if isinstance(states, MeasuredStates):
         again = estimates_of(states.resampled(rng), marginals.words).means
         noise = marginals.root_probabilities(project(again) if project else again) - roots
-        spread -= 2 * (marginals.rotation_invariants(again) - invariants).var(axis=0).mean()
+        errors = marginals.rotation_invariants(again) - invariants
+        # Noise also lengthens a vector, and more so in some states than in others.
+        tolerance += _NOISE_MARGIN**2 * _main_variance(errors) + errors.var(axis=0).mean() / 6
         found = _denoised(roots, noise, states.shot_counts)
     else:
         local = _squares(roots)
@@ -63,7 +67,12 @@ def state_distances(
         squares = local if whole is None or (mesh and _jumps_unseen(whole, local, mesh)) else whole
         squares[squares < _ROUNDING] = 0
         found = Distances(squares, np.zeros(len(states)), are_fidelities=squares is whole)
-    return found._replace(only_rotations=spread < _INVARIANT_SPREAD**2)
+    return found._replace(only_rotations=_main_variance(invariants) < tolerance)
+
+
+def _main_variance(values: np.ndarray) -> float:
+    """The variance of (N, d) values along their first principal component, for each entry."""
+    return float(np.linalg.norm(values - values.mean(axis=0), 2) ** 2 / values.size)
 
 
 def _squares(points: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ from pl_qtsne.errors import InputError
 _MIN_NODES_IN_PLANE = 3  # of a phase
 _PRECISE = 0.05  # the relative error of a peak's height
 _JUMP = 0.3  # of the largest distance
+_TABLE_PEAK = 1.8  # of the median speed
 _FLAT_TOP = 0.85  # of a ridge's speed
 
 
@@ -30,7 +31,7 @@ def _sharp_peak(higher: float, lower: float) -> float:
 
 
 def _gap(higher: float, lower: float) -> float:
-    return higher / 1.3
+    return higher / 1.2
 
 
 def labels_on_mesh(distances: Distances, mesh: Mesh, count: int | None) -> tuple[np.ndarray, Speed]:
@@ -46,6 +47,9 @@ def labels_on_mesh(distances: Distances, mesh: Mesh, count: int | None) -> tuple
         relief = speed.relief
         if distances.only_rotations:  # a rotation that merely slows down elsewhere is no transition
             relief = relief._replace(upper=relief.upper.clip(np.median(speed.values)))
+        elif distances.is_table:  # columns may rise and fall, and only a narrow peak stands out
+            is_high = relief.heights > _TABLE_PEAK * np.median(speed.values)
+            relief = relief._replace(lower=relief.lower * is_high)
         labels = basins(relief, prominence, count, sizes / least)[speed.node_of]
         labels = _centred(labels, speed) if mesh.is_line else _tidied(labels, squares, mesh)
         return np.unique(labels, return_inverse=True)[1]
@@ -55,8 +59,7 @@ def labels_on_mesh(distances: Distances, mesh: Mesh, count: int | None) -> tuple
     found = [pair for pair in found if pair[0].max() == most]
     labels, speed = next((pair for pair in found if _is_precise(*pair, mesh)), found[-1])
     if count is not None and count != labels.max() + 1:
-        if count < labels.max() + 1 or not speed.errors.any():
-            labels = segmented(speed, count)
+        labels = segmented(speed, count)
         if count != labels.max() + 1:
             labels = _ward(squares, count)
     if distances.are_fidelities and not mesh.is_line and labels.any():
@@ -78,7 +81,7 @@ def labels_without_mesh(
         labels = basins(relief, _sharp_peak if distances.only_rotations else _gap)
         if means is not None and not distances.only_rotations:
             groups = orthogonal_groups(squares)
-            if groups.max() > labels.max() and are_phases(groups, squares, means):
+            if groups.max() >= max(labels.max(), 1) and are_phases(groups, squares, means):
                 labels = groups
     return labels if count in (None, labels.max() + 1) else _ward(squares, count)
 

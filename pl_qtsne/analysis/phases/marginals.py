@@ -3,8 +3,9 @@
 Their Hellinger distance is the classical counterpart of the Bures distance, and shots estimate it.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass
-from itertools import product
+from itertools import compress, product
 
 import numpy as np
 from scipy.linalg import hadamard
@@ -49,21 +50,23 @@ class Marginals:
     def rotation_invariants(self, means: np.ndarray) -> np.ndarray:
         """(N, invariants) numbers that rotations of single qubits leave as they are.
 
-        They are the size of each neighbouring pair's connected correlations and, where all three
+        They are the size of each pair's connected correlations and, where all three
         Paulis are measured, the length of each Bloch vector.
         """
-        n = self._n_qubits
-        singles, pairs = np.zeros((len(means), n, 3)), np.zeros((len(means), n, 3, 3))
-        is_measured, has_pair = np.zeros((n, 3), bool), np.zeros((n, 3, 3), bool)
-        for word, column in zip(self.words, means.T, strict=True):
-            wire, a, b = word[0][0], "XYZ".index(word[0][1]), "XYZ".index(word[-1][1])
-            if len(word) == 1:
-                singles[:, wire, a], is_measured[wire, a] = column, True
-            elif len(word) == 2 and word[1][0] == wire + 1:
-                pairs[:, wire, a, b], has_pair[wire, a, b] = column, True
-        connected = (pairs - singles[..., None] * np.roll(singles, -1, 1)[:, :, None]) * has_pair
-        lengths = np.linalg.norm(singles[:, is_measured.all(axis=1)], axis=2)
-        return np.c_[lengths, np.linalg.norm(connected, axis=(2, 3))]
+        column = dict(zip(self.words, means.T, strict=True))
+        is_measured = np.median(self.estimates.shots, axis=0) > 0
+        parts: dict[tuple[int, ...], list[np.ndarray]] = defaultdict(list)
+        for word in compress(self.words, is_measured):
+            if len(word) <= 2:
+                apart = column[word[:1]] * column[word[1:]] if len(word) == 2 else 0
+                parts[tuple(wire for wire, _ in word)].append(column[word] - apart)
+        # A lone correlation keeps its sign, which lets its noise average out.
+        found = [
+            own[0] if len(own) == 1 else np.linalg.norm(own, axis=0)
+            for wires, own in parts.items()
+            if len(wires) == 2 or len(own) == 3
+        ]
+        return np.column_stack(found or [np.zeros(len(means))])
 
     @property
     def _n_qubits(self) -> int:

@@ -62,8 +62,12 @@ def of_states(
         flips = (within * outside < 0).all(axis=0) & (abs(within) > abs(outside.mean(axis=0)) / 2)
         vanishing = np.maximum(vanishing, _SIGN_CHANGE * flips)
         families = [each.family for each in options]
-        for k, score in _best(values, inside, choosing, preferences * vanishing, families):
-            found.append(_described(options[k], phase, score, values[:, k]))
+        best = _best(values, inside, choosing, preferences * vanishing, families)
+        # Strings are listed only for a phase that no local observable marks as well.
+        has_local_order = bool(best) and options[best[0][0]].weight < 3
+        for k, score in best:
+            if options[k].weight <= 3 or not has_local_order:
+                found.append(_described(options[k], phase, score, values[:, k]))
     return _ranked(found)
 
 

@@ -16,7 +16,8 @@ from pl_qtsne.analysis.phases.mesh import Mesh, triangulation
 from pl_qtsne.analysis.phases.scatter import scatter_of
 from pl_qtsne.analysis.phases.watershed import Relief
 
-_SIGMAS = 2.5  # on a ridge and on a floor alike
+_FLOOR_SIGMAS = 2.0
+_PRECISION = 0.003  # of a usual step: nodes that nearly coincide give no slope
 _NEGLIGIBLE = 0.1  # of the mean speed
 _PIXELS_PER_STEP, _MAX_PIXELS = 4, 64
 _FIRST_BLUR = 0.5  # steps of the layout
@@ -44,11 +45,13 @@ def speeds(distances: Distances, mesh: Mesh) -> Iterator[Speed]:
     gram[np.diag_indices_from(gram)] -= distances.rank * variances
     total, along_one = scatter_of(gram, mesh)
     gram[np.diag_indices_from(gram)] -= total
-    variances += along_one
+    first, second = mesh.edges.T
+    steps = gram[first, first] + gram[second, second] - 2 * gram[first, second]
+    variances += along_one + _PRECISION**2 * max(np.median(steps), 0)
     for speed in (_on_line if mesh.is_line else _on_plane)(gram, variances, mesh):
         least = _NEGLIGIBLE * speed.values.mean() + 1e-12
         yield speed._replace(relief=speed.relief._replace(upper=speed.relief.upper.clip(least)))
-        if speed.errors.max() < least / 10:
+        if speed.errors.max() < least / 2:
             return
 
 
@@ -65,7 +68,7 @@ def _on_line(gram: np.ndarray, variances: np.ndarray, mesh: Mesh) -> Iterator[Sp
         centred = x - (kernel @ x / kernel.sum(axis=1))[:, None]
         slopes = csr_array(kernel * centred / (kernel * centred**2).sum(axis=1, keepdims=True))
         values, errors = _steepest([slopes], gram, variances)
-        lower, upper = values - _SIGMAS * errors, values + _SIGMAS * errors
+        lower, upper = _bounds(values, errors, len(mesh))
         relief = Relief(mesh.edges, values, lower, lower_side(values), lower_side(upper))
         yield Speed(mesh.layout[mesh.edges].mean(axis=1), values, errors, relief, np.arange(len(x)))
         size += max(size // 2, 1)
@@ -89,7 +92,7 @@ def _on_plane(gram: np.ndarray, variances: np.ndarray, mesh: Mesh) -> Iterator[S
     while True:
         weights = _blurred(slopes, pixels, shape, has_slope, is_used, blur)
         values, errors = _steepest(weights, gram, variances)
-        lower, upper = values - _SIGMAS * errors, values + _SIGMAS * errors
+        lower, upper = _bounds(values, errors, len(mesh))
         relief = Relief(edges, values[edges].max(axis=1), lower[edges].max(axis=1), values, upper)
         yield Speed(places, values, errors, relief, number[nearest_pixel])
         if (blur := 1.5 * blur) > spans.max() / 8:
@@ -134,6 +137,11 @@ def _blurred(
 
     totals = convolved(has_slope.astype(float)).clip(1e-300)
     return [convolved(weights.toarray()) / totals for weights in slopes]
+
+
+def _bounds(values: np.ndarray, errors: np.ndarray, n_nodes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Lower and upper bounds. A peak must stand out from the largest of n errors, √(2 log n)."""
+    return values - (np.sqrt(2 * np.log(n_nodes)) + 0.7) * errors, values + _FLOOR_SIGMAS * errors
 
 
 def _steepest(

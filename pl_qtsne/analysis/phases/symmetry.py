@@ -1,8 +1,11 @@
 """Removal of the part of expectation values that a random choice among degenerate states sets."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from pl_qtsne.states.base import Estimates
 
@@ -27,13 +30,13 @@ def symmetrised(
     jumps = np.abs(means[pairs[:, 0]] - means[pairs[:, 1]])
     # One jump is a level crossing, and two may be the ends of a narrow phase.
     is_large = jumps > np.maximum(jumps.max(axis=0) / 4, 4 * noise)
-    flips = is_large & (means[pairs[:, 0]] * means[pairs[:, 1]] < -(jumps**2) / 8)
-    is_erratic = (is_large.sum(axis=0) > 2) | (flips.sum(axis=0) > 1)
-    is_erratic &= _roughness(means - means.mean(axis=0), pairs) > _ERRATIC
+    is_rough = _roughness(means - means.mean(axis=0), pairs) > _ERRATIC
+    is_erratic = is_rough & (is_large.sum(axis=0) > 2) | _flips_in_patches(means, pairs, is_large)
     if not (jumps[:, is_erratic] > _MIN_JUMP).any():
         return None
     scores, sizes, axes = np.linalg.svd(means[:, is_erratic], full_matrices=False)
-    dropped = axes[(_roughness(scores, pairs) > _ERRATIC / 2) & (sizes > _ROUNDING)]
+    is_random = (_roughness(scores, pairs) > _ERRATIC / 2) | _flips_in_patches(scores, pairs)
+    dropped = axes[is_random & (sizes > _ROUNDING)]
 
     def project(values: np.ndarray) -> np.ndarray:
         values = values.copy()
@@ -41,6 +44,23 @@ def symmetrised(
         return values
 
     return project
+
+
+def _flips_in_patches(values: np.ndarray, pairs: np.ndarray, is_large: Any = True) -> np.ndarray:
+    """For each column, whether only its sign jumps, and cuts the states into three or more patches.
+
+    Args:
+        is_large: (pairs, columns) which jumps count.
+    """
+    first, second = values[pairs[:, 0]], values[pairs[:, 1]]
+    flips = is_large & (np.abs(first + second) < np.abs(first - second) / 2)
+    of_sizes = np.square(np.abs(first) - np.abs(second)).sum(axis=0)
+    found = (flips.sum(axis=0) > 1) & ((flips * (first - second) ** 2).sum(axis=0) > 10 * of_sizes)
+    for column in np.flatnonzero(found):
+        kept = pairs[~flips[:, column]]
+        graph = coo_array((np.ones(len(kept)), tuple(kept.T)), shape=(len(values),) * 2)
+        found[column] = connected_components(graph, directed=False)[0] > 2
+    return found
 
 
 def _roughness(values: np.ndarray, pairs: np.ndarray) -> np.ndarray:

@@ -60,7 +60,7 @@ def basins(
         if deep != shallow:
             lowest[shallow] = deep
             used.append(edge)
-            is_pass = relief.heights[edge] > relief.floors[[shallow, deep]].max()
+            is_pass = relief.lower[edge] > relief.upper[shallow]
             if is_pass and min(mass[shallow], mass[deep]) >= 1 - 1e-9:
                 scores.append(prominence(*relief.lower[edge] / relief.upper[[shallow, deep]]))
             else:
