@@ -94,8 +94,8 @@ def phases(
         labels = reading.get("label", [])
         data = read_input(sources, reading | given(label=[*(parameters or []), *labels] or None))
         # Of both kinds together, only a reading of the parameters alone tells which they are.
-        both = parameters and labels
-        named = read_data(sources, **reading | {"label": parameters}) if both else data
+        alone = reading | given(label=parameters)
+        named = read_data(sources, **alone) if parameters and labels else data
         values = job.parameters_of(named, bool(parameters))
         job.run(title_of(sources), data, values, n_phases, with_map, seed, folder)
 

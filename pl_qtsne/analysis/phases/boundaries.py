@@ -29,7 +29,7 @@ def boundaries_of(labels: np.ndarray, mesh: Mesh, speed: Speed) -> tuple[np.ndar
     starts, ends = mesh.layout[mesh.edges[crossing].T]
     tree = KDTree(speed.places)
     if mesh.is_line:
-        peaks = np.array([peak_on_line(speed, edge) for edge in crossing])
+        peaks = np.array([peak_on_line(speed, edge) for edge in crossing.tolist()])
         places = peaks[:, None].clip(starts, ends)
     else:
         shares = np.linspace(0.1, 0.9, 9)

@@ -5,7 +5,7 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 
 from pl_qtsne.analysis.phases.watershed import Relief
 
-_SIGMAS = 4.0
+_SIGMAS = 5.0
 _NEGLIGIBLE = 0.1  # of the mean spacing
 
 

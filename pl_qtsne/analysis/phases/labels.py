@@ -55,6 +55,12 @@ def labels_on_mesh(distances: Distances, mesh: Mesh, count: int | None) -> tuple
         return np.unique(labels, return_inverse=True)[1]
 
     found = [(segmented(speed, None), speed) for speed in speeds(distances, mesh)]
+    # Noise can split a peak, so several count only if the next smoother speed has them too.
+    found = [
+        pair
+        for pair, (smoother, _) in zip(found, [*found[1:], found[-1]], strict=True)
+        if pair[0].max() <= max(smoother.max(), 1) or _is_precise(*pair, mesh)
+    ]
     most = max(labels.max() for labels, _ in found)
     found = [pair for pair in found if pair[0].max() == most]
     labels, speed = next((pair for pair in found if _is_precise(*pair, mesh)), found[-1])
@@ -95,7 +101,7 @@ def _is_precise(labels: np.ndarray, speed: Speed, mesh: Mesh) -> bool:
 
 def _centred(labels: np.ndarray, speed: Speed) -> np.ndarray:
     """Labels on a line, with each cut moved from the highest edge to the centre of its peak."""
-    peaks = sorted(peak_on_line(speed, edge) for edge in np.flatnonzero(np.diff(labels)))
+    peaks = sorted(peak_on_line(speed, edge) for edge in np.flatnonzero(np.diff(labels)).tolist())
     return np.searchsorted(peaks, np.arange(len(labels)))
 
 

@@ -75,8 +75,15 @@ class Marginals:
 
 def marginals_of(states: States) -> Marginals:
     """The marginals of each three qubits in a row, or of fewer where the shots are too few."""
+    if states.n_shots is not None and states.n_shots < MIN_SHOTS:
+        raise InputError(
+            f"Finding phases takes at least {MIN_SHOTS} shots of each state, but these have "
+            f"{states.n_shots}. Give all shots at the same parameters as one state."
+        )
     for width in range(min(states.n_qubits, 3), 0, -1):
-        found = _marginals(states, _windows(states.n_qubits, width), MIN_SHOTS * (width > 1))
+        # Samples measure every word equally often, so narrower windows would gain nothing.
+        min_shots = 0 if isinstance(states, Samples) else (0, 1, MIN_SHOTS)[width - 1]
+        found = _marginals(states, _windows(states.n_qubits, width), min_shots)
         if found.bases:
             return found
     raise InputError("These states were measured in no common basis, so they cannot be compared.")

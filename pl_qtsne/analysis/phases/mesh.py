@@ -1,14 +1,18 @@
 """The distinct points of a sweep over one or two parameters, and which of them are neighbours."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.sparse.csgraph import depth_first_order, minimum_spanning_tree
 from scipy.spatial import Delaunay, KDTree
+from scipy.spatial.distance import pdist, squareform
 
 _DECIMALS = 9  # of the range, to which repeated values agree
-_MIN_SHARE_OF_GRID = 0.3
-_MIN_NODES_OF_PLANE = 4
+_MIN_SHARE_OF_GRID = 0.6
+_MIN_NODES = 4
+_MAX_STEP = 0.15  # of the length of a curve
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,22 +66,44 @@ class Mesh:
 
 
 def mesh_of(parameters: np.ndarray) -> Mesh | None:
-    """The mesh of (N, k) parameters, or None if more than two of them vary independently."""
+    """The mesh of (N, k) parameters, or None unless they fill a line, a curve or a plane."""
     spans = np.ptp(parameters, axis=0).clip(1e-300)
     scaled = ((parameters - parameters.min(axis=0)) / spans).round(_DECIMALS)
     columns, axis_of = np.unique(_leading_columns(scaled), return_inverse=True)
     positions, first, node_of = np.unique(
         scaled[:, columns], axis=0, return_index=True, return_inverse=True
     )
-    n_nodes = len(positions)
-    if len(columns) == 1:
+    if (n_nodes := len(positions)) < _MIN_NODES:
+        return None
+    nodes = parameters[first]
+    if len(columns) > 1 and not _is_grid(positions) and (order := _path(positions)) is not None:
+        steps = np.linalg.norm(np.diff(positions[order], axis=0), axis=1)
+        if np.linalg.norm(positions[order[0]] - positions[order[-1]]) < 1.5 * steps.max():
+            return None  # a loop, whose two ends would count as two phases
+        positions, nodes = np.r_[0, steps.cumsum()][:, None] / steps.sum(), nodes[order]
+        node_of, axis_of = np.argsort(order)[node_of], 0 * axis_of
+    if positions.shape[1] == 1:
         layout, edges = np.arange(float(n_nodes))[:, None], np.c_[: n_nodes - 1, 1:n_nodes]
-    elif len(columns) == 2 and n_nodes >= _MIN_NODES_OF_PLANE:
-        layout = _even_layout(positions, parameters[np.ix_(first, columns)])
+    elif positions.shape[1] == 2:
+        layout = _even_layout(positions, nodes[:, columns])
         edges = _gabriel_edges(layout)
     else:
         return None
-    return Mesh(node_of.ravel(), parameters[first], axis_of, positions, layout, edges)
+    return Mesh(node_of.ravel(), nodes, axis_of, positions, layout, edges)
+
+
+def _is_grid(positions: np.ndarray) -> bool:
+    sizes = [len(np.unique(axis)) for axis in positions.T]
+    return len(positions) >= _MIN_SHARE_OF_GRID * math.prod(sizes)
+
+
+def _path(positions: np.ndarray) -> np.ndarray | None:
+    """The order of the nodes along one curve, if they lie on one."""
+    tree = minimum_spanning_tree(squareform(pdist(positions)) * 10.0**_DECIMALS)
+    degrees = np.bincount(np.concatenate(tree.nonzero()))
+    if degrees.max() > 2 or tree.max() > _MAX_STEP * tree.sum():
+        return None
+    return depth_first_order(tree, degrees.argmin(), directed=False)[0]
 
 
 def _leading_columns(scaled: np.ndarray) -> list[int]:
@@ -99,13 +125,13 @@ def _even_layout(positions: np.ndarray, parameters: np.ndarray) -> np.ndarray:
     """A grid's own steps. Scattered points stay as they lie, or on a more even log axis."""
     ranks = np.column_stack([_ranks(axis) for axis in positions.T]).astype(float)
     sizes = ranks.max(axis=0)
-    if len(ranks) >= _MIN_SHARE_OF_GRID * np.prod(sizes + 1):
+    if _is_grid(positions):
         return ranks
     axes = []
     for own, values, even in zip(positions.T, parameters.T, (ranks / sizes).T, strict=True):
         logs = np.log(values) if values.min() > 0 else own
-        options = own, (logs - logs.min()) / np.ptp(logs)
-        axes.append(min(options, key=lambda axis, even=even: np.abs(axis - even).mean()))
+        options = np.array([own, (logs - logs.min()) / np.ptp(logs)])
+        axes.append(options[np.abs(options - even).mean(axis=1).argmin()])
     steps = np.minimum(sizes, np.sqrt(len(ranks)))  # an axis may have only a few values
     steps[steps.argmax()] = len(ranks) / (steps.min() + 1)
     return np.column_stack(axes) * steps

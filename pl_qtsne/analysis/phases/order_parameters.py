@@ -156,7 +156,7 @@ def _best(
             break
         chosen.setdefault(families[k], k)
     best = list(chosen.values())
-    held_out = _correlations(values[np.ix_(~choosing, best)], target[~choosing], 1e-9)
+    held_out = _correlations(values[:, best][~choosing], target[~choosing], 1e-9)
     scores = (held_out * np.sign(correlations[best])).clip(0, 1) ** 2
     return list(zip(best, scores.tolist(), strict=True))
 

@@ -43,7 +43,7 @@ class Phases:
 
     def __str__(self) -> str:
         if self.n_phases == 1:
-            lines = [f"One phase of {len(self.labels):,} points, with no boundary."]
+            lines = [f"One phase of {len(self.labels):,} points: no boundary stands out."]
         else:
             *sizes, last = (f"{size:,}" for size in np.bincount(self.labels))
             lines = [f"{self.n_phases} phases, of {', '.join(sizes)} and {last} points."]

@@ -26,9 +26,9 @@ def scatter_of(gram: np.ndarray, mesh: Mesh) -> tuple[float, float]:
         return 0.0, 0.0
     sizes = np.sqrt(products.diagonal().clip(total / 100))
     cosines = (products / sizes / sizes[:, None])[np.triu_indices(len(mesh), 3)].clip(-1, 1)
-    # The mean squared cosine between random directions is 1 over their dimension. The factor 2
-    # makes up for the median, which is that much below the mean in one dimension.
-    return float(total), float(2 * total * np.sqrt(np.mean(cosines**2)))
+    # The mean squared cosine between random directions is 1 over their dimension d, and the widest
+    # direction has between 1/d and 1/√d of the variance. The factor 2 makes up for the median.
+    return float(total), float(2 * total * np.mean(cosines**2) ** 0.75)
 
 
 def _residual_weights(mesh: Mesh) -> csr_array:

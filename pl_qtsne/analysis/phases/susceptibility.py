@@ -47,7 +47,7 @@ def speeds(distances: Distances, mesh: Mesh) -> Iterator[Speed]:
     gram[np.diag_indices_from(gram)] -= total
     first, second = mesh.edges.T
     steps = gram[first, first] + gram[second, second] - 2 * gram[first, second]
-    variances += along_one + _PRECISION**2 * max(np.median(steps), 0)
+    variances += along_one + _PRECISION**2 * max(steps.mean(), 0)
     for speed in (_on_line if mesh.is_line else _on_plane)(gram, variances, mesh):
         least = _NEGLIGIBLE * speed.values.mean() + 1e-12
         yield speed._replace(relief=speed.relief._replace(upper=speed.relief.upper.clip(least)))

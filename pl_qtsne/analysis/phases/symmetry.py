@@ -1,7 +1,6 @@
 """Removal of the part of expectation values that a random choice among degenerate states sets."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -9,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 
 from pl_qtsne.states.base import Estimates
 
-_MIN_JUMP = 0.1  # in a Pauli word
+_MIN_JUMP, _MIN_FLIP = 0.1, 1e-4  # in a Pauli word
 _ERRATIC = 0.4  # of the roughness of independent values
 _ROUNDING = 1e-12
 
@@ -31,22 +30,22 @@ def symmetrised(
     # One jump is a level crossing, and two may be the ends of a narrow phase.
     is_large = jumps > np.maximum(jumps.max(axis=0) / 4, 4 * noise)
     is_rough = _roughness(means - means.mean(axis=0), pairs) > _ERRATIC
-    is_erratic = is_rough & (is_large.sum(axis=0) > 2) | _flips_in_patches(means, pairs, is_large)
-    if not (jumps[:, is_erratic] > _MIN_JUMP).any():
+    is_odd = _flips_in_patches(means, pairs, jumps > np.maximum(4 * noise, _MIN_FLIP))
+    is_erratic = is_rough & (is_large.sum(axis=0) > 2) & ~is_odd
+    if not (jumps[:, is_erratic | is_odd] > _MIN_JUMP).any():
         return None
     scores, sizes, axes = np.linalg.svd(means[:, is_erratic], full_matrices=False)
-    is_random = (_roughness(scores, pairs) > _ERRATIC / 2) | _flips_in_patches(scores, pairs)
-    dropped = axes[is_random & (sizes > _ROUNDING)]
+    dropped = axes[(_roughness(scores, pairs) > _ERRATIC / 2) & (sizes > _ROUNDING)]
 
     def project(values: np.ndarray) -> np.ndarray:
-        values = values.copy()
+        values = values * ~is_odd
         values[:, is_erratic] -= values[:, is_erratic] @ dropped.T @ dropped
         return values
 
     return project
 
 
-def _flips_in_patches(values: np.ndarray, pairs: np.ndarray, is_large: Any = True) -> np.ndarray:
+def _flips_in_patches(values: np.ndarray, pairs: np.ndarray, is_large: np.ndarray) -> np.ndarray:
     """For each column, whether only its sign jumps, and cuts the states into three or more patches.
 
     Args:

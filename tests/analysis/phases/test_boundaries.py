@@ -47,6 +47,16 @@ def test_order_units_repeats_and_idle_columns_change_nothing(ising):
     np.testing.assert_allclose(phases.boundaries, [[1, 1e9 * place, 2 - place]], rtol=1e-6)
 
 
+def test_a_curve_through_a_plane_is_one_parameter(ising):
+    phases = find_phases(ising, np.c_[FIELDS, (FIELDS - 1) ** 2])
+    assert phases.boundaries.shape == (1, 2)
+
+
+def test_values_that_nearly_coincide_make_no_boundary():
+    fields = np.r_[FIELDS, FIELDS + 1e-7]
+    assert find_phases(datasets.ising_chain(6, fields)[0], fields).n_phases == 2
+
+
 def rotated_shots(states, rng):
     turns = unitary_group.rvs(2, 40 * 7, random_state=rng).reshape(40, 7, 2, 2)
     chances = np.array([abs(states.vectors @ reduce(np.kron, each).T) ** 2 for each in turns])
@@ -189,6 +199,7 @@ def test_a_given_number_along_a_parameter(ising, count):
         ((np.ones((5, 2)), None, 2), "only 1 that can be told apart"),
         ((np.eye(5) * 1j,), "States.from_"),
         ((np.eye(3),), "not 3"),
+        ((States.from_samples(np.zeros((9, 1, 3))),), "at least 8 shots"),
     ],
 )
 def test_bad_input_is_named(arguments, message):
