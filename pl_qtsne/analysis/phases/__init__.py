@@ -51,7 +51,7 @@ def find_phases(
         >>> phases.n_phases, phases.boundaries.round(1).tolist()
         (2, [[-1.0]])
     """
-    points = data if isinstance(data, States) else checked_table(data)
+    points: Any = data if isinstance(data, States) else checked_table(data)
     n_points, rng = len(points), generator(random_state)
     if not MIN_POINTS <= n_points <= MAX_POINTS:
         raise (InputError if n_points < MIN_POINTS else TooLargeError)(
@@ -66,16 +66,15 @@ def find_phases(
     columns = SpinnerColumn(), "{task.description}", TimeElapsedColumn()
     with delayed_progress(verbose, *columns) as bar:
         task = bar.add_task("Phases: comparing the points", total=None)
-        if isinstance(points, States):
-            marginals = marginals_of(points)
-            distances = state_distances(points, marginals, mesh, rng)
-            means = marginals.estimates.means
+        marginals = marginals_of(points) if isinstance(points, States) else None
+        if marginals is None:
+            distances = table_distances(points.to_numpy())
         else:
-            distances, means = table_distances(points.to_numpy()), None
+            distances = state_distances(points, marginals, mesh, rng)
 
         bar.update(task, description="Phases: finding the boundaries")
         if mesh is None:
-            labels, order = labels_without_mesh(distances, means, count), np.arange(n_points)
+            labels, order = labels_without_mesh(distances, marginals, count), np.arange(n_points)
             boundaries = errors = np.zeros((0, len(names)))
         else:
             of_nodes, speed = labels_on_mesh(distances, mesh, count)
@@ -85,7 +84,7 @@ def find_phases(
 
         bar.update(task, description="Phases: ranking order parameters")
         choosing = order_parameters.alternate_points(labels, order)
-        if not isinstance(points, States):
+        if marginals is None:
             ranked = order_parameters.of_table(points, labels, choosing)
         elif labels.any():
             ranked = order_parameters.of_states(points, marginals, labels, choosing)

@@ -8,9 +8,11 @@ from scipy.spatial.distance import squareform
 from pl_qtsne.analysis.phases.boundaries import peak_on_line
 from pl_qtsne.analysis.phases.density import spacings
 from pl_qtsne.analysis.phases.distances import Distances
+from pl_qtsne.analysis.phases.marginals import Marginals
 from pl_qtsne.analysis.phases.mesh import Mesh
 from pl_qtsne.analysis.phases.spectrum import are_phases, orthogonal_groups
 from pl_qtsne.analysis.phases.susceptibility import Speed, speeds
+from pl_qtsne.analysis.phases.symmetry import with_branches_joined
 from pl_qtsne.analysis.phases.watershed import basins
 from pl_qtsne.errors import InputError
 
@@ -74,9 +76,9 @@ def labels_on_mesh(distances: Distances, mesh: Mesh, count: int | None) -> tuple
 
 
 def labels_without_mesh(
-    distances: Distances, means: np.ndarray | None, count: int | None
+    distances: Distances, marginals: Marginals | None, count: int | None
 ) -> np.ndarray:
-    """The (N,) phases of points without parameters. States give their local words' `means`."""
+    """The (N,) phases of points without parameters. Only states have `marginals`."""
     squares = distances.squares
     labels = np.zeros(len(squares), int)
     if squares.any():
@@ -85,10 +87,13 @@ def labels_without_mesh(
             is_jump = squares[*relief.edges.T] > _JUMP**2 * squares.max()
             relief = relief._replace(lower=relief.lower * is_jump)
         labels = basins(relief, _sharp_peak if distances.only_rotations else _gap)
-        if means is not None and not distances.only_rotations:
+        if marginals and not distances.only_rotations:
             groups = orthogonal_groups(squares)
-            if groups.max() >= max(labels.max(), 1) and are_phases(groups, squares, means):
+            if groups.max() >= max(labels.max(), 1) and are_phases(
+                groups, squares, marginals.estimates.means
+            ):
                 labels = groups
+            labels = with_branches_joined(labels, marginals.words, marginals.estimates.means)
     return labels if count in (None, labels.max() + 1) else _ward(squares, count)
 
 

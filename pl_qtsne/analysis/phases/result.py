@@ -47,6 +47,8 @@ class Phases:
         else:
             *sizes, last = (f"{size:,}" for size in np.bincount(self.labels))
             lines = [f"{self.n_phases} phases, of {', '.join(sizes)} and {last} points."]
+            if self.parameters is not None and not len(self.boundaries):
+                lines.append("Boundaries need four or more values on an open curve or in a plane.")
         if len(self.boundaries) > _MAX_LISTED:
             errors = zip(self.parameter_names, self.boundary_errors.mean(axis=0), strict=True)
             usual = " and ".join(f"± {error:.2g} in {name}" for name, error in errors)

@@ -5,11 +5,14 @@ from collections.abc import Callable
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
 
+from pl_qtsne.circuits.readouts import Word
 from pl_qtsne.states.base import Estimates
 
 _MIN_JUMP, _MIN_FLIP = 0.1, 1e-4  # in a Pauli word
 _ERRATIC = 0.4  # of the roughness of independent values
+_MIRRORED = 0.25  # of the distance between two groups, which a symmetry leaves of it
 _ROUNDING = 1e-12
 
 
@@ -66,3 +69,18 @@ def _roughness(values: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     """For each column, about 1 if its values are independent and 0 if they are smooth."""
     steps = np.square(values[pairs[:, 0]] - values[pairs[:, 1]]).mean(axis=0)
     return steps / (2 * np.square(values).mean(axis=0) + _ROUNDING)
+
+
+def with_branches_joined(labels: np.ndarray, words: list[Word], means: np.ndarray) -> np.ndarray:
+    """The (N,) labels with one for groups that X, Y or Z on all qubits turns into each other.
+
+    Two such groups alone stay apart, since they may be the two sides of a level crossing.
+    """
+    if (count := labels.max() + 1) < 3:
+        return labels
+    centres = np.array([means[labels == k].mean(axis=0) for k in range(count)])
+    are_branches = np.zeros((count, count), bool)
+    for symmetry in "XYZ":
+        signs = [(-1) ** sum(pauli != symmetry for _, pauli in word) for word in words]
+        are_branches |= cdist(centres * signs, centres) < _MIRRORED * cdist(centres, centres)
+    return connected_components(are_branches, directed=False)[1][labels]

@@ -117,6 +117,9 @@ def test_random_symmetry_breaking_is_one_phase(chain, ground_states):
     zz, x, z = (chain(7, word) for word in ("ZZ", "X", "Z"))
     states = ground_states(-zz - h * x + pin * z for h, pin in zip(FIELDS, pins, strict=True))
     assert find_phases(states, FIELDS).boundaries.item() == pytest.approx(0.8, abs=0.15)
+    without = find_phases(states)
+    assert without.n_phases == 2 and len(set(without.labels[:8])) == 1
+    assert len(set(pins[:8])) == 2
 
 
 @pytest.mark.parametrize("is_grid", [True, False])
