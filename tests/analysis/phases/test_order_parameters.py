@@ -1,6 +1,5 @@
 """What separates the phases, and the families that the manual reports on."""
 
-import os
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,8 @@ from pl_qtsne import States, collect_shadows, datasets, find_phases
 from pl_qtsne.analysis.phases import order_parameters
 from pl_qtsne.analysis.phases.marginals import marginals_of
 from pl_qtsne.analysis.phases.words import estimates_of
+
+AQUILA = Path(__file__).parents[4] / "shared/data/aquila_sweep/aquila_sweep_time.npz"
 
 
 def test_values_are_those_of_the_observable_in_default_qubit():
@@ -103,9 +104,9 @@ def test_a_chain_of_64_sites_from_mps_and_from_shadows():
     assert find_phases(shadows[:7], fields[:7]).n_phases == 1
 
 
-@pytest.mark.skipif("AQUILA_SWEEP" not in os.environ, reason="needs aquila_sweep_time.npz")
+@pytest.mark.skipif(not AQUILA.exists(), reason="the shots are not part of the project")
 def test_aquila_builds_up_the_staggered_correlator():
-    data = np.load(Path(os.environ["AQUILA_SWEEP"]))
+    data = np.load(AQUILA)
     shots = [bits[valid] for bits, valid in zip(data["bits"], data["valid"], strict=True)]
     phases = find_phases(States.from_samples(shots), data["sweep_time_us"])
     assert phases.order_parameters[0].name == "staggered ZZ correlator"
