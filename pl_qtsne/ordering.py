@@ -11,7 +11,7 @@ from pl_qtsne.errors import InputError
 from pl_qtsne.mps.conversion import holds_mps
 from pl_qtsne.seeds import own_generator
 from pl_qtsne.seriation import Seriation, seriate_samples, seriate_similarity, two_sum
-from pl_qtsne.seriation.couplings import couplings_of, has_couplings
+from pl_qtsne.seriation.couplings import couplings_of, has_couplings, is_from
 from pl_qtsne.states import States
 
 if TYPE_CHECKING:
@@ -72,6 +72,11 @@ def seriate(
         return seriate_similarity(similarity, **options)
     if holds_mps(data):
         raise InputError("data holds matrix product states. Pass States.from_mps(data).")
+    if is_from("quimb", data) or is_from("tenpy", data):
+        raise InputError(
+            f"data is a {type(data).__name__}. Pass a Hamiltonian as a PennyLane operator or a "
+            "SparsePauliOp, or the strengths of its couplings as similarity=."
+        )
     if isinstance(data, list | tuple) and data and has_couplings(data[0]):
         raise InputError(
             "data is a list of operators or circuits. Pass one Hamiltonian, as qp.sum(*terms), one "

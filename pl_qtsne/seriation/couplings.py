@@ -162,7 +162,9 @@ def _pennylane_gates(operators: Iterable[Any]) -> Iterator[Term]:
             continue
         is_gate = len(operator.wires) == 2 and "templates" not in type(operator).__module__
         is_dense = isinstance(operator, qp.operation.StatePrepBase | qp.QubitUnitary)
-        if is_dense or is_gate or not operator.has_decomposition:
+        if isinstance(operator, qp.ops.Exp):
+            yield from ((list(word), 1) for word in _words(operator.base))
+        elif is_dense or is_gate or not operator.has_decomposition:
             yield list(operator.wires), 1
         else:
             yield from _pennylane_gates(operator.decomposition())

@@ -99,12 +99,21 @@ class Reordering(NamedTuple):
         empty.global_phase = 0  # compose adds the circuit's own
         return empty.compose(x, positions)
 
+    def _on_labels(self, wires: Any) -> "Reordering":
+        """With a device's own wires, in their order, in place of positions that it lacks."""
+        if not wires or {*self.sources, *self.targets} <= set(wires):
+            return self
+        if set(self.sources) <= set(wires):
+            return self._replace(targets=[wire for wire in wires if wire in self.sources])
+        return self._replace(sources=[wire for wire in wires if wire in self.targets])
+
     def _pennylane(self, x: Any) -> Any:
         import pennylane as qp
 
         moves = {self.sources[site]: self.targets[k] for k, site in enumerate(self.order)}
         if callable(x):
-            return qp.transform(lambda tape: ([self._pennylane(tape)], itemgetter(0)))(x)
+            own = self._on_labels(x.device.wires) if isinstance(x, qp.QNode) else self
+            return qp.transform(lambda tape: ([own._pennylane(tape)], itemgetter(0)))(x)
         if not hasattr(x, "map_wires") and not isinstance(x, qp.tape.QuantumScript):
             raise InputError(f"PennyLane's {type(x).__name__} is no operator and no circuit.")
         if unknown := [wire for wire in x.wires if wire not in moves]:

@@ -194,3 +194,26 @@ def test_a_list_of_terms_and_a_function_that_needs_arguments_are_refused():
         seriate([qp.X(0), qp.Z(1)])
     with pytest.raises(InputError, match="Bind them"):
         seriate(lambda weights: qp.RX(weights, 0))
+
+
+@pytest.mark.parametrize("wires", [[1, 2, 3], ["a", "b", "c"], [0, 1, 2]])
+def test_a_qnode_is_reordered_within_its_devices_labels(wires):
+    a, b, c = wires
+
+    @qp.qnode(qp.device("default.qubit", wires=wires))
+    def circuit():
+        qp.RY(0.7, a)
+        qp.CNOT([a, c])
+        qp.CNOT([a, b])
+        return qp.expval(qp.Z(b))
+
+    result = seriate(circuit)
+    moved = result.apply(circuit)
+    assert moved() == pytest.approx(np.cos(0.7)) == result.undo(moved)()
+    tapes = [qp.workflow.construct_tape(q)() for q in (moved, result.undo(moved))]
+    assert [tape.operations[0].wires[0] for tape in tapes] == [b, a]
+
+
+def test_an_evolution_is_ordered_by_its_hamiltonian():
+    hamiltonian = qp.X(0) @ qp.X(2) + qp.Z(2) @ qp.Z(1) + qp.Y(1) @ qp.Y(3)
+    assert seriate(lambda: qp.evolve(hamiltonian, 0.1)).order.tolist() == [0, 2, 1, 3]
