@@ -12,6 +12,7 @@ from pl_qtsne.cli.options import (
     Budget,
     DeviceName,
     Input,
+    MaxShots,
     Out,
     Overwrite,
     Scheduler,
@@ -118,6 +119,7 @@ def seriate(
     device: DeviceName = None,
     shots: Shots = None,
     budget: Budget = None,
+    max_shots: MaxShots = None,
     seed: Seed = 0,
     overwrite: Overwrite = False,
 ) -> None:
@@ -130,7 +132,7 @@ def seriate(
         reading |= {"holds": "similarities"} if similarity else {}
         data = read_input(sources, reading).features
         options = given(method=method, n_redraws=redraws, device=device, shots=shots)
-        options |= given(budget=budget, run_dir=out and picture.parent)
+        options |= given(budget=budget, max_shots=max_shots, run_dir=out and picture.parent)
         matrix_or_data = {"similarity" if similarity else "data": data}
         result = ordering.seriate(**matrix_or_data, **options, random_state=seed)
         jobs.report_seriation(result, picture)

@@ -31,7 +31,7 @@ def read_input(sources: list[str], reading: dict[str, Any], is_matrix: bool = Fa
 
 
 def output_folder(context: typer.Context, out: Path, names: Sequence[str]) -> Folder:
-    command = command_line(context, without=("overwrite", "budget", "scheduler"))
+    command = command_line(context, without=("overwrite", "budget", "max_shots", "scheduler"))
     return Folder(out, context.params["overwrite"], names, command)
 
 

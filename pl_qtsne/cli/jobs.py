@@ -19,7 +19,7 @@ from pl_qtsne.report.chip_plot import layout_figure
 from pl_qtsne.report.figures import FORMATS, SIZE, file_figure, plain_text, save_figure
 from pl_qtsne.report.map_plot import map_axes, panels_size
 from pl_qtsne.report.seriation_plots import FIGURE_SIZE, plot_seriation
-from pl_qtsne.runs.usage import ChipPlan
+from pl_qtsne.runs.usage import ChipPlan, PricedUsage
 from pl_qtsne.seriation import Seriation
 from pl_qtsne.states import States
 
@@ -92,6 +92,8 @@ def plan(data: Dataset, paper: bool, settings: dict[str, Any]) -> None:
         "Two-qubit gates": f"{cost.two_qubit_gates:,}",
         "QPU seconds": f"{math.ceil(10 * cost.qpu_seconds) / 10:,.1f}",
     }
+    if isinstance(cost, PricedUsage) and cost.price is not None:
+        lines["Price"] = f"{cost.price:,.2f} {cost.currency}"
     typer.echo(f"The plan on {model.device}. Nothing was run.")
     for name, value in lines.items():
         typer.echo(f"  {name:<16}{value:>16}")
@@ -100,6 +102,9 @@ def plan(data: Dataset, paper: bool, settings: dict[str, Any]) -> None:
     if model.budget is not None:
         verdict = "exceeds" if cost.qpu_seconds > model.budget else "is within"
         typer.echo(f"That {verdict} the budget of {model.budget:,g} QPU seconds.")
+    if model.max_shots is not None:
+        verdict = "exceeds" if cost.shots > model.max_shots else "is within"
+        typer.echo(f"That {verdict} the cap of {model.max_shots:,} shots.")
 
 
 def load(path: Path, settings: dict[str, Any], seed: int | None) -> "QuantumTSNE":

@@ -12,6 +12,7 @@ from pl_qtsne.cli.options import (
     Budget,
     DeviceName,
     Input,
+    MaxShots,
     Out,
     Overwrite,
     PathAlong,
@@ -66,6 +67,7 @@ def embed(
     device: DeviceName = None,
     shots: Shots = None,
     budget: Budget = None,
+    max_shots: MaxShots = None,
     strategy: Annotated[
         str | None, option("Device", "How shots are spent: warm, warm_shift, scratch or textbook.")
     ] = None,
@@ -106,6 +108,7 @@ def embed(
             executor=executor,
             train_shots=train_shots,
             budget=budget,
+            max_shots=max_shots,
             run_dir=out,
             random_state=seed,
         )
@@ -136,6 +139,7 @@ def transform(
     device: DeviceName = None,
     shots: Shots = None,
     budget: Budget = None,
+    max_shots: MaxShots = None,
     scheduler: Scheduler = None,
     path: PathAlong = None,
     seed: Seed = None,
@@ -147,7 +151,8 @@ def transform(
         from pl_qtsne.io.strings import numbered_names
 
         folder = output_folder(context, out, [CSV, PICTURE])
-        settings = given(device=device, shots=shots, budget=budget, run_dir=out, executor=executor)
+        settings = given(device=device, shots=shots, run_dir=out, executor=executor)
+        settings |= given(budget=budget, max_shots=max_shots)
         saved = jobs.load(model, settings, seed)
         size = len(saved.embedding_)
         is_matrix = saved.metric == "precomputed" and saved.n_features_in_ == size

@@ -33,6 +33,7 @@ DeviceName = Annotated[
 ]
 Shots = Annotated[int | None, option("Device", "Shots for each circuit.", min=1)]
 Budget = Annotated[float | None, option("Device", "QPU seconds for all that is done under --out.")]
+MaxShots = Annotated[int | None, option("Device", "Shots for all that is done under --out.", min=1)]
 Scheduler = Annotated[
     str | None,
     option("Device", "A Dask scheduler, whose workers share the simulation.", metavar="ADDRESS"),

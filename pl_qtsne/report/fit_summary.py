@@ -68,7 +68,7 @@ def summary_of(model: "QuantumTSNE", X: Any, distances: Any) -> FitSummary:
         _n_copies(model),
         strategy.n_warm_steps if strategy else 0,
         # A budget may have moved steps to the simulator, and a model file holds none.
-        strategy is not None and spec.shots is not None and spec.context.budget is None,
+        strategy is not None and spec.shots is not None and not spec.context.is_capped,
         trust,
         free,
         _keywords(model),
