@@ -10,10 +10,9 @@ import pennylane as qp
 from pl_qtsne.errors import require_count
 from pl_qtsne.execution.context import ExecutionContext
 from pl_qtsne.execution.provider import RunnerOptions
-from pl_qtsne.execution.runner import Runner
+from pl_qtsne.execution.runner import DEFAULT_SHOTS, Runner
 from pl_qtsne.execution.stock import wire_map
 
-DEFAULT_SHOTS = 1024
 MAX_SHOTS = 10**9
 
 

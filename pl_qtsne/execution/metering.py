@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,8 +17,6 @@ from pl_qtsne.runs.usage import Plan, Usage
 
 if TYPE_CHECKING:
     from pl_qtsne.execution.context import ExecutionContext
-
-_ROWS_PER_JOB = 32  # a paid device gives no job ids, so a kill loses this many rows at most
 
 
 class MeteredRunner(Runner):
@@ -94,7 +93,20 @@ class JournalledRunner(ShiftingRunner):
     """Journals the results of a paid device, a few rows at a time.
 
     Rows that were sent when a run was killed cannot be fetched again, so they count as spent.
+
+    Args:
+        cuts: The first row of each part of a batch that is sent by itself.
     """
+
+    def __init__(
+        self,
+        inner: Runner,
+        context: "ExecutionContext",
+        cost: Callable[[Batch], Usage],
+        cuts: Callable[[Batch], list[int]],
+    ) -> None:
+        super().__init__(inner, context, cost)
+        self._cuts = cuts
 
     def run(self, batch: Batch) -> np.ndarray:
         return self._journalled(batch, self._inner.run)
@@ -114,8 +126,9 @@ class JournalledRunner(ShiftingRunner):
     def _journalled(self, batch: Batch, measure: Callable[[Batch], np.ndarray]) -> np.ndarray:
         signature = [len(batch), len(batch.structure.gates), float(np.sin(batch.table()).sum())]
         with self._paid_run(batch) as run:
-            call, cuts = run.next_call(signature, [*range(0, len(batch), _ROWS_PER_JOB)])
-            jobs = {f"{call}_{k}": batch.take(slice(k, k + _ROWS_PER_JOB)) for k in cuts}
+            call, cuts = run.next_call(signature, self._cuts(batch))
+            spans = pairwise([*cuts, len(batch)])
+            jobs = {f"{call}_{first}": batch.take(slice(first, end)) for first, end in spans}
             return np.concatenate([self._job(run, *job, measure) for job in jobs.items()])
 
     def _job(

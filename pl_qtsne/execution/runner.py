@@ -19,6 +19,7 @@ from pl_qtsne.gradients.parameter_shift import shift_gradient
 Pullback = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 OverlapTests = Sequence[tuple[Batch, OverlapObservable]]
 
+DEFAULT_SHOTS = 1024
 USUAL_GATE_ERROR = 0.005  # of a two-qubit gate and its rotations, where a device states none
 
 

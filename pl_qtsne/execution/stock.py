@@ -41,8 +41,24 @@ def wire_map(device: Any, n_wires: int) -> dict[int, Any]:
     return dict(enumerate(device.wires[:n_wires]))
 
 
+def device_calls(batch: Batch) -> Iterator[tuple[np.ndarray, int]]:
+    """The rows and the shots (0 if exact) of each call that a measurement of the batch makes."""
+    counts = np.zeros(len(batch), dtype=int) if batch.shots is None else batch.shots
+    for shots in np.unique(counts).tolist():
+        alike = np.flatnonzero(counts == shots)
+        for chunk in _chunks(batch.take(alike), shots * batch.structure.n_wires):
+            yield alike[chunk], shots
+
+
+def _chunks(batch: Batch, extra: int = 0) -> Iterator[slice]:
+    per_gate = max(2**batch.structure.n_wires // 8, _NUMBERS_PER_OPERATOR)
+    return row_chunks(len(batch), per_gate * (len(batch.structure.gates) + 16) + extra)
+
+
 def stock_runner(device: Any, rng: np.random.Generator) -> "StockRunner":
-    """`RemoteRunner` for `qiskit.remote`, and `StockRunner` for any other device."""
+    """A `StockRunner`, or its subclass for `qiskit.remote` or for Braket's devices."""
+    if device.name.startswith("braket."):
+        return BraketRunner(device, rng)
     is_remote = is_from_qiskit(device) and not hasattr(device, "target_device")
     return (RemoteRunner if is_remote else StockRunner)(device, rng)
 
@@ -69,22 +85,28 @@ class StockRunner(PennyLaneRunner):
 
     def _run_test(self, batch: Batch, observable: OverlapObservable) -> np.ndarray:
         means, wires = np.empty(len(batch)), observable.wires
-        is_exact = batch.shots is None
-        measurement = qp.expval(observable.operator()) if is_exact else qp.sample(wires=wires)
-        for rows, results in self._results(batch, measurement):
-            if not is_exact:
-                bits = np.moveaxis(results.reshape(len(rows), -1, len(wires)).astype(int), 2, 0)
-                results = shot_values(observable.factors, dict(zip(wires, bits, strict=True)))
-            means[rows] = results.mean(axis=1)
+        if batch.shots is None:
+            for rows, results in self._results(batch, qp.expval(observable.operator())):
+                means[rows] = np.reshape(results, len(rows))
+            return means
+        for rows, samples in self._samples(batch, wires):
+            bits = dict(zip(wires, np.moveaxis(samples.astype(int), 2, 0), strict=True))
+            means[rows] = shot_values(observable.factors, bits).mean(axis=1)
         return means
 
     def _bits(self, batch: Batch, n_read: int) -> np.ndarray:
-        chunks = [results for _, results in self._results(batch, qp.sample(wires=range(n_read)))]
-        return np.vstack(chunks).reshape(len(batch), -1, n_read).astype(np.uint8)
+        return np.vstack([bits for _, bits in self._samples(batch, range(n_read))]).astype(np.uint8)
+
+    def _samples(
+        self, batch: Batch, wires: Sequence[int]
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Some rows at a time, and their (rows, shots, wires) bits."""
+        for rows, results in self._results(batch, qp.sample(wires=wires)):
+            yield rows, np.reshape(results, (len(rows), -1, len(wires)))
 
     def _exact(self, batch: Batch) -> np.ndarray:
         values = np.empty((len(batch), len(batch.structure.words)))
-        for rows in self._chunks(batch):
+        for rows in _chunks(batch):
             part = batch.take(rows)
             words = self._words(part, [*part.shared, *part.varying.T], diff_method=None)
             values[rows] = np.column_stack(np.broadcast_arrays(*words))
@@ -103,7 +125,7 @@ class StockRunner(PennyLaneRunner):
 
         # Run again in chunks, since backpropagation keeps the state after every gate.
         by_shared, by_varying = np.zeros_like(batch.shared), np.zeros_like(batch.varying)
-        for rows in self._chunks(batch):
+        for rows in _chunks(batch):
             part = batch.take(rows)
             angles = qp.numpy.array(part.shared), qp.numpy.array(part.varying)
             gradients = qp.grad(partial(total, part=part, weights=cotangents[rows]))(*angles)
@@ -113,21 +135,21 @@ class StockRunner(PennyLaneRunner):
     def _frequencies(self, batch: Batch, wires: list[int]) -> np.ndarray:
         frequencies = np.empty((len(batch), 2 ** len(wires)))
         for rows, results in self._results(batch, qp.probs(wires=wires)):
-            frequencies[rows] = results
+            frequencies[rows] = np.reshape(results, (len(rows), -1))
         return frequencies
 
     def _results(
-        self, batch: Batch, measurement: MeasurementProcess
+        self, batch: Batch, *measurements: MeasurementProcess
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Some rows at a time, and their flattened results."""
-        counts = np.zeros(len(batch), dtype=int) if batch.shots is None else batch.shots
-        for shots in np.unique(counts).tolist():
-            alike = np.flatnonzero(counts == shots)
-            for chunk in self._chunks(batch.take(alike), shots * batch.structure.n_wires):
-                part = batch.take(alike[chunk])
-                tape = self._tape(part, part.table().T, [measurement], shots or None)
-                results = self._execute([tape] * (1 if tape.batch_size else len(part)))
-                yield alike[chunk], np.reshape(results, (len(part), -1))
+        """Some rows at a time, and their (rows, measurements, …) results."""
+        for rows, shots in device_calls(batch):
+            part = batch.take(rows)
+            tape = self._tape(part, part.table().T, list(measurements), shots or None)
+            results = self._execute([tape] * (1 if tape.batch_size else len(part)))
+            by_tape = np.reshape(
+                results, (len(results), len(measurements), len(part) // len(results), -1)
+            )
+            yield rows, by_tape.swapaxes(1, 2).reshape(len(part), len(measurements), -1)
 
     def _words(self, batch: Batch, angles: Sequence[Any], diff_method: str | None) -> Sequence[Any]:
         batch = replace(batch, structure=without_idle_gates(batch.structure))
@@ -152,10 +174,6 @@ class StockRunner(PennyLaneRunner):
         labels = wire_map(self.device, len(wires))
         return qp.map_wires(tape, labels)[0][0] if labels else tape
 
-    def _chunks(self, batch: Batch, extra: int = 0) -> Iterator[slice]:
-        per_gate = max(2**batch.structure.n_wires // 8, _NUMBERS_PER_OPERATOR)
-        return row_chunks(len(batch), per_gate * (len(batch.structure.gates) + 16) + extra)
-
     @contextmanager
     def _qiskit_settings(self) -> Iterator[None]:
         """Set up one call of a pennylane-qiskit device, and leave the device as it was.
@@ -176,6 +194,16 @@ class StockRunner(PennyLaneRunner):
             yield
         finally:
             target.run_args, target.transpile_args, target._shots = users_own
+
+
+class BraketRunner(StockRunner):
+    """Braket's plugin samples observables, and not wires. All come from the same shots."""
+
+    def _samples(
+        self, batch: Batch, wires: Sequence[int]
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for rows, signs in self._results(batch, *(qp.sample(qp.Z(wire)) for wire in wires)):
+            yield rows, signs.swapaxes(1, 2) < 0
 
 
 class RemoteRunner(StockRunner):

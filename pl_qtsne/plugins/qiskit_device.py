@@ -1,4 +1,4 @@
-"""`qtsne.qiskit`: Aer, IBM's fake backends and its QPUs as a PennyLane device for any QNode."""
+"""`qtsne.qiskit`: any Qiskit backend as a PennyLane device for any QNode."""
 
 import copy
 import os
@@ -22,10 +22,13 @@ from pl_qtsne.backends.fake.backends import is_local_backend, local_backend, noi
 from pl_qtsne.backends.fake.local import LocalPubRunner
 from pl_qtsne.backends.pipeline import Pipeline, Request
 from pl_qtsne.backends.pubs import PubRunner
+from pl_qtsne.backends.vendor.backend import VendorBackend, is_vendors
+from pl_qtsne.backends.vendor.paid import PaidPubRunner
+from pl_qtsne.backends.vendor.runners import FreePubRunner
 from pl_qtsne.circuits.decomposition import is_differentiated
 from pl_qtsne.circuits.gates import operators
 from pl_qtsne.circuits.preparation import Preparation
-from pl_qtsne.errors import InputError, require_count, require_positive
+from pl_qtsne.errors import InputError, require_count, require_flag, require_positive
 from pl_qtsne.plugins.preprocessing import (
     Transformed,
     configured,
@@ -37,6 +40,7 @@ from pl_qtsne.plugins.qubit import seeded
 from pl_qtsne.plugins.sampled_tapes import LINEAR, SampledTape
 from pl_qtsne.plugins.tape_derivatives import Ragged
 from pl_qtsne.plugins.tapes import starts_with_amplitudes
+from pl_qtsne.runs.ledger import Ledger, no_max_shots
 
 NAME = "qtsne.qiskit"
 
@@ -55,8 +59,9 @@ class QiskitDevice(Device):
         shots: For a QNode that sets none. By default the config's.
         backend: "aer" (the default), a name such as "fake_fez" or "ibm_fez", or a Qiskit backend.
         hardware_config: The name or the path of one. `backend` replaces its own.
-        budget: The QPU seconds that may be spent. A real backend gets nothing without one.
-        max_shots: The shots that may be spent. A backend that is not IBM's gets nothing without it.
+        budget: The QPU seconds that may be spent. IBM's QPUs get nothing without one.
+        max_shots: The shots that may be spent. Other vendors' backends get nothing without it.
+        assume_local: Whether such a backend costs nothing, and so needs no cap.
         run_dir: The folder that keeps the jobs and the spending of a real backend.
         seed: For local shots: anything that `numpy.random.default_rng` takes, or "global".
         pub_runner: Runs the transpiled circuits, in place of the simulator or IBM's service.
@@ -72,6 +77,7 @@ class QiskitDevice(Device):
         hardware_config: str | os.PathLike[str] | Config | None = None,
         budget: float | None = None,
         max_shots: int | None = None,
+        assume_local: bool = False,
         run_dir: str | os.PathLike[str] | None = None,
         seed: Any = "global",
         pub_runner: PubRunner | None = None,
@@ -83,6 +89,8 @@ class QiskitDevice(Device):
         self.given_backend = backend if isinstance(backend, BackendV2) else None
         name = backend.name if isinstance(backend, BackendV2) else backend
         self.config = _config_for(hardware_config, name, settings)
+        self.vendor = VendorBackend(backend) if is_vendors(self.given_backend) else None
+        self.assume_local = require_flag("assume_local", assume_local)
         self.budget = self.config.budget if budget is None else require_positive("budget", budget)
         self.max_shots = self.config.max_shots
         if max_shots is not None:
@@ -90,9 +98,13 @@ class QiskitDevice(Device):
         self.run_dir, self._given_pub_runner, self._rng = run_dir, pub_runner, seeded(seed)
         if self.given_backend is None and self.config.is_local:
             local_backend(self.config.backend)  # a misspelt name is refused now
+        self._require_settings_apply()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """A real backend's device is shared, or each clone would get the whole budget."""
+        if self.vendor is not None:
+            self.ledger.for_clone()
+            return self
         if not self.is_local:
             if self.budget and self._given_pub_runner is None:
                 service: Any = self.pub_runner
@@ -112,12 +124,32 @@ class QiskitDevice(Device):
         given = self.given_backend
         return self.config.is_local if given is None else is_local_backend(given)
 
+    @property
+    def has_vendor_limits(self) -> bool:
+        """Whether jobs are limited in shots and circuits, as other vendors' are, unlike IBM's."""
+        limits = self.config.limits
+        return any((self.vendor, limits.shots_per_circuit, limits.circuits_per_job))
+
+    @property
+    def is_billed_in_shots(self) -> bool:
+        """Whether the backend is another vendor's, and is not known to cost nothing."""
+        return self.vendor is not None and not (self.vendor.is_offline or self.assume_local)
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        """What was spent on a vendor's backend under this device's own caps."""
+        return Ledger(self.run_dir)
+
     @cached_property
     def pub_runner(self) -> PubRunner:
-        """What runs the transpiled circuits: the given runner, a simulator, or IBM's service."""
+        """What runs the transpiled circuits: the given runner, a simulator, or a service."""
         if self._given_pub_runner is not None:
             return self._given_pub_runner
-        if self.is_local:
+        if self.vendor is not None and self.is_billed_in_shots:
+            if self.max_shots is None:
+                raise no_max_shots(self.vendor.name)
+            return PaidPubRunner(self.vendor, self.config, self.ledger, self.budget, self.max_shots)
+        if self.is_local or self.vendor is not None:
             return self.simulator(self._rng)
         from pl_qtsne.backends.ibm.service import open_pub_runner
 
@@ -142,6 +174,8 @@ class QiskitDevice(Device):
 
     def simulator(self, rng: np.random.Generator, executor: Executor | None = None) -> PubRunner:
         """The given PUB runner, or else a local one with this generator and these workers."""
+        if self.vendor is not None:
+            return self._given_pub_runner or FreePubRunner(self.vendor, self.config, rng)
         backend = self.given_backend or local_backend(self.config.backend)
         return self._given_pub_runner or LocalPubRunner(backend, rng, executor)
 
@@ -225,6 +259,24 @@ class QiskitDevice(Device):
         gradients = map(SampledTape.pull_back, tapes, counts, cotangents)
         for_torch = execution_config is not None and execution_config.interface.value == "torch"
         return tuple(map(Ragged, gradients) if for_torch else gradients)
+
+    def _require_settings_apply(self) -> None:
+        config = self.config
+        if config.options:
+            raise InputError(
+                f"A config's options are for a PennyLane device, but {config.backend!r} is not one."
+            )
+        if self.has_vendor_limits and not (self.is_local or self.vendor):
+            raise InputError(
+                "shots_per_circuit and circuits_per_job are not limits of IBM's service. Set "
+                "executions_per_job."
+            )
+        mitigation = config.mitigation
+        if self.vendor and (mitigation.twirling or mitigation.dynamical_decoupling != "off"):
+            raise InputError(
+                f"Only IBM's service does twirling and dynamical_decoupling, so {self.vendor.name} "
+                "would run without them. Turn them off."
+            )
 
     def _read(self, by_tape: list[list[Request]]) -> list[list[MitigatedCounts]]:
         counts = iter(self.pipeline.read([request for own in by_tape for request in own]))

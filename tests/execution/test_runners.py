@@ -113,16 +113,11 @@ def test_each_row_gets_its_own_shots(device):
     np.testing.assert_allclose(values[1], runner("qtsne.qubit").run(batch_of(3))[1], atol=0.08)
 
 
-def test_an_aer_device_that_the_user_seeded_still_gives_fresh_noise():
-    device = qp.device("qiskit.aer", wires=4, seed_simulator=7)
-    sampler, batch = runner(device), batch_of(2, shots=500)
-    assert not np.array_equal(sampler.run(batch), sampler.run(batch))
-    assert device.run_args["seed_simulator"] == 7
-
-
 @pytest.mark.parametrize("name", ["default.qubit", "qiskit.aer"])
 @pytest.mark.parametrize("wires", [["a", "b", "c", "d", "e"], [3, 1, 0, 2], [1, 2, 3, 4]])
 def test_a_device_with_its_own_wire_labels(name, wires):
+    if name not in qp.plugin_devices:
+        pytest.skip("needs pennylane-qiskit")
     values = runner(qp.device(name, wires=wires)).run(batch_of(2, shots=4000))
     np.testing.assert_allclose(values, runner("qtsne.qubit").run(batch_of(2)), atol=0.07)
 
@@ -147,16 +142,6 @@ def test_a_device_that_may_cost_money_is_refused():
     assert runner(Metered(), assume_local=True).run(batch_of(2)).shape == (2, 4)
 
 
-def test_aer_with_a_foreign_backend_is_refused():
-    from qiskit.providers.fake_provider import GenericBackendV2
-
-    class Hardware(GenericBackendV2):
-        pass
-
-    with pytest.raises(InputError, match="nothing was sent"):
-        runner(qp.device("qiskit.aer", wires=4, backend=Hardware(4)))
-
-
 @pytest.mark.parametrize(
     ("device", "message"),
     [
@@ -168,12 +153,6 @@ def test_aer_with_a_foreign_backend_is_refused():
 def test_a_wrong_device_is_named(device, message):
     with pytest.raises(InputError, match=message):
         runner(device)
-
-
-def test_a_missing_extra_gives_its_command(monkeypatch):
-    monkeypatch.delitem(qp.plugin_devices, "qiskit.aer")
-    with pytest.raises(InputError, match=r"pip install '\.\[qiskit\]'"):
-        runner("qiskit.aer")
 
 
 @pytest.mark.parametrize("device", ["default.qubit", "lightning.qubit"])
@@ -194,3 +173,19 @@ def test_shots_of_a_wide_circuit_have_each_words_mean_and_variance():
     )
     np.testing.assert_allclose(values.mean(axis=0), np.sin(angles), atol=0.01)
     np.testing.assert_allclose(values.var(axis=0), np.cos(angles) ** 2 / 50, rtol=0.1)
+
+
+@pytest.mark.parametrize("name", ["qiskit.aer", "qiskit.remote:aer", "qiskit.remote"])
+def test_the_names_of_pennylane_qiskit_work_without_it(name, monkeypatch):
+    for own in ("qiskit.aer", "qiskit.remote"):
+        monkeypatch.delitem(qp.plugin_devices, own, raising=False)
+    sampler = runner(name, assume_local=name == "qiskit.remote")
+    assert sampler.device.name == "qtsne.qiskit"
+    exact = runner("qtsne.qubit").run(batch_of(2))
+    np.testing.assert_allclose(sampler.run(batch_of(2, shots=4000)), exact, atol=0.07)
+
+
+def test_a_missing_extra_gives_its_command(monkeypatch):
+    monkeypatch.delitem(qp.plugin_devices, "qiskit.basicsim", raising=False)
+    with pytest.raises(InputError, match=r"pip install '\.\[qiskit\]'"):
+        runner("qiskit.basicsim")

@@ -1,12 +1,14 @@
-"""Where `qiskit.remote` would be silently wrong if it were handed our circuits as they are."""
+"""Where pennylane-qiskit's devices would be silently wrong, or spend, if used as they are."""
 
 import numpy as np
 import pennylane as qp
 import pytest
+from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit_aer import AerSimulator
 
 from pl_qtsne.circuits.batch import Batch, Structure
 from pl_qtsne.circuits.gates import Gate
+from pl_qtsne.errors import BudgetError
 from pl_qtsne.execution.context import ExecutionContext
 from pl_qtsne.execution.provider import RunnerOptions
 
@@ -34,3 +36,21 @@ def test_a_seeded_device_gives_each_circuit_its_own_noise(seeded):
     options = {"options": {"simulator": {"seed_simulator": 7}}} if seeded == "device" else {}
     device = qp.device("qiskit.remote", wires=2, backend=backend, **options)
     assert len(np.unique(run(device, [np.pi / 2] * 3, (((0, "Z"),),)))) > 1
+
+
+def test_an_aer_device_that_the_user_seeded_still_gives_fresh_noise():
+    device = qp.device("qiskit.aer", wires=2, seed_simulator=7)
+    runner = ExecutionContext(device).runner(RunnerOptions(2, np.random.default_rng(0)))
+    structure = Structure(2, (Gate("RY", (0,), 0),), (((0, "Z"),),))
+    batch = Batch(structure, np.zeros(0), np.ones((2, 1)), shots=np.full(2, 500))
+    assert not np.array_equal(runner.run(batch), runner.run(batch))
+    assert device.run_args["seed_simulator"] == 7
+
+
+@pytest.mark.parametrize("name", ["qiskit.aer", "qiskit.remote"])
+def test_a_foreign_backend_needs_max_shots_whichever_device_holds_it(name):
+    class Hardware(GenericBackendV2):
+        pass
+
+    with pytest.raises(BudgetError, match=r"nothing was sent to it\. Set max_shots"):
+        run(qp.device(name, wires=2, backend=Hardware(4)), [0.0], (((0, "Z"),),))

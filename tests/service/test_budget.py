@@ -93,19 +93,19 @@ def test_every_use_needs_a_budget_and_keeps_to_it(use, ibm, qpu):
 @pytest.mark.parametrize("name", USES)
 def test_an_unknown_device_counts_as_paid(name):
     device = Vendor()
-    for budget in (None, 1.5):
-        with pytest.raises(InputError, match="budget"):
-            USES[name](device=device, shots=32, budget=budget)
+    for caps in ({}, {"budget": 5000}, {"max_shots": 20}):
+        with pytest.raises(InputError, match="max_shots"):
+            USES[name](device=device, shots=32, **caps)
     assert device._n_circuits == 0
     if "qnode" not in name:
-        USES[name](device=device, shots=32, budget=5000)
+        USES[name](device=device, shots=32, budget=5000, max_shots=10**5)
         assert 0 < 2 * device._n_circuits <= 5000
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("strategy", ["textbook", "warm", "warm_shift", "scratch"])
 def test_an_unknown_device_is_paid_only_once_for_what_came_back(strategy, model, rows):
-    device, model = Vendor(), partial(model, strategy=strategy)
+    device, model = Vendor(), partial(model, strategy=strategy, max_shots=10**6)
     plan = model(device=device, max_iter=2).plan(rows)
     device._breaks_at = 0.7 * plan.circuits
     with pytest.raises(ConnectionError):
