@@ -10,6 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from pl_qtsne.errors import InputError
+from pl_qtsne.progress import silenced
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -36,7 +37,7 @@ def parallel_map(
     try:
         for task in tasks:
             # As a partial, since Dask takes apart the tuples and dataclasses among its arguments.
-            waiting.append(executor.submit(partial(function, task)))
+            waiting.append(executor.submit(partial(_silently, function, task)))
             if len(waiting) >= in_flight:
                 yield waiting.popleft().result()
         while waiting:
@@ -97,6 +98,12 @@ def cluster_executor(address: str | None) -> Iterator[Executor | None]:
                 f"`dask worker {address}`."
             )
         yield client.get_executor(pure=False)
+
+
+def _silently(function: Callable[[Task], Result], task: Task) -> Result:
+    """Only the caller shows progress, and not its workers."""
+    with silenced():
+        return function(task)
 
 
 def _with_generator(

@@ -5,15 +5,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from rich.progress import SpinnerColumn, TimeElapsedColumn
 
 from pl_qtsne._kernels.threads import one_blas_thread
 from pl_qtsne.errors import InputError, require_count, require_flag, require_positive
 from pl_qtsne.loading.fitting import Fit, Fitter
 from pl_qtsne.loading.order import chain_order, ordered_mps
-from pl_qtsne.loading.progress import delayed_progress
 from pl_qtsne.loading.search import EXACT, best, rising
 from pl_qtsne.mps.tensors import Mps
+from pl_qtsne.progress import showing
 from pl_qtsne.states.arrays import VectorStates
 from pl_qtsne.states.base import States, require_states
 from pl_qtsne.states.compiled import CompiledStates
@@ -67,13 +66,10 @@ def compile_states(
         max_two_qubit_gates = require_count("max_two_qubit_gates", max_two_qubit_gates, lowest=0)
     verbose = verbose if verbose == "auto" else require_flag("verbose", verbose)
     goal = max(-np.log(float(fidelity)), EXACT)
-    columns = SpinnerColumn(), "{task.description}", TimeElapsedColumn()
-    with delayed_progress(verbose, *columns) as bar, one_blas_thread():
-        task = bar.add_task("Compiling: ordering the qubits", total=None)
+    with showing("Compiling the states", verbose) as task, one_blas_thread():
 
         def report(fit: Fit) -> None:
-            lowest = np.exp(-fit.losses.max())
-            bar.update(task, description=f"Compiling: {fit.n_gates} CZs, fidelity {lowest:.4f}")
+            task.detail = f"{fit.n_gates} CZs, fidelity {np.exp(-fit.losses.max()):.4f}"
 
         order = _order_for(states, seriation)
         report(fit := best(Fitter(*_chains(states, order), goal, report), max_two_qubit_gates))

@@ -4,19 +4,18 @@ The cost of a cut is its Rényi entropy of order 1/2, 2 log Σ σ over the Schmi
 the von Neumann entropy it bounds the error of a truncation, and so the gates that are needed.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from rich.progress import SpinnerColumn, TimeElapsedColumn
 
 from pl_qtsne._kernels.threads import one_blas_thread
-from pl_qtsne.loading.progress import delayed_progress
 from pl_qtsne.loading.pure_states import MpsState, PureState, pure_states
 from pl_qtsne.mps.permutation import CentredMps, Truncation, cut_entropies, renyi_entropy
 from pl_qtsne.mps.tensors import Mps
+from pl_qtsne.progress import showing, silenced
 from pl_qtsne.seriation.matrix import canonical_direction
 from pl_qtsne.seriation.order import order_of
 from pl_qtsne.seriation.path import strongest_path
@@ -92,18 +91,14 @@ def ordered_mps(
 def search_chain_order(states: States) -> ChainOrder:
     """`chain_order` with its evidence, from a sample of the states."""
     if states not in _FOUND:
-        with one_blas_thread():
+        with showing("Ordering the sites"), one_blas_thread():
             _FOUND[states] = _search(*_sample(states))
     return _FOUND[states]
 
 
-@contextmanager
-def ordering_progress(verbose: bool = True) -> Iterator[None]:
-    """Show that a search for an order is running, once it has proved to be long."""
-    columns = SpinnerColumn(), "Ordering the sites", TimeElapsedColumn()
-    with delayed_progress(verbose and "auto", *columns) as bar:
-        bar.add_task("", total=None)
-        yield
+def ordering_progress(verbose: bool = True) -> AbstractContextManager[None]:
+    """A block in which a long search for an order is shown only if `verbose`."""
+    return silenced(not verbose)
 
 
 def _search(sample: list[PureState], sites: np.ndarray) -> ChainOrder:

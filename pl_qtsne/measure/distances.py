@@ -92,7 +92,7 @@ def exact_fidelities(states: States, metric: str) -> TiledMatrix:
     That divides all distances by the number of sites, which changes no affinity.
     """
     chains = states.as_mps() if metric == "log_fidelity" else None
-    return chains.fidelities_per_site() if chains else states.fidelities()
+    return chains.fidelities_per_site() if chains else states.uhlmann_fidelities()
 
 
 def signal_shares(estimates: Estimates) -> np.ndarray:

@@ -189,7 +189,7 @@ def fidelities(
             "Tr(ρσ)."
         )
     require_room_to_compare(states)
-    return states.fidelities().whole(spec.context.executor)
+    return states.uhlmann_fidelities().whole(spec.context.executor)
 
 
 def require_room_to_compare(states: States) -> None:

@@ -133,7 +133,7 @@ class MixedStates(States):
     def overlaps(self) -> TiledMatrix:
         return TiledMatrix(np.inner, [self.coordinates], MAX_SIDE)
 
-    def fidelities(self) -> TiledMatrix:
+    def uhlmann_fidelities(self) -> TiledMatrix:
         """The squared trace norm of A†B, for ρ = AA† and σ = BB†."""
         if self.are_pure:
             return self.overlaps()

@@ -238,7 +238,7 @@ class States(ABC):
 
         return pure_overlaps(self.preparations())
 
-    def fidelities(self) -> "TiledMatrix":
+    def uhlmann_fidelities(self) -> "TiledMatrix":
         """The (N, N) Uhlmann fidelities (Tr √(√ρ_i ρ_j √ρ_i))², computed classically."""
         return self.overlaps()
 

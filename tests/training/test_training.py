@@ -6,10 +6,9 @@ import pytest
 import torch
 from scipy.spatial.distance import pdist
 
-from pl_qtsne import QuantumTSNE
+from pl_qtsne import QuantumTSNE, progress
 from pl_qtsne.execution.device_spec import DeviceSpec
 from pl_qtsne.nn import KLLoss, PerplexityAffinity
-from pl_qtsne.training import progress
 from pl_qtsne.training.loop import train
 from pl_qtsne.training.optimizers import SAM, Adam
 from pl_qtsne.training.schedule import Schedule

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from rich.progress import SpinnerColumn, TimeElapsedColumn
 
 from pl_qtsne.analysis.phases import order_parameters
 from pl_qtsne.analysis.phases.boundaries import boundaries_of
@@ -15,7 +14,7 @@ from pl_qtsne.analysis.phases.mesh import mesh_of
 from pl_qtsne.analysis.phases.order_parameters import OrderParameter
 from pl_qtsne.analysis.phases.result import Phases
 from pl_qtsne.errors import InputError, TooLargeError, require_count, require_flag, require_memory
-from pl_qtsne.loading.progress import delayed_progress
+from pl_qtsne.progress import showing
 from pl_qtsne.seeds import generator
 from pl_qtsne.states.base import States
 
@@ -63,16 +62,15 @@ def find_phases(
     values, names = (None, ()) if parameters is None else checked_parameters(parameters, n_points)
     verbose = verbose if verbose == "auto" else require_flag("verbose", verbose)
     mesh = None if values is None else mesh_of(values)
-    columns = SpinnerColumn(), "{task.description}", TimeElapsedColumn()
-    with delayed_progress(verbose, *columns) as bar:
-        task = bar.add_task("Phases: comparing the points", total=None)
+    with showing("Finding phases", verbose) as task:
+        task.detail = "comparing the points"
         marginals = marginals_of(points) if isinstance(points, States) else None
         if marginals is None:
             distances = table_distances(points.to_numpy())
         else:
             distances = state_distances(points, marginals, mesh, rng)
 
-        bar.update(task, description="Phases: finding the boundaries")
+        task.detail = "finding the boundaries"
         if mesh is None:
             labels, order = labels_without_mesh(distances, marginals, count), np.arange(n_points)
             boundaries = errors = np.zeros((0, len(names)))
@@ -82,7 +80,7 @@ def find_phases(
             boundaries, errors = boundaries_of(of_nodes, mesh, speed)
         labels = _numbered(labels, order)
 
-        bar.update(task, description="Phases: ranking order parameters")
+        task.detail = "ranking order parameters"
         choosing = order_parameters.alternate_points(labels, order)
         if marginals is None:
             ranked = order_parameters.of_table(points, labels, choosing)

@@ -93,7 +93,7 @@ def _log_infidelities(states: States) -> np.ndarray:
     elif chains := states.as_mps():
         fidelities, power = chains.fidelities_per_site().whole(None), states.n_qubits
     else:
-        fidelities, power = states.fidelities().whole(None), 1
+        fidelities, power = states.uhlmann_fidelities().whole(None), 1
     squares = -power * np.log(fidelities.clip(1e-300, 1))
     return squares.clip(max=max(states.n_qubits, 8))
 
