@@ -16,9 +16,10 @@ from pl_qtsne.analysis.landscape import Landscape, landscape
 from pl_qtsne.analysis.trustworthiness import Trust, trust_in
 from pl_qtsne.circuits.blocks import QuantumFunction
 from pl_qtsne.errors import InputError, OutlierWarning, TooLargeError
-from pl_qtsne.execution.context import ExecutionContext, context_of
+from pl_qtsne.execution.context import context_of
 from pl_qtsne.execution.device_spec import DeviceSpec
 from pl_qtsne.io.model_file import read_model, write_model
+from pl_qtsne.nn.decoder import Decoder
 from pl_qtsne.plugins.qubit import NAME
 from pl_qtsne.runs.ledger import Ledger
 from pl_qtsne.runs.usage import Usage
@@ -31,6 +32,7 @@ from pl_qtsne.training.correlator_fit import (
     table_model,
     takes_correlators,
 )
+from pl_qtsne.training.decoding import decoder_training, require_decoder_input, warn_if_poor
 from pl_qtsne.training.displacement import (
     require_faithful_fit,
     with_forecast,
@@ -80,6 +82,7 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
             that share a unit: all are then scaled by one factor.
         keep_rows: Whether the model, and so its file, holds up to 5,000 training rows, with whose
             help `transform` places new ones.
+        decoder: Whether `fit` also trains `inverse_transform`, which takes no shots.
         optimizer: "adam", or "sam" for sharpness-aware minimisation over Adam.
         learning_rate: The highest rate for the angles. "auto" is 0.02 to 0.12.
         max_iter: Training steps. "auto" suits the data, the strategy and the budget.
@@ -124,23 +127,34 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
 
         `distances` are unsquared distances between the points of X, and replace the metric's.
         """
+        require_decoder_input(self, X, distances)
         context, draft = context_of(self), copy.copy(self)
         if collection := chosen_collection(self, X, distances, context):
-            return self._keep(fit_shadows(self, collection, distances, context), context)
-        if takes_correlators(self, X):
-            return self._keep(fit_correlators(self, X, distances), context)
-        data = checked_data(draft, X, distances)
-        context.provider.require_budget(context.budget)
-        config, plan = configure(self, data, context), None
-        if context.budget is not None:
-            config, plan = plan_fit(config, data, context)
-        with context.start_run(config.name, plan) as run:
-            require_faithful_fit(config, data, context)
-            fitted = train_map(config, data, context)
-        draft._map, draft._ledger = fitted._replace(usage=run.usage), context.ledger
+            train_decoder = decoder_training(self, X)
+            fitted = fit_shadows(self, collection, distances, context)
+        elif takes_correlators(self, X):
+            train_decoder, fitted = decoder_training(self, X), fit_correlators(self, X, distances)
+        else:
+            data = checked_data(draft, X, distances)
+            context.provider.require_budget(context.budget)
+            config, plan = configure(self, data, context), None
+            if context.budget is not None:
+                config, plan = plan_fit(config, data, context)
+            train_decoder = decoder_training(self, data)
+            with context.start_run(config.name, plan) as run:
+                require_faithful_fit(config, data, context)
+                fitted = train_map(config, data, context)
+            fitted = fitted._replace(usage=run.usage)
+        if fitted.correlators is not None:
+            draft.n_features_in_ = fitted.n_features
+            vars(draft).pop("feature_names_in_", None)
+        draft._map = fitted._replace(decoder=train_decoder(fitted.embedding))
+        draft._ledger = context.ledger
         self.__dict__ = draft.__dict__
-        _warn_of_outliers(fitted.outliers)
-        self._map.shot_needs.warn_if_short(None if data.n_shots else self.module_.shots)
+        warn_if_poor(self._map.decoder)
+        if fitted.correlators is None:
+            _warn_of_outliers(fitted.outliers)
+            fitted.shot_needs.warn_if_short(None if data.n_shots else self.module_.shots)
         return self
 
     def plan(self, X: Any, *, distances: Any = None) -> Usage:
@@ -148,6 +162,7 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
 
         On a chip, the plan also predicts how far its errors would displace the points.
         """
+        require_decoder_input(self, X, distances)
         draft = copy.copy(self)
         context = context_of(draft)
         if collection := chosen_collection(self, X, distances, context):
@@ -185,6 +200,16 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         no device. States are measured once for this and for `transform`, in either order.
         """
         return novelty_of(self, X)
+
+    def inverse_transform(self, points: Any) -> Any:
+        """What (N, n_components) points of the map stand for. It needs a fit with `decoder=True`.
+
+        For a table, an array of rows in its own units. For states, `States` as shallow circuits
+        with the same gates, which run on any device and have `to_qiskit()`.
+        """
+        if self.decoder_ is None:
+            raise InputError("This model has no decoder. Fit it with decoder=True.")
+        return self.decoder_.decode(points)
 
     def loss_landscape(self, X: Any, *, distances: Any = None, resolution: int = 25) -> Landscape:
         """The KL divergence over the two principal directions of the training path (Eq. 15).
@@ -335,6 +360,11 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         return self._fitted().module
 
     @property
+    def decoder_(self) -> Decoder | None:
+        """The torch layer behind `inverse_transform`, or None without `decoder=True`."""
+        return self._fitted().decoder
+
+    @property
     def qnode_(self) -> qp.QNode:
         """The trained circuit on the current device, from rows of data or `States` to the readouts.
 
@@ -385,12 +415,6 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
     def _fitted(self) -> FittedMap:
         check_is_fitted(self)
         return self._map
-
-    def _keep(self, fitted: FittedMap, context: ExecutionContext) -> Self:
-        """Take on a map of correlators."""
-        self._map, self._ledger, self.n_features_in_ = fitted, context.ledger, fitted.n_features
-        self.__dict__.pop("feature_names_in_", None)
-        return self
 
 
 def _warn_of_outliers(outliers: tuple[int, ...]) -> None:

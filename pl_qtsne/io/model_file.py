@@ -25,6 +25,7 @@ from pl_qtsne.io.stored_blocks import (
 )
 from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.nn.correlator_input import CorrelatorInput
+from pl_qtsne.nn.decoder import Decoder, StateDecoder
 from pl_qtsne.nn.embedding import QuantumEmbedding
 from pl_qtsne.nn.scaling import ColumnScaler
 from pl_qtsne.nn.state_embedding import StateEmbedding
@@ -68,6 +69,7 @@ class _Settings(_Shape):
     seriation: StrictBool | str | list[int | str] | None
     scale_columns: bool
     keep_rows: bool
+    decoder: bool = False
     optimizer: str
     learning_rate: float | _Auto
     max_iter: int | _Auto
@@ -76,6 +78,14 @@ class _Settings(_Shape):
     strategy: str = "auto"
     verbose: bool | _Auto
     random_state: int | None
+
+
+class _Circuit(Record):
+    """The shape of a decoder of states."""
+
+    n_layers: int
+    is_real: bool
+    wire_order: list[int]
 
 
 class _Header(Record):
@@ -93,6 +103,7 @@ class _Header(Record):
     seed: int | None = None
     strategy: str = "textbook"
     outliers: tuple[int, ...] = ()
+    decoder: _Circuit | None = None
 
 
 def write_model(
@@ -117,7 +128,14 @@ def write_model(
     for prefix, stored in (("correlators", fitted.correlators), ("novelty", fitted.novelty)):
         if stored is not None:
             arrays |= {f"{prefix}.{name}": values for name, values in stored.arrays().items()}
-    blocks = {}
+    blocks: dict[str, Any] = {}
+    if (decoder := fitted.decoder) is not None:
+        arrays |= {f"decoder.{name}": values for name, values in decoder.state_dict().items()}
+    if isinstance(decoder, StateDecoder):
+        order = decoder.wire_order.tolist()
+        blocks["decoder"] = _Circuit(
+            n_layers=decoder.n_layers, is_real=decoder.is_real, wire_order=order
+        )
     for role, source in circuit.sources.items():
         blocks[role], block_arrays = store_block(role, getattr(circuit, role), source)
         arrays |= block_arrays
@@ -202,7 +220,21 @@ def read_model(
             correlators=correlators,
             novelty=novelty,
         )
+        if weights := _part(arrays, "decoder"):
+            fitted = fitted._replace(decoder=_restored_decoder(fitted, header.decoder, weights))
     return settings, fitted, header.columns
+
+
+def _restored_decoder(
+    fitted: FittedMap, circuit: _Circuit | None, weights: dict[str, np.ndarray]
+) -> Decoder:
+    shape = fitted.n_features, fitted.module.n_components
+    takes_states = fitted.scaler is None or fitted.correlators is not None
+    if takes_states != bool(circuit) or not all(np.isfinite(w).all() for w in weights.values()):
+        raise ValueError("its decoder is of another kind of data, or is not finite")
+    decoder = StateDecoder(*shape, **dict(circuit)) if circuit else Decoder(*shape)
+    decoder.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
+    return decoder.eval()
 
 
 def _from_version_1(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from pl_qtsne.analysis.novelty import Novelty
 from pl_qtsne.analysis.shot_needs import ShotNeeds
 from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.nn.correlator_input import CorrelatorInput
+from pl_qtsne.nn.decoder import Decoder
 from pl_qtsne.nn.scaling import ColumnScaler
 from pl_qtsne.runs.usage import Usage
 
@@ -34,6 +35,7 @@ class FittedMap(NamedTuple):
     outliers: tuple[int, ...] = ()
     correlators: CorrelatorInput | None = None  # what turns measured states into rows
     novelty: Novelty | None = None  # None in files before version 5
+    decoder: Decoder | None = None
 
     @property
     def n_features(self) -> int:
