@@ -31,11 +31,11 @@ Training = Callable[[np.ndarray], Decoder | None]
 
 _RATE = 0.015
 _ROW_STEPS, _ROW_BATCH, _MOST_ROWS, _MOST_COMPONENTS = 2000, 64, 20_000, 64
-_ROW_JITTER = 0.25  # of the points, in units of their mean spacing; against learning rows by heart
+_ROW_JITTER, _STATE_JITTER = 0.6, 0.15  # of the points, in mean spacings; against overfitting
 _STATE_BATCH, _TRIAL_STEPS, _LONG_STEPS, _JUDGED_STATES = 16, 120, 1000, 200
-_WORK = 1.5e5  # multiplications of one overlap, beyond which fewer are evaluated
+_WORK = 5e4  # multiplications of one overlap, beyond which fewer are evaluated
 _SPREADS = (0.1, 0.25, 0.5)  # of the angles of a new layer, for each start
-_RANDOM_SPREAD, _MOST_QUBITS_FOR_RESTART = 1.5, 14
+_N_RESTARTS, _RANDOM_SPREAD, _MOST_QUBITS_FOR_RESTART = 2, 1.5, 14
 _LOSS = attrgetter("loss")
 _USUAL_LAYERS, _LEAST_GAIN = 3, 0.1
 _ENOUGH, _POOR = 0.999, 0.9  # mean fidelities
@@ -79,7 +79,7 @@ def _fit_rows(data: TableData, points: np.ndarray) -> Decoder:
     targets = scaled @ axes.T
     size = np.sqrt(np.square(targets).mean(axis=0).max()) or 1.0
     fitted = _centred(Decoder(len(axes), points.shape[1], random_state=0), points)
-    jitter = _ROW_JITTER * float(fitted.spread) / len(points) ** (1 / points.shape[1])
+    jitter = _ROW_JITTER
     rng, targets = np.random.default_rng(0), targets / size
     _descend(
         fitted, points, lambda k, out: out - targets[k], _ROW_STEPS, _ROW_BATCH, _RATE, rng, jitter
@@ -142,7 +142,8 @@ class _Search:
         """After longer training. On a short chain, random angles often end in a better minimum."""
         best, n_layers = self._trained(grown.decoder, _LONG_STEPS), grown.decoder.n_layers
         if best.loss > -np.log(_ENOUGH):
-            if n_layers > 1 and self._n_qubits <= _MOST_QUBITS_FOR_RESTART:
+            is_short = n_layers > 1 and self._n_qubits <= _MOST_QUBITS_FOR_RESTART
+            for _ in range(_N_RESTARTS * is_short):
                 restart = self._trained(self._start(n_layers, _RANDOM_SPREAD), _LONG_STEPS)
                 best = min(best, restart, key=_LOSS)
             best = self._trained(best.decoder, 2 * _LONG_STEPS, _RATE / 2)
@@ -173,7 +174,9 @@ class _Search:
         decoder, objective = copy.deepcopy(start), self._targets.objective(start.n_layers)
         share = min(1.0, _WORK / objective.work) ** 0.5
         batch, steps = max(round(share * _STATE_BATCH), 4), round(max(share, 0.4) * n_steps)
-        _descend(decoder, self._points, objective.gradient, steps, batch, rate, self._rng)
+        _descend(
+            decoder, self._points, objective.gradient, steps, batch, rate, self._rng, _STATE_JITTER
+        )
         loss = objective.losses(Decoder.decode(decoder, self._points[:_JUDGED_STATES])).mean()
         n_gates = decoder.n_two_qubit_gates
         self._report(f"Training the decoder: {n_gates} CZs, fidelity {np.exp(-loss):.4f}")
@@ -207,9 +210,10 @@ def _descend(
     batch: int,
     rate: float,
     rng: np.random.Generator,
-    jitter: float = 0.0,
+    jitter: float,
 ) -> None:
     optimizer = Adam(decoder, rate)
+    jitter *= float(decoder.spread) / len(points) ** (1 / min(points.shape[1], 2))
     for step in Schedule(n_steps).steps([]):
         rows = rng.integers(len(points), size=batch)
         outputs = decoder(torch.from_numpy(rng.normal(points[rows], jitter)))

@@ -12,8 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.datasets import load_iris
 
-from pl_qtsne import QuantumTSNE, datasets, storage
-from pl_qtsne.errors import FileFormatError, TooLargeError
+from pl_qtsne import QuantumTSNE, States, datasets, storage
+from pl_qtsne.errors import FileFormatError, InputError, OutOfRangeWarning, TooLargeError
+from pl_qtsne.states.exact import amplitudes_of
 
 FRAME = load_iris(as_frame=True).data[::4]
 
@@ -66,6 +67,8 @@ def test_a_loaded_model_is_the_saved_one(tmp_path, settings):
     loaded = QuantumTSNE.load(tmp_path / "second")
     new_rows = FRAME * 1.02
     np.testing.assert_array_equal(loaded.transform(new_rows), model.transform(new_rows))
+    np.testing.assert_array_equal(loaded.novelty(new_rows), model.novelty(new_rows))
+    np.testing.assert_array_equal(loaded.novelty_, model.novelty_)
     np.testing.assert_allclose(loaded.qnode_(), model.qnode_(), atol=1e-12)
     for name in ("embedding_", "history_", "kl_divergence_", "shots_needed_", "feature_names_in_"):
         np.testing.assert_array_equal(getattr(loaded, name), getattr(model, name))
@@ -115,6 +118,42 @@ def test_version_3_still_opens():
     np.testing.assert_allclose(model.transform(datasets.load("wine")[0][1:3]), expected, atol=1e-6)
     assert model.strategy_ == "warm" and model.keep_rows
     assert (model.embedding_std_.shape, model.similarity_.shape) == ((45, 2), (13, 13))
+
+
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
+def test_older_versions_say_how_to_get_a_novelty(version, tmp_path):
+    QuantumTSNE.load(Path(__file__).with_name(f"model_v{version}.npz")).save(tmp_path / "again")
+    model = QuantumTSNE.load(tmp_path / "again")
+    assert model.novelty_ is None and model.decoder_ is None
+    with pytest.raises(InputError, match="Fit it again on its training data"):
+        model.novelty(FRAME)
+
+
+def test_an_older_version_still_names_rows_out_of_range():
+    model = QuantumTSNE.load(Path(__file__).with_name("model_v1.npz"))
+    with pytest.warns(OutOfRangeWarning, match=r"1 of 3 rows .* positions 1\."):
+        assert model.place(FRAME[:3].mul([1, 9, 1], axis=0)).novelty is None
+
+
+def test_version_5_still_opens():
+    """A fit of 60 steps and one layer with a decoder, on the 40 states below."""
+    model = QuantumTSNE.load(Path(__file__).with_name("model_v5.npz"))
+    states = datasets.ising_chain(5, np.linspace(0.2, 2, 40))[0]
+    np.testing.assert_allclose(model.transform(states), model.embedding_, atol=1e-8)
+    decoded = amplitudes_of(model.inverse_transform(model.embedding_).preparations())
+    assert np.abs(np.vecdot(decoded, states.vectors)).min() ** 2 > 0.995
+    assert model.novelty(States.from_vectors(np.eye(32)[[10, 21]])).min() > 0.99
+
+
+@pytest.mark.parametrize("name", ["novelty.centres", "novelty.reference", "decoder.last"])
+@pytest.mark.parametrize("damage", [lambda a: a[..., 1:].T, lambda a: a * np.nan])
+def test_a_damaged_novelty_or_decoder_is_refused(name, damage, tmp_path):
+    def change(_, arrays):
+        arrays[name] = damage(arrays[name])
+
+    path = rewritten(Path(__file__).with_name("model_v5.npz"), tmp_path / "bad.npz", change)
+    with pytest.raises(FileFormatError, match="damaged"):
+        QuantumTSNE.load(path)
 
 
 def test_version_4_still_opens():
