@@ -25,9 +25,11 @@ _FOLDS, _FOLDED_POINTS = (5, 20), 1500  # few points get more folds, which are n
 _SAMPLED_POINTS, _SAMPLED_CELLS = (300, 2000), 2**19
 _ADDED_NOISE = np.r_[0, 4.0 ** np.arange(-8, 1)]  # variances: 65,536 shots to 1
 _TAIL_POINTS = 15
+_PARETO_SCALE = 4  # in units of the tail's first score; up to about here the tail is exponential
 _SOFT_LIMIT = np.log(1e-8)  # smaller tail shares fall more slowly, so that 1 − share keeps them
 _NEIGHBOURS = 3
-_FALSE_ALARMS = 0.005  # of ordinary batches, for each of the two tests
+_FALSE_ALARMS = 0.005  # of ordinary batches
+_TAIL_DOUBT = 4  # times the fitted tail's share, since real tails are often heavier
 _FALSE_DISCOVERIES = 0.2
 _MOST_LISTED = 20
 _TINY = 1e-24  # a squared distance that is only rounding
@@ -175,7 +177,7 @@ class Novelty(NamedTuple):
         # The threshold's own error, from a finite training set, makes the count beta-binomial.
         above = max((1 - THRESHOLD) * self.reference.shape[1], 0.5)
         fewer = betabinom.pmf(np.arange(len(found)), n_points, above, above / (1 - THRESHOLD))
-        if min(1 - fewer.sum(), (1 - novelty.max()) * n_points) > _FALSE_ALARMS:
+        if min(1 - fewer.sum(), _TAIL_DOUBT * (1 - novelty.max()) * n_points) > _FALSE_ALARMS:
             return found[:0]
         rates = false_discovery_control(1 - novelty[found]) * n_points / len(found)
         return found[rates <= _FALSE_DISCOVERIES]
@@ -271,7 +273,7 @@ def _shares_below(
     shares = np.interp(scores, steps, first / (n + 1))
     if (is_high := scores > start * (1 + 1e-9)).any():
         ratios = np.r_[reference[-k:], scores[is_high]] / start
-        excess = ratios - 1 if is_bounded else np.log(ratios)
+        excess = ratios - 1 if is_bounded else np.log1p((ratios - 1) / _PARETO_SCALE)
         logs = np.log((k + 1) / (n + 1)) - k * np.log1p(excess[k:] / max(excess[:k].sum(), k / 100))
         logs = logs.clip(_SOFT_LIMIT) - np.log1p((_SOFT_LIMIT - logs).clip(0))
         shares[is_high] = -np.expm1(logs)

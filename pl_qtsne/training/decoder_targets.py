@@ -6,6 +6,7 @@ import numpy as np
 
 from pl_qtsne.errors import InputError, TooLargeError
 from pl_qtsne.loading import overlap
+from pl_qtsne.loading.blocks import allocating
 from pl_qtsne.loading.circuits import first_staircase, product_states
 from pl_qtsne.loading.order import chain_order, ordered_mps
 from pl_qtsne.loading.overlap import Network, Target
@@ -44,6 +45,16 @@ def _simulated(states: States) -> States:
     return chains or states
 
 
+@allocating
+def _loss(net: Network, columns: np.ndarray, gates: np.ndarray, slopes: np.ndarray) -> float:
+    """−log F for gates with these first columns. Unless `slopes` is empty, it gets the gradient."""
+    loss = overlap._loss_at(net, columns, gates)
+    if len(slopes):
+        scratch = np.empty_like(net.matrices[0])
+        overlap._gradient(net, columns, gates, np.zeros_like(gates), scratch, slopes)
+    return loss
+
+
 class Objective:
     """−log F of the targets with circuits of `n_layers`, as a function of the circuits' angles."""
 
@@ -62,7 +73,8 @@ class Objective:
     def losses(self, angles: np.ndarray) -> np.ndarray:
         """The losses of the first targets, from a row of angles for each."""
         columns = self._columns(angles)[0].reshape(len(angles), -1)
-        each = (overlap._loss_at(self._network(k), c, self._gates) for k, c in enumerate(columns))
+        no_slopes = np.empty(0, columns.dtype)
+        each = (_loss(self._network(k), c, self._gates, no_slopes) for k, c in enumerate(columns))
         return np.fromiter(each, float)
 
     def gradient(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
@@ -70,8 +82,7 @@ class Objective:
         columns, tangents = self._columns(angles)
         slopes = np.empty_like(columns)
         for row, column, slope in zip(rows.tolist(), columns, slopes, strict=True):
-            overlap._loss_at(net := self._network(row), column.ravel(), self._gates)
-            overlap._gradient(net, column.ravel(), self._gates, slope.ravel())
+            _loss(self._network(row), column.ravel(), self._gates, slope.ravel())
         found = np.vecdot(slopes[:, :, None], tangents).real.reshape(angles.shape)
         return found / np.linalg.norm(found, axis=1, keepdims=True).clip(1)
 

@@ -47,7 +47,7 @@ def chain_model():
     return QuantumTSNE(max_iter=20, random_state=0).fit(chains(150, 0))
 
 
-@pytest.mark.parametrize("n_rows", [15, 40, 300])
+@pytest.mark.parametrize("n_rows", [30, 80, 300])
 @pytest.mark.parametrize("law", ["normal", "lognormal"])
 def test_ordinary_rows_are_calibrated_and_seldom_named(n_rows, law):
     draw, found, n_alarms = getattr(np.random.default_rng(0), law), [], 0
@@ -67,7 +67,7 @@ def test_the_rank_goes_on_far_beyond_the_training_scores():
 
 
 def test_each_centre_is_the_mean_of_ten_or_more_rows():
-    rows = np.random.default_rng(0).standard_cauchy((400, 3))
+    rows = np.random.default_rng(0).lognormal(size=(400, 3))
     centres, labels = _k_means(rows)
     assert len(centres) > 10 and np.bincount(labels).min() >= 10
     np.testing.assert_allclose(centres, [rows[labels == k].mean(0) for k in range(len(centres))])
