@@ -147,7 +147,7 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
             fitted = fitted._replace(usage=run.usage)
         if fitted.correlators is not None:
             draft.n_features_in_ = fitted.n_features
-            vars(draft).pop("feature_names_in_", None)
+            draft.__dict__.pop("feature_names_in_", None)
         draft._map = fitted._replace(decoder=train_decoder(fitted.embedding))
         draft._ledger = context.ledger
         self.__dict__ = draft.__dict__

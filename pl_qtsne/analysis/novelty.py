@@ -21,7 +21,7 @@ THRESHOLD = 0.99  # the novelty above which a point is called a stranger
 
 _LEAST_GROUP, _MOST_CENTRES, _LLOYD_STEPS = 10, 128, 4
 _MOST_DIRECTIONS, _POINTS_PER_DIRECTION = 8, 5
-_FOLDS, _FOLDED_POINTS = (5, 20), 1500  # few points get more folds, which are nearer the whole fit
+_FOLDS, _FOLDED_POINTS = (5, 20), 3000  # few points get more folds, which are nearer the whole fit
 _SAMPLED_POINTS, _SAMPLED_CELLS = (300, 2000), 2**19
 _ADDED_NOISE = np.r_[0, 4.0 ** np.arange(-8, 1)]  # variances: 65,536 shots to 1
 _TAIL_POINTS = 15
@@ -126,7 +126,7 @@ class Novelty(NamedTuple):
         sample, noise = usual[random_sample(len(usual), most)], float(levels.mean())
         unit = None if errors is None else errors(sample)
         held_out = []
-        folds = np.arange(len(sample)) % np.clip(_FOLDED_POINTS // len(sample) // 2, *_FOLDS)
+        folds = np.arange(len(sample)) % np.clip(_FOLDED_POINTS // len(sample), *_FOLDS)
         for fold in np.unique(folds):
             part, rest = sample[folds == fold], sample[folds != fold]
             draws = None if unit is None else unit[:, folds == fold]

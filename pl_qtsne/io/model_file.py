@@ -219,6 +219,7 @@ def read_model(
             outliers=header.outliers,
             correlators=correlators,
             novelty=novelty,
+            decoder=None,
         )
         if weights := _part(arrays, "decoder"):
             fitted = fitted._replace(decoder=_restored_decoder(fitted, header.decoder, weights))
