@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from rich.progress import SpinnerColumn, TimeElapsedColumn
 from sklearn.utils.extmath import randomized_svd
 
 from pl_qtsne._kernels.bridge import numbers
 from pl_qtsne._kernels.threads import one_blas_thread
 from pl_qtsne.errors import InputError, MapWarning, require_flag
-from pl_qtsne.loading.progress import delayed_progress
 from pl_qtsne.nn.decoder import MAX_LAYERS, Decoder, StateDecoder
+from pl_qtsne.progress import Task, showing
 from pl_qtsne.seeds import random_sample
 from pl_qtsne.states.base import States
 from pl_qtsne.training.data import TableData
@@ -100,10 +99,8 @@ def _fit_rows(data: TableData, points: np.ndarray) -> Decoder:
 @one_blas_thread()
 def _fit_states(targets: StateTargets, verbose: bool | str, points: np.ndarray) -> StateDecoder:
     """The decoder of states with these points, and its mean fidelity as its `score`."""
-    columns = SpinnerColumn(), "{task.description}", TimeElapsedColumn()
-    with delayed_progress(verbose, *columns) as bar:
-        task = bar.add_task("Training the decoder", total=None)
-        search = _Search(targets, points, lambda text: bar.update(task, description=text))
+    with showing("Training the decoder", verbose) as task:
+        search = _Search(targets, points, task)
         decoder = search.polished(search.grown())
     angles = Decoder.decode(decoder, points[targets.sample])
     decoder.score.fill_(targets.fidelities(decoder.n_layers, angles).mean())
@@ -118,10 +115,8 @@ class _Trial(NamedTuple):
 class _Search:
     """Trains decoders of more and more layers, each from several starts."""
 
-    def __init__(
-        self, targets: StateTargets, points: np.ndarray, report: Callable[[str], None]
-    ) -> None:
-        self._targets, self._points, self._report = targets, points[targets.sample], report
+    def __init__(self, targets: StateTargets, points: np.ndarray, task: Task) -> None:
+        self._targets, self._points, self._task = targets, points[targets.sample], task
         self._n_qubits, self._rng = len(targets.order), np.random.default_rng(0)
 
     def grown(self) -> _Trial:
@@ -179,7 +174,7 @@ class _Search:
         )
         loss = objective.losses(Decoder.decode(decoder, self._points[:_JUDGED_STATES])).mean()
         n_gates = decoder.n_two_qubit_gates
-        self._report(f"Training the decoder: {n_gates} CZs, fidelity {np.exp(-loss):.4f}")
+        self._task.detail = f"{n_gates} CZs, fidelity {np.exp(-loss):.4f}"
         return _Trial(float(loss), decoder)
 
 
