@@ -22,7 +22,7 @@ from pl_qtsne.io.model_file import read_model, write_model
 from pl_qtsne.nn.decoder import Decoder
 from pl_qtsne.plugins.qubit import NAME
 from pl_qtsne.runs.ledger import Ledger
-from pl_qtsne.runs.usage import Usage
+from pl_qtsne.runs.usage import Loading, Usage
 from pl_qtsne.states.base import States, require_states
 from pl_qtsne.training.config import Params
 from pl_qtsne.training.correlator_fit import (
@@ -59,8 +59,8 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
             "observables", "correlations" or "precomputed". "auto" suits the kind of data.
         metric_observables: What metric="observables" measures. X on each qubit by default.
         fidelity_method: How fidelities are found, as `method` in `fidelity_matrix`.
-        seriation: "auto" puts related columns or qubits on neighbouring wires where that suits the
-            model. True or a method of `seriate` always does, False never. A list is the order.
+        seriation: "auto" puts related columns or qubits on neighbouring wires where that clearly
+            gains. True or a method of `seriate` always does, False never. A list is the order.
         n_qubits: "auto" is the states' own, one for each of up to 8 columns, or 4 for more. More
             columns than qubits are mixed into the angles by a trained linear layer.
         n_layers: Layers of the ansatz. "auto" is 1 to 10: fewer for more qubits, and for shots.
@@ -148,8 +148,11 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         if fitted.correlators is not None:
             draft.n_features_in_ = fitted.n_features
             draft.__dict__.pop("feature_names_in_", None)
-        draft._map = fitted._replace(decoder=train_decoder(fitted.embedding))
+        draft._map = fitted._replace(
+            decoder=train_decoder(fitted.embedding), loading=context.loading
+        )
         draft._ledger = context.ledger
+        draft.__dict__.pop("_loading", None)
         self.__dict__ = draft.__dict__
         warn_if_poor(self._map.decoder)
         if fitted.correlators is None:
@@ -317,6 +320,11 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
     def usage_(self) -> Usage:
         """What the fit used, as `plan` counts it. On a QPU the seconds are those billed."""
         return self._fitted().usage
+
+    @property
+    def loading_(self) -> Loading | None:
+        """How a noisy device last prepared vectors or MPS, in `fit` or in `transform`."""
+        return vars(self).get("_loading", self._fitted().loading)
 
     @property
     def seed_(self) -> int | None:

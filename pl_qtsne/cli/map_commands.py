@@ -64,6 +64,9 @@ def embed(
     keep_rows: Annotated[
         bool, option("Model", "Store training rows in model.npz, to place new ones.", "--keep-rows")
     ] = False,
+    decoder: Annotated[
+        bool, option("Model", "Also train inverse_transform, in model.npz.", "--decoder")
+    ] = False,
     device: DeviceName = None,
     shots: Shots = None,
     budget: Budget = None,
@@ -102,6 +105,7 @@ def embed(
             scale_columns=not same_unit,
             train_circuit=not frozen,
             keep_rows=keep_rows,
+            decoder=decoder,
             device=device,
             shots=shots,
             strategy=strategy,

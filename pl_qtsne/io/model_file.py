@@ -30,7 +30,7 @@ from pl_qtsne.nn.embedding import QuantumEmbedding
 from pl_qtsne.nn.scaling import ColumnScaler
 from pl_qtsne.nn.state_embedding import StateEmbedding
 from pl_qtsne.plugins.qubit import NAME
-from pl_qtsne.runs.usage import Usage
+from pl_qtsne.runs.usage import Loading, Usage
 from pl_qtsne.storage import read_archive, reporting_damage, write_archive
 from pl_qtsne.training.fitted import FittedMap
 
@@ -104,6 +104,8 @@ class _Header(Record):
     strategy: str = "textbook"
     outliers: tuple[int, ...] = ()
     decoder: _Circuit | None = None
+    n_warm_steps: int | None = None
+    loading: Loading | None = None
 
 
 def write_model(
@@ -160,6 +162,8 @@ def write_model(
         seed=fitted.seed,
         strategy=fitted.strategy,
         outliers=fitted.outliers,
+        n_warm_steps=fitted.n_warm_steps,
+        loading=fitted.loading,
         **blocks,
     )
     write_archive(path, KIND, VERSION, header.model_dump(), arrays)
@@ -220,6 +224,8 @@ def read_model(
             correlators=correlators,
             novelty=novelty,
             decoder=None,
+            n_warm_steps=header.n_warm_steps,
+            loading=header.loading,
         )
         if weights := _part(arrays, "decoder"):
             fitted = fitted._replace(decoder=_restored_decoder(fitted, header.decoder, weights))

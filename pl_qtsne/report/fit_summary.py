@@ -33,8 +33,7 @@ class FitSummary(NamedTuple):
         what: The data, such as "rows of 4 columns".
         provider: That of the fit's device, or None if the model does not tell.
         n_copies: Of the circuit on the chip, or None if it may be several but is not known.
-        n_warm_steps: The first steps, which ran on the simulator. Without `knows_warm_steps`,
-            there were at least as many.
+        n_warm_steps: The first steps, which ran on the simulator, or None from an older file.
         keywords: The estimator's, as they repeat the fit.
         resolved: The values that the fit chose. None is one that it had no use for, or without X
             one that cannot be worked out.
@@ -44,8 +43,7 @@ class FitSummary(NamedTuple):
     by_correlators: bool
     provider: Provider | None
     n_copies: int | None
-    n_warm_steps: int
-    knows_warm_steps: bool
+    n_warm_steps: int | None
     trust: Trust | None
     yardstick: Yardstick | None
     keywords: dict[str, Any]
@@ -54,7 +52,7 @@ class FitSummary(NamedTuple):
 
 def summary_of(model: "QuantumTSNE", X: Any, distances: Any) -> FitSummary:
     """X is the training data, or None. Nothing runs on the model's device."""
-    points, spec = model.embedding_, model.module_.device_spec
+    points = model.embedding_
     strategy = metric = trust = free = None
     if X is not None and (training := _training_data(model, X, distances)):
         table, data = training
@@ -66,9 +64,7 @@ def summary_of(model: "QuantumTSNE", X: Any, distances: Any) -> FitSummary:
         model._map.correlators is not None,
         _provider(model),
         _n_copies(model),
-        strategy.n_warm_steps if strategy else 0,
-        # A budget may have moved steps to the simulator, and a model file holds none.
-        strategy is not None and spec.shots is not None and not spec.context.is_capped,
+        model._map.n_warm_steps,
         trust,
         free,
         _keywords(model),

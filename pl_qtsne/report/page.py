@@ -100,7 +100,7 @@ def write_report(
         threshold=marks.threshold(),
         most_error_bars=marks.MAX_ERROR_BARS,
         has_data=X is not None,
-        loss=_loss(model.history_, fit.n_warm_steps if fit.knows_warm_steps else 0),
+        loss=_loss(model.history_, fit.n_warm_steps or 0),
         circuit=_circuit(model),
         is_reordered=(np.diff(model.wire_order_) != 1).any(),
         information=_information(model),

@@ -125,7 +125,7 @@ def train_map(config: TrainingConfig, data: TrainingData, context: ExecutionCont
     needs = replace(needs, shots=config.named_shots or max(needs.shots, layer.shots or 0))
     n_draws = int(np.clip(_POINTS_FOR_ERROR_BARS / n_points, *_DRAWS_FOR_ERROR_BARS))
     width = 0 if data.n_shots else _n_wires(layer, data)
-    signals = signals_of(layer, data.points[:_SAMPLED_POINTS])
+    signals = signals_of(layer, layer.as_run(data.points)[:_SAMPLED_POINTS])
     if isinstance(data, TableData):
         novelty = table_novelty(data)
     elif data.n_shots or (spec.capabilities.is_native and layer.shots):  # exact values are free
@@ -152,6 +152,7 @@ def train_map(config: TrainingConfig, data: TrainingData, context: ExecutionCont
         signals=np.ones(len(layer.readouts.words)) if signals is None else signals.mean(axis=0),
         outliers=tuple(map(int, getattr(data, "outliers", ()))),
         novelty=novelty,
+        n_warm_steps=strategy.n_warm_steps,
     )
 
 

@@ -11,7 +11,7 @@ from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.nn.correlator_input import CorrelatorInput
 from pl_qtsne.nn.decoder import Decoder
 from pl_qtsne.nn.scaling import ColumnScaler
-from pl_qtsne.runs.usage import Usage
+from pl_qtsne.runs.usage import Loading, Usage
 
 
 class FittedMap(NamedTuple):
@@ -36,6 +36,8 @@ class FittedMap(NamedTuple):
     correlators: CorrelatorInput | None = None  # what turns measured states into rows
     novelty: Novelty | None = None  # None in files before version 5
     decoder: Decoder | None = None
+    n_warm_steps: int | None = None  # None in files before version 5
+    loading: Loading | None = None
 
     @property
     def n_features(self) -> int:

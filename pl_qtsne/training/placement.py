@@ -10,7 +10,7 @@ import numpy as np
 
 from pl_qtsne.analysis.novelty import Features, warn_of_strangers
 from pl_qtsne.errors import InputError
-from pl_qtsne.execution.context import context_of
+from pl_qtsne.execution.context import ExecutionContext, context_of
 from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.nn.head import cannot_place_new_points
 from pl_qtsne.states.base import States, require_states
@@ -86,7 +86,8 @@ def _read(model: Any, X: Any) -> _Reading:
     if fitted.module.scale == "per_point":
         raise cannot_place_new_points()
     if correlators is not None and scaler is not None:
-        estimates, factors = new_correlators(model, require_states(X), context_of(model))
+        estimates, factors = new_correlators(model, require_states(X), context := context_of(model))
+        _note_loading(model, context)
         if not scaler.holds_rows:  # a state beyond the end of a sweep belongs at that end
             scaler = replace(scaler, anchors=None)
         rows = correlators.project(estimates)
@@ -102,10 +103,16 @@ def _read(model: Any, X: Any) -> _Reading:
             return _Reading(points, None, scaler.far_outside(given))
         return _Reading(points, score(_row_features(fitted, given)))
     points, words, layer = _read_out(model, given)
+    _note_loading(model, layer.device_spec.context)
     if score is None:
         return _Reading(points, None)
     signals = signals_of(layer, given)
     return _Reading(points, score(words if signals is None else undamped(words, signals)))
+
+
+def _note_loading(model: Any, context: ExecutionContext) -> None:
+    if context.loading is not None:
+        model._loading = context.loading
 
 
 def _read_out(model: Any, inputs: Any) -> tuple[np.ndarray, Features, CircuitMap]:

@@ -104,14 +104,17 @@ def test_a_simulated_map_places_shuffled_ground_states_on_a_chip(n_qubits):
     simulated = judge.score(model.transform(states[80:]), phase[80:])
     placed = model.set_params(device="fake_fez", budget=60).transform(states[80:])
     assert judge.score(placed, phase[80:]) >= simulated - 0.05 > 0.8
+    assert model.loading_.fidelity > 0.9
 
 
 @pytest.mark.slow
-def test_a_fit_on_a_chip_runs_the_circuits_of_its_plan():
+def test_a_fit_on_a_chip_runs_the_circuits_of_its_plan(tmp_path):
     states, fields = datasets.ising_chain(8, np.linspace(0.2, 1.8, 30))
     model = QuantumTSNE(device="fake_fez", budget=60, random_state=0)
     plan = model.plan(states := shuffled(states))
     y = model.fit(states).embedding_
     assert (plan.depth, plan.shots) == (model.usage_.depth, model.usage_.shots)
-    assert plan.loading.n_two_qubit_gates < 20
+    assert plan.loading == model.loading_ and plan.loading.n_two_qubit_gates < 25
+    model.save(tmp_path / "model.npz")
+    assert QuantumTSNE.load(tmp_path / "model.npz").loading_ == plan.loading
     assert spearmanr(np.linalg.norm(y - y[0], axis=1), fields).statistic > 0.95

@@ -127,7 +127,7 @@ def test_a_warm_start_is_told_from_the_steps_on_the_device(report):
         "15 of the 25 steps ran on the simulator, and the other 10"
         in report(model, ROWS[:6])["steps"]
     )
-    assert "All but the last few" in report(model)["steps"]
+    assert "15 of the 25 steps" in report(model)["steps"]
     assert (
         "All 2 steps ran on the device"
         in report(fitted(ROWS[:6], shots=64, strategy="textbook"))["steps"]
@@ -191,7 +191,7 @@ def test_a_loaded_model_does_not_call_an_unknown_device_free(report, tmp_path):
     fitted(ROWS[:6], device=qp.device("default.qubit"), shots=64).save(tmp_path / "model.npz")
     page = report(QuantumTSNE.load(tmp_path / "model.npz"), ROWS[:6])
     assert "does not keep" in page["summary"] and "nothing is billed" not in page["all"]
-    assert "At least 1 of the 2 steps" in page["steps"]
+    assert "1 of the 2 steps" in page["steps"]
 
 
 def test_phases_come_with_their_boundary_and_order_parameters(report):
