@@ -116,28 +116,32 @@ def layers(work):
     return through_torch(work, partial(layer, x), loss, layer.weights)
 
 
-def qnode(device, method, work):
+def qnode(device, method, work, compiled=False):
     import pennylane as qp
     import torch
 
     from pl_qtsne.circuits import paper_layer, ry_encoding
+    from pl_qtsne.plugins.compiled.qnode import compile_qnode
 
     x, p, weights = map(torch.tensor, work.inputs())
     ansatz = qp.StronglyEntanglingLayers if work.kind == "entangling" else paper_layer
-    wires = range(work.n_qubits)
+    wires, read, prepares = range(work.n_qubits), work.read, work.kind == "states"
+    uploads = [work.uploads_before(k) for k in range(LAYERS)]
 
     @qp.qnode(qp.device(device, wires=work.n_qubits), diff_method=method)
-    def circuit():
-        if work.kind == "states":
+    def circuit(x, weights):
+        if prepares:
             qp.StatePrep(x, wires=wires)
         for k, of_layer in enumerate(weights):
-            if work.uploads_before(k):
+            if uploads[k]:
                 ry_encoding(x, wires=wires)
             ansatz(of_layer, wires=wires)
-        return [qp.expval(qp.X(wire)) for wire in work.read]
+        return [qp.expval(qp.X(wire)) for wire in read]
 
+    node = compile_qnode(circuit) if compiled else circuit
     loss = partial(plain_kl, p=p, xp=torch)
-    return through_torch(work, lambda: torch.stack(circuit(), 1), loss, weights.requires_grad_())
+    weights.requires_grad_()
+    return through_torch(work, lambda: torch.stack(node(x, weights), 1), loss, weights)
 
 
 def qulacs(work):
@@ -260,6 +264,7 @@ def _traced(work, unrolled):
 
 CONTESTANTS = {
     "layers": layers,
+    "compiled": partial(qnode, "qtsne.qubit", "adjoint", compiled=True),
     "qtsne.qubit": partial(qnode, "qtsne.qubit", "adjoint"),
     "default.qubit": partial(qnode, "default.qubit", "backprop"),
     "lightning.qubit": partial(qnode, "lightning.qubit", "adjoint"),

@@ -9,6 +9,7 @@ from pennylane.devices import Device, ExecutionConfig, preprocess
 from pennylane.devices.modifiers import simulator_tracking, single_tape_support
 from pennylane.tape import QuantumScript
 
+from pl_qtsne.plugins.fusion import fuse_gates
 from pl_qtsne.plugins.preprocessing import (
     configured,
     name_measured_wires,
@@ -86,6 +87,8 @@ class QubitDevice(Device):
         if adjoint and _is_jax(config):
             # PennyLane's JAX interface takes Jacobians by scalar parameters only.
             pipeline.add_transform(split_rows)
+        elif adjoint and config.interface.value != "numpy" and not self.tracker.active:
+            pipeline.add_transform(fuse_gates, config.interface.value)
         if not adjoint:
             pipeline.add_transform(unbatch_single_row)
         pipeline.add_transform(

@@ -10,9 +10,10 @@ from pennylane.measurements import ExpectationMP
 from pennylane.tape import QuantumScript
 
 from pl_qtsne.circuits.batch import Batch, Structure
-from pl_qtsne.circuits.gates import ROTATIONS, as_gate
+from pl_qtsne.circuits.gates import ROTATIONS
 from pl_qtsne.circuits.preparation import amplitude_positions
 from pl_qtsne.circuits.readouts import Readouts
+from pl_qtsne.plugins.fusion import GateSequence, Layout
 from pl_qtsne.simulator.simulation import Gradient, require_room_for
 
 
@@ -51,17 +52,13 @@ class TapeBatch:
         self._preparation = tape.operations[0] if starts_with_amplitudes(tape) else None
         operators = tape.operations[self._preparation is not None :]
 
-        rotations = [k for k, operator in enumerate(operators) if operator.name in ROTATIONS]
-        shared = [k for k in rotations if np.ndim(operators[k].data[0]) == 0]
-        varying = [k for k in rotations if np.ndim(operators[k].data[0]) > 0]
-        param_indices = {k: param_index for param_index, k in enumerate(shared + varying)}
-        gates = tuple(
-            as_gate(operator, param_indices.get(k)) for k, operator in enumerate(operators)
-        )
-        self._param_indices = {
-            k + (self._preparation is not None): param_index
-            for k, param_index in param_indices.items()
-        }
+        self._is_fused = bool(operators) and isinstance(operators[0], GateSequence)
+        if self._is_fused:
+            gates, (shared, varying) = operators[0].gates, operators[0].data
+        else:
+            gates, *positions = Layout.of(operators)
+            shared, columns = ([operators[k].data[0] for k in some] for some in positions)
+            varying = np.transpose(columns)
 
         amplitudes = None
         if self._preparation is not None:
@@ -71,16 +68,21 @@ class TapeBatch:
             amplitudes[:, self._prepared()] = given.toarray() if hasattr(given, "nnz") else given
         self.batch = Batch(
             Structure(n_wires, gates, () if readouts is None else readouts.words),
-            np.array([operators[k].data[0] for k in shared], dtype=float),
-            np.array([operators[k].data[0] for k in varying], dtype=float).reshape(-1, n_rows).T,
+            np.array(shared, dtype=float),
+            np.array(varying, dtype=float).reshape(n_rows, -1),
             amplitudes,
         )
 
     def derivative(self, parameter: int, gradient: Gradient) -> Any:
         """The part of `gradient` that belongs to one parameter of the tape's operations."""
         info = self._tape.par_info[parameter]
-        if info["op_idx"] in self._param_indices:
-            param_index = self._param_indices[info["op_idx"]]
+        position = info["op_idx"] - (self._preparation is not None)
+        if position >= 0 and self._is_fused:
+            table = gradient.varying if info["p_idx"] else gradient.shared
+            return table.reshape(np.shape(info["op"].data[info["p_idx"]]))
+        if position >= 0 and info["op"].name in ROTATIONS:
+            param_index = self.batch.structure.gates[position].param_index
+            assert param_index is not None
             column = param_index - len(gradient.shared)
             return gradient.shared[param_index] if column < 0 else gradient.varying[:, column]
         if info["op_idx"] > 0 or gradient.amplitudes is None:

@@ -1,4 +1,4 @@
-"""Both devices against default.qubit, over PennyLane's operations and templates.
+"""Both devices and `compile_qnode` against default.qubit, over operations and templates.
 
 The oracle runs one row at a time on plain numbers, and its gradient is a central difference of
 exact values. So it does not share the faults of PennyLane's own batching and differentiation.
@@ -9,9 +9,12 @@ import pennylane as qp
 import pytest
 import torch
 
+from pl_qtsne.plugins.compiled.qnode import compile_qnode
+
 SHOTS = 10**5
 DEVICES = {  # name, shots, tolerance for values and for gradients
     "exact": ("qtsne.qubit", None, 1e-9, 1e-6),
+    "compiled": ("qtsne.qubit", None, 1e-9, 1e-6),
     "shots": ("qtsne.qubit", SHOTS, 0.02, 0.06),
     "qiskit": ("qtsne.qiskit", 100 * SHOTS, 0.003, 0.02),
 }
@@ -125,16 +128,19 @@ def compare(name, form, kind, angles, interface="torch"):
         rows = [exact(np.array(angle + step)) for angle in angles.ravel()]
         return np.reshape(rows, (*angles.shape, -1))
 
-    if interface == "torch":
-        leaf = torch.tensor(angles, requires_grad=True)
-        result = node(leaf)
-        values, (slopes,) = (
-            result.detach(),
-            torch.autograd.grad(result.matmul(torch.tensor(signs)).sum(), leaf),
-        )
-    else:
-        leaf = qp.numpy.array(angles)
-        values, slopes = node(leaf), qp.grad(lambda t: qp.math.sum(node(t) * signs))(leaf)
+    def differentiated(at):
+        if interface == "torch":
+            leaf = torch.tensor(at, requires_grad=True)
+            result = node(leaf)
+            total = result.matmul(torch.tensor(signs)).sum()
+            return result.detach(), torch.autograd.grad(total, leaf)[0]
+        leaf = qp.numpy.array(at)
+        return node(leaf), qp.grad(lambda t: qp.math.sum(node(t) * signs))(leaf)
+
+    if kind == "compiled":
+        node = compile_qnode(node)
+        differentiated(0.4 * (angles == 0))  # a trace at a special angle must hold at others too
+    values, slopes = differentiated(angles)
     up, down, case = oracle(1e-5), oracle(-1e-5), f"{form} {name}, {kind}, {interface}, {angles}"
     assert values.shape == up.shape, case
     np.testing.assert_allclose(values, (up + down) / 2, 0, value_tolerance + 1e-8, err_msg=case)
@@ -159,6 +165,8 @@ def compare(name, form, kind, angles, interface="torch"):
         ("MultiRZ", "plain", "qiskit", [0.7]),
         ("evolve coefficient", "plain", "exact", 0.0, "autograd"),
         ("QubitUnitary", "twice controlled", "exact", [0.0, np.pi]),
+        ("Rot", "controlled", "compiled", SPECIAL, "autograd"),
+        ("evolve commuting", "adjoint", "compiled", 0.7),
     ],
     ids=str,
 )
@@ -179,3 +187,16 @@ def test_every_gate_in_every_form(name):
     for kind in ("shots", "qiskit"):
         given = rng.choice(angles, rng.integers(1, 3) if name in BROADCASTING else None)
         compare(name, rng.choice(list(FORMS)[:3]), kind, given, rng.choice(interfaces))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", GATES)
+def test_every_gate_compiled(name):
+    """Plain under both interfaces, and in one other form, which the seed picks."""
+    rng = np.random.default_rng(list(name.encode()))
+    angles = [0.0, rng.uniform(-3, 3)]
+    interfaces = rng.permutation(["torch", "torch" if name in TORCH_ONLY else "autograd"])
+    for interface, angle in zip(interfaces, angles, strict=True):
+        compare(name, "plain", "compiled", angle, interface)
+    given = angles if name in BROADCASTING else angles[1]
+    compare(name, rng.choice(list(FORMS)[1:]), "compiled", given, interfaces[0])
