@@ -16,7 +16,7 @@ from pl_qtsne.analysis.landscape import Landscape, landscape
 from pl_qtsne.analysis.trustworthiness import Trust, trust_in
 from pl_qtsne.circuits.blocks import QuantumFunction
 from pl_qtsne.errors import InputError, OutlierWarning, TooLargeError
-from pl_qtsne.execution.context import context_of
+from pl_qtsne.execution.context import context_of, with_shared_caps
 from pl_qtsne.execution.device_spec import DeviceSpec
 from pl_qtsne.io.model_file import read_model, write_model
 from pl_qtsne.nn.decoder import Decoder
@@ -96,8 +96,9 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         train_shots: Train on exact values, but for a map that will be read with this many shots.
             A network head is otherwise trained for 1,024.
         assume_local: Allow a device that is not known to be a free, local simulator.
-        budget: The QPU seconds for everything done under `run_dir`, or else by this estimator. A
-            paid device gets nothing without one, and a fit on shots shrinks to stay within it.
+        budget: The QPU seconds for everything done under `run_dir`, or else by this estimator and
+            its clones. An IBM QPU gets nothing without one, and a fit on shots shrinks to it.
+        max_shots: The same cap on all shots, which any other paid device needs.
         run_dir: A folder for the journal and checkpoints, from which the same call carries on.
         executor: A `concurrent.futures.Executor` for noisy simulation and tiles of fidelities.
         callbacks: A function of a `Step`, or a list of them. Returning True stops the training.
@@ -129,22 +130,24 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         """
         require_decoder_input(self, X, distances)
         context, draft = context_of(self), copy.copy(self)
-        if collection := chosen_collection(self, X, distances, context):
-            train_decoder = decoder_training(self, X)
-            fitted = fit_shadows(self, collection, distances, context)
-        elif takes_correlators(self, X):
-            train_decoder, fitted = decoder_training(self, X), fit_correlators(self, X, distances)
-        else:
-            data = checked_data(draft, X, distances)
-            context.provider.require_budget(context.budget)
-            config, plan = configure(self, data, context), None
-            if context.budget is not None:
-                config, plan = plan_fit(config, data, context)
-            train_decoder = decoder_training(self, data)
-            with context.start_run(config.name, plan) as run:
-                require_faithful_fit(config, data, context)
-                fitted = train_map(config, data, context)
-            fitted = fitted._replace(usage=run.usage)
+        with context.turn():
+            if collection := chosen_collection(self, X, distances, context):
+                train_decoder = decoder_training(self, X)
+                fitted = fit_shadows(self, collection, distances, context)
+            elif takes_correlators(self, X):
+                train_decoder = decoder_training(self, X)
+                fitted = fit_correlators(self, X, distances)
+            else:
+                data = checked_data(draft, X, distances)
+                context.require_cap()
+                config, plan = configure(self, data, context), None
+                if context.is_capped:
+                    config, plan = plan_fit(config, data, context)
+                train_decoder = decoder_training(self, data)
+                with context.start_run(config.name, plan) as run:
+                    require_faithful_fit(config, data, context)
+                    fitted = train_map(config, data, context)
+                fitted = fitted._replace(usage=run.usage)
         if fitted.correlators is not None:
             draft.n_features_in_ = fitted.n_features
             draft.__dict__.pop("feature_names_in_", None)
@@ -333,7 +336,7 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
 
     @property
     def spent_(self) -> Usage:
-        """All that counts against `budget` on the current device, `transform` included."""
+        """All that counts against `budget` and `max_shots` on the current device, in any call."""
         return context_of(self).spent()
 
     @property
@@ -402,9 +405,10 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         return twin
 
     def __sklearn_clone__(self) -> Self:
-        """A clone shares the executor."""
+        """A clone shares the executor, the budget and `max_shots`."""
         serial = copy.copy(self).set_params(executor=None)
-        return BaseEstimator.__sklearn_clone__(serial).set_params(executor=self.executor)
+        twin = BaseEstimator.__sklearn_clone__(serial).set_params(executor=self.executor)
+        return with_shared_caps(twin, self)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_map")
