@@ -79,7 +79,9 @@ def fake_chip(seed):
 
 
 def aer(seed):
-    device = qp.device("qiskit.aer", wires=2, seed_simulator=seed)
+    device = "qiskit.aer"
+    if device in qp.plugin_devices:
+        device = qp.device(device, wires=2, seed_simulator=seed)
     settings = {"device": device, "shots": 16, "n_layers": 1, "max_iter": 0}
     return model(seed, **settings).fit_transform(rows(4, 2, seed))
 

@@ -81,6 +81,7 @@ def test_a_model_trained_for_its_shots_survives_them(iris, scaled_iris, iris_mod
 
 
 def test_a_sampling_device_gets_the_shots_that_the_model_needs(iris, iris_model):
+    pytest.importorskip("pennylane_qiskit")
     device = qp.device("qiskit.aer", wires=4)
     model = copy.deepcopy(iris_model).set_params(device=device)
     with qp.Tracker(device) as tracker:

@@ -23,10 +23,10 @@ assert package.is_relative_to(sys.prefix) and (package / "py.typed").exists()
 for device in qp.device("qtsne.qubit"), qp.device("qtsne.qiskit", hardware_config="fake_manila"):
     flipped = qp.QNode(lambda: [qp.X(0), qp.expval(qp.Z(0))][1], device, shots=1000)()
     assert flipped < -0.8, (device, flipped)
-for options in "--device qiskit.aer", "--scheduler tcp://127.0.0.1:8786":
+for options in "--device qiskit.basicsim", "--scheduler tcp://127.0.0.1:8786":
     print(CliRunner().invoke(app, f"embed iris --out no {options}").output)
 """
-WITH_QISKIT = """
+ON_AER = """
 import numpy as np
 from pl_qtsne import QuantumTSNE, datasets
 
@@ -59,13 +59,10 @@ def test_a_clean_install_does_the_main_job(run, tmp_path, source, version):
         address = f"git+{ROOT.as_uri()}"
     else:
         pytest.skip("this copy is no git repository")
-    # Without the extra a user gets the newest Qiskit, and the extra then takes it back.
-    pins = re.sub(r"(?im)^(qiskit|ibm-).*", "", (ROOT / "constraints.txt").read_text())
-    (tmp_path / "pins.txt").write_text(pins)
     run(*UV, "venv", "--no-project", "--python", version, "env")
     install, programs = [*UV, "pip", "install", "--python", "env"], tmp_path / "env/bin"
 
-    run(*install, "-c", "pins.txt", f"pl-qtsne @ {address}")
+    run(*install, "-c", ROOT / "constraints.txt", f"pl-qtsne @ {address}")
     run(programs / "pl-qtsne", "embed", "iris", "--out", "out", "--seed", "0")
     written = {file.name for file in (tmp_path / "out").iterdir()}
     assert written >= {"embedding.csv", "map.png", "model.npz", "report.html"}
@@ -73,6 +70,10 @@ def test_a_clean_install_does_the_main_job(run, tmp_path, source, version):
     assert all(config.stem in listed for config in ROOT.glob("hardware_configs/*.toml"))
     refusals = run(programs / "python", "-c", WITHOUT_EXTRAS)
     assert "pip install '.[qiskit]'" in refusals and "pip install '.[dask]'" in refusals
+    run(programs / "python", "-c", ON_AER)
 
-    run(*install, "-c", ROOT / "constraints.txt", f"pl-qtsne[qiskit] @ {address}")
-    run(programs / "python", "-c", WITH_QISKIT)
+    # The extra takes Qiskit back to an older release.
+    pins = re.sub(r"(?im)^(qiskit|ibm-).*", "", (ROOT / "constraints.txt").read_text())
+    (tmp_path / "pins.txt").write_text(pins)
+    run(*install, "-c", "pins.txt", f"pl-qtsne[qiskit] @ {address}")
+    run(programs / "python", "-c", ON_AER)
