@@ -10,10 +10,11 @@ from pl_qtsne._kernels.bridge import numbers, once_differentiable
 from pl_qtsne.circuits.batch import Batch
 from pl_qtsne.circuits.layered import Angles
 from pl_qtsne.execution.runner import Runner
+from pl_qtsne.measure.mixed_circuits import MixedRunner
 from pl_qtsne.measure.mps_circuits import LightConeRunner
 from pl_qtsne.measure.shadow_circuits import ShadowRunner
 
-_Runner = Runner | ShadowRunner | LightConeRunner
+_Runner = Runner | ShadowRunner | LightConeRunner | MixedRunner
 # From batches, a runner and shots to (rows, words) expectation values that have a gradient.
 GradientEstimator = Callable[[list[Angles], Runner, Any], torch.Tensor]
 

@@ -21,6 +21,22 @@ _BYTES_AT_ONCE = 2**29  # of reduced states, where no gradient is taken
 _ZERO = np.reshape([1.0, 0.0], (1, 2, 1))
 
 
+def by_position(
+    circuit: AnsatzCircuit, weights: torch.Tensor, words: tuple[Word, ...], positions: np.ndarray
+) -> Angles:
+    """The circuit for a runner that holds the states: each row has the position of its own."""
+    column = positions[:, None].astype(float)
+    no_gates = Preparation(np.arange(len(column)), circuit.n_qubits, (), column)
+    return circuit.after([no_gates], weights.double(), words)[0]
+
+
+def charge(spec: DeviceSpec, batch: Angles) -> None:
+    """Count a batch in the usage of `qtsne.qubit`, although another runner simulates it."""
+    runner = spec.runner(batch.structure.n_wires)
+    assert isinstance(runner, MeteredRunner)
+    runner.charge(as_batch(batch, spec.shots))
+
+
 class MpsInput:
     """MPS on the wires of one layer. `order[k]` is the qubit on wire k, and further wires are 0.
 
@@ -45,10 +61,7 @@ class MpsInput:
     def batch(
         self, circuit: AnsatzCircuit, weights: torch.Tensor, words: tuple[Word, ...]
     ) -> Angles:
-        """The circuit, with a row for each state that holds its position."""
-        positions = self._rows[:, None].astype(float)
-        no_gates = Preparation(np.arange(len(positions)), len(self._sites), (), positions)
-        return circuit.after([no_gates], weights.double(), words)[0]
+        return by_position(circuit, weights, words, self._rows)
 
     def plan_for(self, batch: Angles) -> LightConePlan:
         if (structure := batch.structure) not in self._plans:
@@ -60,9 +73,7 @@ class MpsInput:
 
         The gradient is always that of the exact values.
         """
-        runner = spec.runner(batch.structure.n_wires)
-        assert isinstance(runner, MeteredRunner)
-        runner.charge(as_batch(batch, spec.shots))
+        charge(spec, batch)
         values = self._exact(batch)
         if spec.shots is None:
             return values

@@ -1,7 +1,7 @@
 """The parametric map of quantum states: a circuit, and a head."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial, reduce
 from operator import or_
 from typing import Any
@@ -18,12 +18,15 @@ from pl_qtsne.circuits.readouts import Word
 from pl_qtsne.circuits.windows import window_words
 from pl_qtsne.errors import InputError
 from pl_qtsne.execution.device_spec import DEFAULT_SHOTS
+from pl_qtsne.execution.provider import CountingProvider
 from pl_qtsne.measure.distances import contracted
 from pl_qtsne.measure.loading import best_circuits, loaded, require_held
+from pl_qtsne.measure.mixed_circuits import MixedRunner
 from pl_qtsne.nn.circuit_function import GradientEstimator, expectations
 from pl_qtsne.nn.circuit_map import DEFAULT_LAYERS, CircuitMap
-from pl_qtsne.nn.mps_input import MpsInput
+from pl_qtsne.nn.mps_input import MpsInput, by_position, charge
 from pl_qtsne.nn.shadow_input import ShadowInput
+from pl_qtsne.states.arrays import MixedStates
 from pl_qtsne.states.base import States, require_states
 from pl_qtsne.states.exact import amplitudes_of
 from pl_qtsne.states.mps import MAX_DENSE_SITES, MpsStates
@@ -42,11 +45,13 @@ class PreparedStates:
         simulated: Gives the amplitudes of the whole set, if they fit in memory. The simulator then
             need not run the gates in every step.
         rows: The positions of these states in that set, or None for all.
+        mixed: Gives the runner of the whole set in a precision, if it is of density matrices.
     """
 
     parts: list[Preparation]
     simulated: Callable[[], np.ndarray] | None = None
     rows: np.ndarray | None = None
+    mixed: Callable[[type], MixedRunner] | None = None
 
     def for_simulator(self) -> list[Preparation]:
         if self.simulated is None:
@@ -64,7 +69,7 @@ class PreparedStates:
                 order = np.argsort(part.rows)
                 members = order[np.searchsorted(part.rows, rows[places], sorter=order)]
                 taken.append(part.take(members)._replace(rows=places))
-        return PreparedStates(taken, self.simulated, rows if self.rows is None else self.rows[rows])
+        return replace(self, parts=taken, rows=rows if self.rows is None else self.rows[rows])
 
 
 class StateEmbedding(CircuitMap):
@@ -134,6 +139,9 @@ class StateEmbedding(CircuitMap):
         require_held(states, self.device_spec)
         parts = self.placed(loaded(states, self.device_spec, self.wire_order))
         self.device_spec.runner(parts[0].n_wires)  # refuses a device that is too narrow
+        if isinstance(states, MixedStates) and not states.are_pure:
+            factors = amplitudes_of(parts).reshape(len(states), 2**self.n_qubits, -1)
+            return PreparedStates(parts, mixed=cache(partial(MixedRunner, factors)))
         if len(states) << parts[0].n_wires > _MAX_KEPT_AMPLITUDES:
             return PreparedStates(parts)
         if self.device_spec.capabilities.is_native:
@@ -201,9 +209,18 @@ class StateEmbedding(CircuitMap):
     def _measure(
         self, x: Any, words: tuple[Word, ...], gradient: GradientEstimator = expectations
     ) -> torch.Tensor:
-        if not isinstance(x, MpsInput):
+        spec = self.device_spec
+        if isinstance(x, MpsInput):
+            return x.measure(x.batch(self.circuit, self.weights, words), spec, self.rng)
+        is_run = spec.is_exact_simulator and not isinstance(spec.context.provider, CountingProvider)
+        if x.mixed is None or not is_run or gradient is not expectations:
             return super()._measure(x, words, gradient)
-        return x.measure(x.batch(self.circuit, self.weights, words), self.device_spec, self.rng)
+        (purified,) = self.batches(x, words)
+        charge(spec, purified)
+        positions = np.arange(len(purified.varying)) if x.rows is None else x.rows
+        batch = by_position(self.circuit, self.weights, words, positions)
+        is_noisy = self.training and self.train_shots  # far more than single precision is
+        return expectations([batch], x.mixed(np.float32 if is_noisy else np.float64), None)
 
     def _as_mps_input(self, states: States) -> MpsInput | None:
         if (as_mps := contracted(states, self.device_spec)) is None:
