@@ -1,7 +1,7 @@
 """`compile_states`: vectors and matrix product states as shallow circuits on a chain."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from pl_qtsne.loading.order import chain_order, ordered_mps
 from pl_qtsne.loading.search import EXACT, best, rising
 from pl_qtsne.mps.tensors import Mps
 from pl_qtsne.progress import showing
+from pl_qtsne.seeds import random_sample
 from pl_qtsne.states.arrays import VectorStates
 from pl_qtsne.states.base import States, require_states
 from pl_qtsne.states.compiled import CompiledStates
@@ -20,6 +21,7 @@ from pl_qtsne.states.mps import MpsStates
 
 _LEAST_BOND, _TOLERANCE = 64, 1e-9
 _BELOW_NOISE = 1e-3  # a loss for each qubit, less than one CZ costs on a chip
+_SAMPLED_STATES, _SAMPLING_ERROR = 20, 1.3  # the second is a factor on their mean loss
 
 
 class FidelityWarning(UserWarning):
@@ -92,11 +94,44 @@ def compilations(states: States, order: Sequence[int] | np.ndarray) -> Iterator[
     Each layer is worked out when its first circuits are asked for. The last circuits are exact, or
     at the limit of the search.
     """
+    fitter, order = _chip_fitter(states, order)
+    return (_compiled(fit, order) for fit in rising(fitter))
+
+
+def chosen_compilation(
+    states: States,
+    order: Sequence[int] | np.ndarray,
+    choose: Callable[[Iterator[CompiledStates]], CompiledStates],
+    least_fidelity: float,
+) -> CompiledStates:
+    """What `choose` takes from `compilations`. Of many states, it is shown only a sample.
+
+    The others are fitted to the chosen gates. If they then fare worse than the sample, or alone
+    fall below `least_fidelity`, the choice is made again with all states.
+    """
+    fitter, order = _chip_fitter(states, order)
+
+    def choice(searched: Fitter) -> Fit:
+        by_count: dict[int, Fit] = {}
+        shown = (_compiled(by_count.setdefault(f.n_gates, f), order) for f in rising(searched))
+        return by_count[choose(shown).n_two_qubit_gates]
+
+    if len(states) >= 2 * _SAMPLED_STATES:
+        sample = choice(fitter.subset(random_sample(len(states), _SAMPLED_STATES)))
+        whole, most = fitter.like(sample.circuits), -np.log(least_fidelity)
+        usual = _SAMPLING_ERROR * sample.losses.mean() + fitter.goal / 4
+        if sample.losses.max() > most or (
+            whole.losses.max() <= most and whole.losses.mean() <= usual
+        ):
+            return _compiled(whole, order)
+    return _compiled(choice(fitter), order)
+
+
+def _chip_fitter(states: States, order: Sequence[int] | np.ndarray) -> tuple[Fitter, np.ndarray]:
     _require_loadable(states)
     order = _order_for(states, order)
     with one_blas_thread():
-        fitter = Fitter(*_chains(states, order), _BELOW_NOISE * states.n_qubits)
-    return (_compiled(fit, order) for fit in rising(fitter))
+        return Fitter(*_chains(states, order), _BELOW_NOISE * states.n_qubits), order
 
 
 def _require_loadable(states: States) -> None:

@@ -1,5 +1,6 @@
 """Fits of circuits to a set of states, and the moves that lead from one fit to another."""
 
+import copy
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -63,6 +64,26 @@ class Fitter:
         self._targets = [Target.of(chain, self._dtype) for chain in self._chains]
         self._offsets, self._report = -np.log1p(-lost.clip(0, 1 - 1e-16)), report
         self._bonds = np.max([target.bonds for target in self._targets], axis=0)
+
+    def subset(self, rows: np.ndarray) -> "Fitter":
+        """The fitter of the states at these positions."""
+        part = copy.copy(self)
+        part.n_states, part._offsets = len(rows), self._offsets[rows]
+        part._whole, part._targets = (
+            [own[k] for k in rows] for own in (self._whole, self._targets)
+        )
+        part._chains = [self._chains[k] for k in rows]
+        return part
+
+    def like(self, others: Circuits) -> Fit:
+        """The fit on the layout of other states' circuits. Each state starts from the nearest."""
+        nearest = np.empty(self.n_states, dtype=int)
+
+        def choose(state: int, net: Network) -> None:
+            nearest[state] = np.argmin([overlap.loss_of(net, own) for own in others.gates])
+
+        self._for_each(others.layout, choose, range(self.n_states))
+        return self._refined(Circuits(others.layout, others.gates[nearest]))
 
     def without_gates(self) -> Fit:
         """The nearest product states."""
@@ -160,6 +181,6 @@ class Fitter:
 
 
 def _truncated(chain: Mps) -> Mps:
-    copy = CentredMps(chain)
-    copy.compress(_WORKING)
-    return copy.tensors
+    centred = CentredMps(chain)
+    centred.compress(_WORKING)
+    return centred.tensors

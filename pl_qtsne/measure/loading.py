@@ -1,6 +1,8 @@
 """Vectors and MPS on a noisy device, as circuits of the depth that keeps the most fidelity."""
 
 import math
+from collections.abc import Iterator
+from functools import partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -8,8 +10,9 @@ import numpy as np
 from pl_qtsne.errors import NoSignalError
 from pl_qtsne.execution.device_spec import DeviceSpec
 from pl_qtsne.execution.provider import CountingProvider
-from pl_qtsne.loading.compilation import compilations
+from pl_qtsne.loading.compilation import chosen_compilation
 from pl_qtsne.loading.order import chain_order
+from pl_qtsne.progress import showing
 from pl_qtsne.runs.usage import Loading
 from pl_qtsne.states.arrays import VectorStates
 from pl_qtsne.states.base import States
@@ -57,7 +60,10 @@ def best_circuits(states: States, spec: DeviceSpec, order: np.ndarray | None = N
         return states
     known, error = _chosen.setdefault(states, {}), _gate_error(states, spec)
     if (key := (error, None if order is None else tuple(order))) not in known:
-        known[key] = _best(states, chain_order(states) if order is None else order, error)
+        order = chain_order(states) if order is None else order
+        choose, least = partial(_best, states, error), _least(_LEAST_FIDELITY, states)
+        with showing("Compiling the states"):
+            known[key] = chosen_compilation(states, order, choose, least)
     return known[key]
 
 
@@ -82,10 +88,10 @@ def _gate_error(states: States, spec: DeviceSpec) -> float:
     return spec.runner(states.n_qubits).gate_error(states.n_qubits)
 
 
-def _best(states: States, order: np.ndarray, error: float) -> CompiledStates:
+def _best(states: States, error: float, options: Iterator[CompiledStates]) -> CompiledStates:
     """The best depth that holds every state, or else the deepest that was tried."""
     best, highest, most = None, -math.inf, -math.log(_least(_LEAST_LEFT_BY_NOISE, states))
-    for circuits in compilations(states, order):
+    for circuits in options:
         noise = error * circuits.n_two_qubit_gates
         if noise > most or -_NOISE_WEIGHT * noise < highest:  # even an exact circuit would be worse
             break
