@@ -137,7 +137,8 @@ class _Display:
     def _log(self, due: list[Task]) -> None:
         """A line when a kind of step first proves to be long, and then one at intervals."""
         new = {task.name: task for task in due if task.name not in self._logged}
-        if new or monotonic() - self._logged_at >= _SECONDS_PER_LINE:
+        interval = max(_SECONDS_PER_LINE, due[0].seconds / 4)  # a queue can take all night
+        if new or monotonic() - self._logged_at >= interval:
             self._logged, self._logged_at = self._logged | new, monotonic()
             print(" > ".join(map(str, due)), file=sys.stderr, flush=True)
 

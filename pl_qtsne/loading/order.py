@@ -15,7 +15,7 @@ from pl_qtsne._kernels.threads import one_blas_thread
 from pl_qtsne.loading.pure_states import MpsState, PureState, pure_states
 from pl_qtsne.mps.permutation import CentredMps, Truncation, cut_entropies, renyi_entropy
 from pl_qtsne.mps.tensors import Mps
-from pl_qtsne.progress import showing, silenced
+from pl_qtsne.progress import showing, silenced, tracked
 from pl_qtsne.seriation.matrix import canonical_direction
 from pl_qtsne.seriation.order import order_of
 from pl_qtsne.seriation.path import strongest_path
@@ -83,8 +83,9 @@ def ordered_mps(
     all swaps, and equals the infidelity to first order.
     """
     items, sites = pure_states(states)
+    each = tracked(items, "Reordering the states", len(items))
     with one_blas_thread():
-        chains = [item.ordered(sites[np.asarray(order)], max_bond, tolerance) for item in items]
+        chains = [item.ordered(sites[np.asarray(order)], max_bond, tolerance) for item in each]
     return [chain.tensors for chain in chains], 1 - np.array([chain.kept for chain in chains])
 
 

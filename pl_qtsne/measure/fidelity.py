@@ -15,6 +15,7 @@ from pl_qtsne.execution.device_spec import DeviceSpec
 from pl_qtsne.measure.frugal import frugal_overlaps
 from pl_qtsne.measure.pair_tests import PairTests, require_testable
 from pl_qtsne.plugins.qubit import NAME
+from pl_qtsne.progress import showing
 from pl_qtsne.runs.ledger import RunDir
 from pl_qtsne.seeds import own_generator
 from pl_qtsne.states.base import States, require_states
@@ -147,6 +148,7 @@ def _on_device(
     options: Any = {"packed": frugal_for is not None, "prefer_exact": True}
     rng = own_generator(random_state)
 
+    @showing("Comparing the states")
     def work(where: ExecutionContext) -> np.ndarray:
         return compare(states, method, DeviceSpec(where, shots, rng, **options), frugal_for)
 

@@ -21,6 +21,7 @@ from pl_qtsne.execution.runner import Pullback
 from pl_qtsne.measure.evolved_words import EvolvedWords, Wires, wires_in
 from pl_qtsne.mps.reduced import ReducedStates, rank_bound
 from pl_qtsne.mps.tensors import Mps, stacks
+from pl_qtsne.progress import showing
 from pl_qtsne.simulator.simulation import Simulation
 
 _MAX_PART_WIRES = 5  # evolving a wider part of a word costs more than purifications do
@@ -92,6 +93,7 @@ class LightConeRunner:
     A batch has shared angles, and in its one varying column the position of each row's state.
     """
 
+    @showing("Contracting the light cones")
     @one_blas_thread()
     def __init__(self, plan: LightConePlan, states: list[Mps]) -> None:
         n_states, groups = len(states), plan.evolved.groups

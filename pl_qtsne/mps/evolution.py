@@ -3,7 +3,6 @@
 from functools import lru_cache
 from itertools import pairwise
 
-import networkx as nx
 import numpy as np
 import pennylane as qp
 
@@ -19,6 +18,8 @@ def chain_sites(parts: list[Preparation]) -> np.ndarray:
     """A site for each wire: its own number, unless another order has fewer links across a cut."""
     own = np.arange(parts[0].n_wires)
     links = {pair for part in parts for g in part.gates for pair in pairwise(sorted(g.wires))}
+    import networkx as nx  # slow to import
+
     graph = nx.Graph(sorted(links))
     graph.add_nodes_from(own.tolist())
 

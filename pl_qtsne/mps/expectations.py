@@ -8,6 +8,7 @@ import numpy as np
 
 from pl_qtsne.circuits.readouts import Word
 from pl_qtsne.mps.tensors import Mps, Stack, stacks
+from pl_qtsne.progress import showing
 
 # With Y = i·(−iY), real states need only real arithmetic. The factors of i are put back at the end.
 REAL_PAULIS = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1], [1, 0]], [[1, 0], [0, -1]]])
@@ -20,6 +21,7 @@ class _Site(NamedTuple):
     sources: list[list[int]]  # for I, X, Y and Z, the environments that go on with it
 
 
+@showing("Contracting the states")
 def pauli_expectations(states: Sequence[Mps], words: Sequence[Word]) -> np.ndarray:
     """The (states, words) expectation values in right-canonical states."""
     sites, values = _schedule(words), np.ones((len(states), len(words)))

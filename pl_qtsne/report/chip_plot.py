@@ -5,7 +5,6 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import matplotlib as mpl
-import networkx as nx
 import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
@@ -95,6 +94,8 @@ def _places(chip: "Chip", backend: Any) -> dict[int, np.ndarray]:
     coordinates = getattr(described, "coords", None) or []
     if len(coordinates) > max(chip.graph):
         return {qubit: np.array(coordinates[qubit]) * [1, -1] for qubit in chip.graph}
+    import networkx as nx  # slow to import
+
     return nx.kamada_kawai_layout(chip.graph)
 
 

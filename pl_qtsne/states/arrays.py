@@ -7,6 +7,7 @@ import numpy as np
 
 from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.errors import InputError, TooLargeError, require_memory
+from pl_qtsne.progress import showing
 from pl_qtsne.states.base import States, refuse_first, stacked
 from pl_qtsne.states.tiles import MAX_SIDE, TiledMatrix
 
@@ -99,7 +100,8 @@ class MixedStates(States):
             np.abs(traces - 1) > NORM_TOLERANCE,
             lambda k: f"has trace {traces[k]:.4g}, where a density matrix has 1",
         )
-        weights, vectors = np.linalg.eigh(matrices)
+        with showing("Diagonalising the density matrices"):
+            weights, vectors = np.linalg.eigh(matrices)
         refuse_first(
             weights[:, 0] < -_MATRIX_TOLERANCE,
             lambda k: (

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 
 from pl_qtsne.circuits.batch import Batch, row_chunks
 from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.circuits.readouts import Word
 from pl_qtsne.errors import require_memory
+from pl_qtsne.progress import showing
 from pl_qtsne.simulator.simulation import Simulation, require_room_for
 from pl_qtsne.states.base import Estimates
 from pl_qtsne.states.tiles import MAX_SIDE, TiledMatrix
@@ -30,6 +30,7 @@ def amplitudes_of(parts: Sequence[Preparation]) -> np.ndarray:
     return amplitudes
 
 
+@showing("Measuring the states")
 def run_preparations(
     parts: Sequence[Preparation],
     words: tuple[Word, ...],
@@ -57,6 +58,8 @@ def pure_overlaps(parts: list[Preparation]) -> TiledMatrix:
 
 def joined_wires(parts: list[Preparation]) -> list[set[int]]:
     """The sets of wires that gates join, directly or through other wires."""
+    from scipy.cluster.hierarchy import DisjointSet  # slow to import
+
     joined = DisjointSet(range(parts[0].n_wires))
     for wires in {gate.wires for part in parts for gate in part.gates}:
         for wire in wires[1:]:

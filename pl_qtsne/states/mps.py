@@ -16,6 +16,7 @@ from pl_qtsne.mps.expectations import pauli_expectations
 from pl_qtsne.mps.overlaps import log_fidelities
 from pl_qtsne.mps.permutation import cut_entropies, permuted_mps
 from pl_qtsne.mps.tensors import Mps, amplitudes, bond_dimension, right_canonical
+from pl_qtsne.progress import showing, tracked
 from pl_qtsne.states.base import Estimates, States, refuse_first
 from pl_qtsne.states.tiles import TiledMatrix
 
@@ -45,7 +46,7 @@ class MpsStates(States):
     def checked(cls, items: Any) -> Self:
         given = _listed(items)
         chains = []
-        for state, item in enumerate(given):
+        for state, item in enumerate(tracked(given, "Reading the states", len(given))):
             try:
                 tensors = tensors_of(item)
                 if len(tensors) > MAX_SITES:
@@ -142,6 +143,7 @@ class MpsStates(States):
         return len(self.tensors)
 
 
+@showing("Contracting the circuits")
 def circuits_as_mps(parts: list[Preparation]) -> MpsStates | None:
     """The circuits' states with wire k on site k, or None if state vectors would be cheaper."""
     n_sites = parts[0].n_wires

@@ -10,6 +10,7 @@ import numpy as np
 
 from pl_qtsne.errors import require_memory
 from pl_qtsne.parallel import IN_FLIGHT, parallel_map
+from pl_qtsne.progress import tracked
 
 MAX_SIDE = 768  # of a tile
 _BYTES_IN_FLIGHT = 2**30
@@ -62,6 +63,7 @@ class TiledMatrix:
         n_bytes = 8 * self.side**2 + 2 * sum(table[: self.side].nbytes for table in self.tables)
         in_flight = min(max(_BYTES_IN_FLIGHT // n_bytes, 2), IN_FLIGHT)
         tiles = parallel_map(partial(_tile, self.compare), tasks, executor, in_flight)
+        tiles = tracked(tiles, "Comparing the states", len(runs) * (len(runs) + 1) // 2)
         for (rows, columns), tile in zip(places(), tiles, strict=True):
             if rows == columns:
                 yield rows, columns, np.triu(tile) + np.triu(tile, 1).T

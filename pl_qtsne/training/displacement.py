@@ -19,6 +19,7 @@ from pl_qtsne.execution.device_spec import DeviceSpec
 from pl_qtsne.measure.loading import loaded, require_held
 from pl_qtsne.nn.circuit_function import expectations
 from pl_qtsne.nn.circuit_map import CircuitMap
+from pl_qtsne.progress import showing
 from pl_qtsne.runs.usage import MAX_FIT_DISPLACEMENT, MAX_TRANSFORM_DISPLACEMENT, ChipPlan, Usage
 from pl_qtsne.seeds import random_sample
 from pl_qtsne.states.base import States
@@ -328,6 +329,7 @@ def _drawn_maps(
     return before, placed(values + errors), float(np.linalg.norm(sampled - before, axis=1).mean())
 
 
+@showing("Forecasting the errors")
 def _trial_fit(
     config: TrainingConfig, data: TrainingData, layer: CircuitMap
 ) -> tuple[FittedMap, Points]:

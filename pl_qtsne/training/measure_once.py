@@ -12,10 +12,12 @@ from pl_qtsne.execution.device_spec import DEFAULT_SHOTS, DeviceSpec
 from pl_qtsne.measure.bases import LEAST_SETTINGS
 from pl_qtsne.measure.collection import LEAST_SHOTS, Collection
 from pl_qtsne.measure.loading import best_circuits, needs_loading, require_held
+from pl_qtsne.progress import showing
 from pl_qtsne.seeds import even_sample, seed_identity
 from pl_qtsne.states.base import Estimates, States
 from pl_qtsne.states.measured import MAX_QUBITS, MeasuredStates
 from pl_qtsne.states.mps import MAX_DENSE_SITES, MpsStates
+from pl_qtsne.states.stand_ins import stand_ins
 from pl_qtsne.training.config import Params
 from pl_qtsne.training.correlator_fit import fit_correlators, names_a_circuit, require_fit_keywords
 from pl_qtsne.training.fit import configure
@@ -33,12 +35,19 @@ STRATEGY = "shadows"
 _MOST_TESTED_QUBITS = 14  # fidelities fall exponentially with the qubits, on any device
 _QUBITS_FOR_ONE_SHARE = 36  # from here on, the many correlators make up for the few shots of each
 _TRIAL_STATES, _LEAST_VISIBLE = 32, 0.5
+_MOST_TRANSPILED, _PLANNED_STRUCTURES = 12, 4
+_MOST_PAIRED, _PAIRED_STRUCTURES = 4, 2
 
 
 def chosen_collection(
-    params: Any, X: Any, distances: Any, context: ExecutionContext
+    params: Any, X: Any, distances: Any, context: ExecutionContext, only_plans: bool = False
 ) -> Collection | None:
-    """The collection of shadows that a fit of X begins with, or None if it has another route."""
+    """The collection of shadows that a fit of X begins with, or None if it has another route.
+
+    Args:
+        only_plans: Whether it will not be run. Of many circuit structures, only a few are then
+            transpiled, so its seconds, depth and gates are estimates.
+    """
     if not isinstance(X, States) or isinstance(X, MeasuredStates):
         return None
     is_forced = params.strategy == STRATEGY or _is_long_and_loaded(params, X, context)
@@ -52,7 +61,9 @@ def chosen_collection(
     shares = min(LEAST_SETTINGS, math.ceil(_QUBITS_FOR_ONE_SHARE / X.n_qubits))
     shots, seed = max(shares * (spec.shots or DEFAULT_SHOTS), LEAST_SHOTS), params.random_state
     name = context.name_of("shadows", lambda: ["fit", X.identity(), shots, seed_identity(seed)])
-    collection = Collection.planned(X, context, name, shots, may_shrink=True)
+    counted = stand_ins(X, _MOST_TRANSPILED, _PLANNED_STRUCTURES) if only_plans else X
+    with showing("Counting the circuits"):
+        collection = Collection.planned(counted, context, name, shots, True)._replace(states=X)
     if is_forced or context.notes(name) or X.n_qubits > _MOST_TESTED_QUBITS:
         return collection
     return collection if _beats_fidelity_tests(collection, params, context) else None
@@ -128,7 +139,8 @@ def _beats_fidelity_tests(collection: Collection, params: Any, context: Executio
             config = configure(params, checked_data(copy.copy(params), states, None), context)
             if context.notes(config.name):  # that fit has begun, and is paid for
                 return False
-        metric = resolve_metric(params, states, None)
+        # Each pair of structures would be transpiled.
+        metric = resolve_metric(params, stand_ins(states, _MOST_PAIRED, _PAIRED_STRUCTURES), None)
         metric.geometry(DeviceSpec(counting, params.shots, packed=True))
     except (NoSignalError, TooLargeError):
         return True

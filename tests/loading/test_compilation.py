@@ -10,10 +10,17 @@ from scipy.linalg import expm
 from pl_qtsne import States, datasets
 from pl_qtsne.born import random_mps
 from pl_qtsne.errors import InputError
-from pl_qtsne.loading.compilation import FidelityWarning, compilations, compile_states
+from pl_qtsne.loading.compilation import (
+    FidelityWarning,
+    chosen_compilation,
+    compilations,
+    compile_states,
+)
 from pl_qtsne.measure.distances import exact_fidelities
 from pl_qtsne.mps.permutation import Truncation, vector_as_mps
 from pl_qtsne.mps.tensors import amplitudes, right_canonical
+from pl_qtsne.seeds import random_sample
+from pl_qtsne.states.exact import amplitudes_of
 
 
 def qiskit_fidelities(loaded, vectors):
@@ -263,3 +270,26 @@ def test_a_long_chain_against_quimb():
         circuit.apply_gate(gate.name, *angle, *gate.wires)
     assert abs(exact.H @ circuit.psi) ** 2 == pytest.approx(loaded.fidelities[0], abs=1e-5)
     assert loaded.fidelities[0] >= 0.9 and loaded.n_two_qubit_gates <= 189
+
+
+@pytest.mark.parametrize("has_stranger", [False, True])
+def test_a_choice_on_a_sample_stands_only_if_it_holds_the_other_states(has_stranger):
+    angles = np.linspace(0, 1.5, 60)
+    qubits = np.column_stack([np.cos(angles), np.sin(angles)])
+    vectors = np.einsum("si,sj,sk->sijk", qubits, qubits, qubits).reshape(60, 8)
+    if has_stranger:
+        unseen = np.setdiff1d(np.arange(60), random_sample(60, 20))[0]
+        vectors[unseen] = (np.eye(8)[0] + np.eye(8)[7]) / np.sqrt(2)
+    sizes = []
+
+    def choose(options):
+        chosen = next(option for option in options if option.fidelities.min() > 0.99)
+        sizes.append(len(chosen))
+        return chosen
+
+    found = chosen_compilation(States.from_vectors(vectors), [0, 1, 2], choose, 0.8)
+    assert sizes == ([20, 60] if has_stranger else [20])
+    assert found.n_two_qubit_gates == 2 * has_stranger
+    overlaps = np.abs(np.vecdot(amplitudes_of(found.preparations()), vectors)) ** 2
+    assert overlaps.min() > 0.99
+    assert found.fidelities == pytest.approx(overlaps)

@@ -15,6 +15,7 @@ from pl_qtsne.backends.fake.samplers import Sampler
 from pl_qtsne.backends.pubs import Counts, Pub, Selection
 from pl_qtsne.errors import InputError
 from pl_qtsne.parallel import seeded_map
+from pl_qtsne.progress import tracked
 
 _KEPT_CIRCUITS = 256
 _LEAST_TO_SPREAD = SECONDS_PER_TASK / 4  # a smaller task is done before a worker has heard of it
@@ -75,7 +76,8 @@ class LocalPubRunner:
         n_tasks, seconds = sum(map(len, shares)), sum(method.seconds for method in methods)
         executor = self._executor if n_tasks > 1 and seconds >= n_tasks * _LEAST_TO_SPREAD else None
         results = seeded_map(_Task.counts, tasks, self.rng, executor)
-        return [Counts.joined(list(islice(results, len(own)))) for own in shares]
+        counts = iter(list(tracked(results, "Simulating the device", n_tasks)))
+        return [Counts.joined(list(islice(counts, len(own)))) for own in shares]
 
     def _plan(self, pub: Pub) -> list[tuple[Piece, Method]]:
         key, load = (id(pub.circuit), pub.parts), (len(pub.values), pub.shots)
