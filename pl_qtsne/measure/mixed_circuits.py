@@ -7,7 +7,7 @@ Tr(ρ U† Π U) is a dot product, for projectors Π that span the words.
 
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import qr
@@ -33,7 +33,7 @@ class MixedRunner:
 
     def __init__(self, factors: np.ndarray, dtype: type = np.float64) -> None:
         self._factors, self._dtype = factors, dtype
-        self._is_used = factors.any(axis=1)  # ranks are padded to a common power of two
+        self._is_used: Any = factors.any(axis=1)  # ranks are padded to a common power of two
         self._last_values: dict[tuple, np.ndarray] = {}
 
     def run(self, batch: Batch) -> np.ndarray:
@@ -85,7 +85,7 @@ class MixedRunner:
         basis = Batch(rotated, batch.shared, np.zeros((size, 0)), np.eye(size, dtype=complex))
         simulation = Simulation(basis, differentiable=True)
         unitary = simulation.states.T
-        parts = np.array([unitary.real, unitary.imag], self._dtype, order="C")
+        parts: np.ndarray = np.array([unitary.real, unitary.imag], self._dtype, order="C")
         turned = np.array([parts[0] + parts[1], parts[1] - parts[0]])
 
         def factors() -> Iterator[tuple[np.ndarray, np.ndarray]]:
