@@ -105,7 +105,7 @@ def on_fez(make: Callable[..., QuantumTSNE], runs: dict[str, dict[str, Any]]) ->
 def chip() -> None:
     runs: dict[str, dict[str, Any]] = {
         "warm, `budget=60`": {"budget": 60},
-        "control: no step on the chip": {"budget": 18},
+        "control: no step on the chip": {"budget": 12},
     }
     for seconds in (120, 600):
         runs[f"scratch, `budget={seconds}`"] = scratch = {"strategy": "scratch", "budget": seconds}

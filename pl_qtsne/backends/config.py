@@ -12,6 +12,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from pl_qtsne.errors import FileFormatError, InputError
 
 FORMAT_VERSION = 3  # each version has added keys, and an earlier file gets their defaults
+ANY_IBM_BACKEND, USUAL_IBM_BACKEND = "ibm_any", "ibm_fez"  # the first prefers the second
+USUAL_REP_DELAY = 250e-6
 _MAX_BYTES = 2**20
 _SECRETS = ("token", "apikey", "api_key", "password", "secret")
 
@@ -76,7 +78,8 @@ class Limits(_Section):
     jobs_per_minute: _Count = 5
     job_seconds: Annotated[float, Field(gt=0)] = 10_800.0
     job_overhead_seconds: _Seconds = 2.0
-    rep_delay_seconds: _Seconds = 250e-6
+    rep_delay_seconds: _Seconds = USUAL_REP_DELAY  # which gives way to a backend's own
+    row_seconds: _Seconds = 0.001
     shots_per_circuit: _Count | None = None  # these two are not IBM's; by default the backend's
     circuits_per_job: _Count | None = None
 

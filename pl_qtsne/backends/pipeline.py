@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pl_qtsne.backends.compile.chip import Chip
 from pl_qtsne.backends.compile.translation import CircuitSpec
 from pl_qtsne.backends.compile.transpiling import Layouts, Transpiled, Transpiler
 from pl_qtsne.backends.config import Config
@@ -58,6 +59,7 @@ class Pipeline:
         self.config, self.pub_runner = config, pub_runner
         self.transpiler = Transpiler(config, pub_runner)
         self._circuits: dict[tuple[CircuitSpec, bool, Layouts], dict[int, Transpiled]] = {}
+        self._chip: Chip | None = None  # for which they were transpiled
 
     def read(self, requests: Sequence[Request]) -> list[MitigatedCounts]:
         """The counts of each request, from one call of the PUB runner."""
@@ -68,7 +70,9 @@ class Pipeline:
     def at_each_scale(self, request: Request) -> list[tuple[float, Transpiled]]:
         """The extrapolation weight and the transpiled circuit at each noise scale."""
         key = request.spec, request.needs_all_bits, request.layouts
-        mitigation = self.config.mitigation
+        mitigation, chip = self.config.mitigation, self.transpiler.chip
+        if chip is not self._chip:
+            self._chip, self._circuits = chip, {}
         known = self._circuits.pop(key, None) or {1: self.transpiler(*key)}
         self._circuits[key] = known  # the latest goes last
         if len(self._circuits) > _KEPT_CIRCUITS:

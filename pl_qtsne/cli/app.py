@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from pl_qtsne.cli import map_commands
+from pl_qtsne.cli import check, map_commands
 from pl_qtsne.cli.common import output_folder, read_input, running, title_of
 from pl_qtsne.cli.options import (
     Budget,
@@ -33,6 +33,7 @@ app = typer.Typer(
 app.command()(map_commands.embed)
 app.command()(map_commands.plan)
 app.command()(map_commands.transform)
+app.command()(check.check)
 
 
 @app.command()

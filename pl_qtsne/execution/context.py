@@ -130,7 +130,12 @@ class ExecutionContext:
             run.verbose = self.verbose
             if plan is not None:
                 on_account = provider.seconds_on_account(self)
-                require_affordable(plan, run, costs.job_seconds, on_account, costs.margin)
+                spared = plan._replace(total=plan.total + Usage(qpu_seconds=costs.spare_seconds))
+                require_affordable(
+                    spared, run, costs.job_seconds, on_account, costs.margin, costs.row_seconds
+                )
+            if run.guard is not None:
+                run.guard.plan = plan
             self._run = run
             try:
                 with run.logging_progress():
@@ -147,12 +152,13 @@ class ExecutionContext:
 
     def quote(self, plan: Plan) -> Usage:
         """A plan's total with the provider's margin, and with its price if there are any."""
-        margin, prices = self.provider.cost_model.margin, self.provider.prices
-        total = replace(plan.total, qpu_seconds=plan.total.qpu_seconds * margin)
+        costs, prices = self.provider.cost_model, self.provider.prices
+        seconds = (plan.total.qpu_seconds + costs.spare_seconds) * costs.margin
+        total, sources = replace(plan.total, qpu_seconds=seconds), self.provider.sources(self)
         if not (prices.shot or prices.task):
-            return total
+            return PricedUsage(**asdict(total), sources=sources) if sources else total
         price = total.shots * prices.shot + total.jobs * prices.task
-        return PricedUsage(**asdict(total), price=price, currency=prices.currency)
+        return PricedUsage(**asdict(total), price=price, currency=prices.currency, sources=sources)
 
     def spent(self) -> Usage:
         """All that counts against the budget on this device."""
@@ -161,7 +167,7 @@ class ExecutionContext:
     def seconds_left(self) -> float:
         """The most QPU seconds that a new run's plan may count."""
         left = (self.budget or math.inf) - self.spent().qpu_seconds
-        return left / self.provider.cost_model.margin
+        return left / self.provider.cost_model.margin - self.provider.cost_model.spare_seconds
 
     def caps_left(self) -> list[Cap]:
         """What a new run's plan may count of seconds and of shots. Work is sized to each."""

@@ -33,6 +33,8 @@ class CostModel(NamedTuple):
     base_shots: int = 64  # the fewest shots that are worth a row's overhead
     job_seconds: float = Limits().job_overhead_seconds
     margin: float = 1 + 1e-9  # the factor by which a run may exceed its count
+    row_seconds: float | None = None  # if rows cost any, and jobs are billed in whole seconds
+    spare_seconds: float = 0.0  # which the last job's time limit must leave
 
 
 class Provider(ABC):
@@ -42,11 +44,12 @@ class Provider(ABC):
         is_qpu_like: Whether it is a QPU or imitates one. Its usage then always counts in the
             ledger, and a fit saves a checkpoint at every step.
         checks_signal: Whether a map that the chip's errors would spoil is refused.
+        sends_bills: Whether its jobs are billed in seconds, which correct the estimates.
         budget, max_shots, run_dir: The device's own, which apply unless the user gives others.
         prices: Those of its config.
     """
 
-    is_paid = is_qpu_like = checks_signal = False
+    is_paid = is_qpu_like = checks_signal = sends_bills = False
     cost_model = CostModel()
     budget: float | None = None
     max_shots: int | None = None
@@ -80,6 +83,10 @@ class Provider(ABC):
     def shared_ledger(self) -> Ledger | None:
         """The ledger that all users of this device instance share, if it has a budget."""
         return None
+
+    def sources(self, context: "ExecutionContext") -> str:
+        """Whose calibration and whose costs a plan is counted with, if there is a choice."""
+        return ""
 
     def seconds_on_account(self, context: "ExecutionContext") -> float:
         """The QPU seconds that the vendor has left for this account."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pl_qtsne.backends.checks import recent_check
 from pl_qtsne.backends.compile.chip import has_errors
 from pl_qtsne.backends.compile.translation import CircuitSpec, couplings_of
 from pl_qtsne.backends.packing.rows import PackedRows, read_together
@@ -64,13 +65,15 @@ class QiskitRunner(Runner):
         return chip.mean_gate_loss(self.copies(n_wires) or [self.layout(n_wires)])
 
     def signals(self, batch: Batch) -> np.ndarray | None:
-        """They are predicted at the batch's middle row."""
+        """They are predicted at the batch's middle row, with the errors that a check has found."""
         pipeline, signals = self.device.pipeline, np.ones(len(batch.structure.words))
         if not any(pipeline.transpiler.chip.errors.values()):
             return None
         if any(batch.structure.words):
             requests, order = _word_requests(batch.take(np.array([len(batch) // 2])))
             signals[order] = word_signals(pipeline, requests, self._packed)
+        if check := recent_check(pipeline.pub_runner.backend.name):
+            return np.sign(signals) * np.abs(signals) ** check.error_factor
         return signals
 
     def run(self, batch: Batch) -> np.ndarray:

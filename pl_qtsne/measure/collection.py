@@ -1,6 +1,7 @@
 """`collect_shadows`: measure each state once in a few bases, and learn from the shots offline."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,8 +21,10 @@ from pl_qtsne.measure.distances import contracted
 from pl_qtsne.measure.loading import loaded
 from pl_qtsne.mps.sampling import sample_bits
 from pl_qtsne.plugins.qubit import NAME
+from pl_qtsne.runs.guard import PILOT_SECONDS, OutOfBudgetError
 from pl_qtsne.runs.ledger import RunDir, RunName
-from pl_qtsne.runs.usage import Cap, Plan
+from pl_qtsne.runs.rates import MOST_ROW_SECONDS
+from pl_qtsne.runs.usage import Cap, Plan, Usage
 from pl_qtsne.seeds import own_generator, seed_identity
 from pl_qtsne.states.base import States, require_states
 from pl_qtsne.states.measured import require_one_width, require_room
@@ -29,7 +32,11 @@ from pl_qtsne.states.mps import MpsStates
 
 LEAST_SHOTS = 16 * LEAST_SETTINGS  # to which a budget may shrink the shots of a state
 _TO_Z_BASIS = np.linalg.eigh(-PAULIS[1:])[1].conj().mT  # for X, Y and Z: row 0 is the outcome +1
+_HIDDEN_SHARE = 0.5  # of a job's seconds, which the rounding of a calibration's bill can hide
 _SHOTS_NOTE = "shadow_shots"  # the key under which a journal keeps a collection's size
+_STAGE_NOTE = "shadow_stage"  # and the stage of its jobs, once bills have made it smaller
+
+Planner = Callable[[int], Plan]  # the plan for a number of shots
 
 
 def collect_shadows(
@@ -83,6 +90,7 @@ class Collection(NamedTuple):
     shots: int
     name: RunName
     plan: Plan
+    may_shrink: bool = False
 
     @classmethod
     def planned(
@@ -91,50 +99,106 @@ class Collection(NamedTuple):
         """Count the circuits. If `may_shrink`, the shots are cut to what the budget has left."""
         wanted = require_count("shots", shots, LEAST_SETTINGS, MAX_SHOTS)
         require_one_width([states.n_qubits])
-        counting, begun = context.counting(name), context.notes(name).get(_SHOTS_NOTE)
-        spec, start = DeviceSpec(counting, packed=True), counting.run.snapshot()
-
-        def counted(shots: int) -> Plan:
-            counting.run.roll_back(start)
-            runner, _, calls = _circuits(states, spec, shots)
-            for call in calls:
-                runner.sample([batch for _, batch in call], states.n_qubits)
-            return Plan(counting.run.usage, counting.run.calibration)
-
-        shots, caps = begun or wanted, context.caps_left()
-        plan = counted(shots)
-        if begun or all(cap.admits(plan) for cap in caps):
-            return cls(states, shots, name, plan)
-        fewer, smaller = shots, plan
-        for cap in caps:
-            while not cap.admits(smaller) and fewer >= LEAST_SHOTS:
-                fewer = int(fewer * min(0.95, _share_that_fits(cap.measure(smaller), cap)))
-                smaller = counted(fewer) if fewer >= LEAST_SHOTS else smaller
-        if fewer < LEAST_SHOTS:
-            return cls(states, shots, name, plan._replace(advice="Measure fewer states."))
-        if may_shrink:
-            return cls(states, fewer, name, smaller)
-        return cls(states, shots, name, plan._replace(advice=f"What would fit: shots={fewer}."))
+        counted = _counter(states, context.counting(name))
+        if begun := context.notes(name).get(_SHOTS_NOTE):
+            return cls(states, begun, name, counted(begun), may_shrink)
+        caps, is_billed = context.caps_left(), may_shrink and context.provider.sends_bills
+        padded = _with_room(counted, _expected_doubt) if is_billed else counted
+        fewer = _shots_within(caps, padded, counted, wanted)
+        if fewer is None:
+            advice = "Measure fewer states."
+        elif may_shrink:
+            plan = padded(fewer) if caps[0].admits(padded(fewer)) else counted(fewer)
+            return cls(states, fewer, name, plan, True)
+        else:
+            advice = f"What would fit: shots={fewer}."
+        return cls(states, wanted, name, counted(wanted)._replace(advice=advice))
 
     def run(self, context: ExecutionContext, random_state: Any) -> CollectedShadows:
-        """Measure, as one run that the same call resumes."""
+        """Measure, as one run that the same call resumes. Bills may make it smaller."""
         with context.start_run(self.name, self.plan if context.is_capped else None) as run:
-            run.note(_SHOTS_NOTE, self.shots)
+            shots, stage = self.shots, run.memory.get(_STAGE_NOTE)
             if run.folder is not None:  # so that a simulated run counts as begun, too
                 run.folder.mkdir(parents=True, exist_ok=True)
-            rng = own_generator(run.seed if random_state is None else random_state)
-            spec = DeviceSpec(context, rng=rng, packed=True)
-            codes, readout = _measured(self.states, spec, self.shots)
+            while True:
+                if run.guard is not None and self.may_shrink:
+                    run.guard.plan, run.guard.may_shrink = None, shots > LEAST_SHOTS
+                run.note(_SHOTS_NOTE, shots)
+                if stage is not None:
+                    run.begin(f"shots{shots}")
+                rng = own_generator(run.seed if random_state is None else random_state)
+                try:
+                    spec = DeviceSpec(context, rng=rng, packed=True)
+                    codes, readout = _measured(self.states, spec, shots)
+                    break
+                except OutOfBudgetError:
+                    if not (self.may_shrink and (fewer := self._resized(context, shots))):
+                        raise
+                shots = stage = fewer
+                run.log(f"The bills leave room for only {shots:,} shots of each state.")
+                run.note(_STAGE_NOTE, stage)
         shadows = CollectedShadows(codes, readout, run.usage)
         shadows.loading = context.loading
         return shadows
+
+    def _resized(self, context: ExecutionContext, shots: int) -> int | None:
+        """Fewer shots, which fit into what the run has left beside the calibration that it has."""
+        counting, guard = context.counting(), context.run.guard
+        if guard is None or shots <= LEAST_SHOTS:
+            return None
+        counting.run.memory = dict(context.run.memory)
+        counted = _counter(self.states, counting)
+        padded = _with_room(counted, lambda plan: guard.doubt(plan.total, PILOT_SECONDS))
+        fewer = max(LEAST_SHOTS, int(0.95 * shots))
+        return _shots_within(context.caps_left(), padded, counted, fewer)
+
+
+def _counter(states: States, counting: ExecutionContext) -> Planner:
+    spec, start = DeviceSpec(counting, packed=True), counting.run.snapshot()
+
+    @cache
+    def counted(shots: int) -> Plan:
+        counting.run.roll_back(start)
+        runner, _, calls = _circuits(states, spec, shots)
+        for call in calls:
+            runner.sample([batch for _, batch in call], states.n_qubits)
+        return Plan(counting.run.usage, counting.run.calibration)
+
+    return counted
+
+
+def _with_room(counted: Planner, doubt: Callable[[Plan], float]) -> Planner:
+    """Plans with seconds to spare, since all is lost if the one large job runs out of time."""
+
+    def padded(shots: int) -> Plan:
+        plan = counted(shots)
+        return plan._replace(total=plan.total + Usage(qpu_seconds=doubt(plan)))
+
+    return padded
+
+
+def _expected_doubt(plan: Plan) -> float:
+    """`BudgetGuard.doubt` as it will be after the calibration."""
+    rest = plan.total.plus(plan.calibration, -1)
+    return min(
+        PILOT_SECONDS, max(MOST_ROW_SECONDS * rest.circuits, _HIDDEN_SHARE * rest.qpu_seconds)
+    )
+
+
+def _shots_within(caps: list[Cap], padded: Planner, counted: Planner, shots: int) -> int | None:
+    """`shots` or fewer, whose plan every cap admits, or None. The least size needs no padding."""
+    for cap in caps:
+        while not cap.admits(padded(shots)) and shots > LEAST_SHOTS:
+            share = np.clip(_share_that_fits(cap.measure(padded(shots)), cap), 0.5, 0.95)
+            shots = max(LEAST_SHOTS, int(shots * share))
+    return shots if all(cap.admits(counted(shots)) for cap in caps) else None
 
 
 def _share_that_fits(plan: Plan, cap: Cap) -> float:
     """The factor on the shots at which the plan takes what is left of the cap."""
     jobs = plan.total.jobs - plan.calibration.jobs
     fixed = plan.calibration.qpu_seconds + jobs * cap.per_job
-    return (cap.left - fixed) / (plan.total.qpu_seconds - fixed)
+    return (cap.left - fixed) / max(plan.total.qpu_seconds - fixed, 1e-9)
 
 
 def _measured(states: States, spec: DeviceSpec, shots: int) -> tuple[np.ndarray, np.ndarray]:

@@ -41,8 +41,12 @@ class SampledShiftGradient(torch.nn.Module):
         smoothing: An (N, N) matrix that spreads each row's cotangent over its neighbours. Near
             rows have similar derivatives, while the noise in their cotangents cancels.
         few_shots: Values are averaged with the last step's, by half when they have so many shots.
+
+    Attributes:
+        n_dropped: How many of the planned steps have been left out so far.
     """
 
+    n_dropped = 0
     importance: torch.Tensor
     last_values: torch.Tensor
     n_steps: torch.Tensor
@@ -66,7 +70,7 @@ class SampledShiftGradient(torch.nn.Module):
 
     def forward(self, batches: list[Angles], runner: Runner, _: int) -> torch.Tensor:
         values, changes = torch.zeros((2, *self.importance.shape), dtype=torch.float64)
-        n_shots = self._shots[min(int(self.n_steps), len(self._shots) - 1)]
+        n_shots = self._shots[min(int(self.n_steps) + self.n_dropped, len(self._shots) - 1)]
         self.n_steps += 1
         for angles in batches:
             rows = np.arange(len(values)) if angles.rows is None else angles.rows

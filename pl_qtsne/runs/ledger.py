@@ -91,7 +91,7 @@ class Ledger:
 
     def for_clone(self) -> "Ledger":
         """A ledger that shares this one's caps from now on, in whichever process it is used."""
-        self._spending.share(_default_root())
+        self._spending.share(default_root())
         twin = Ledger(self.folder)
         twin._spending = copy.deepcopy(self._spending)
         return twin
@@ -105,8 +105,8 @@ class Ledger:
 
     def paid(self) -> Usage:
         """The usage of the paid runs, with the shots of jobs that gave no result."""
-        jobs = self._records("job")
-        return replace(paid_usage(jobs, self._records("session")), shots=paid_shots(jobs))
+        jobs = self.records("job")
+        return replace(paid_usage(jobs, self.records("session")), shots=paid_shots(jobs))
 
     def simulated(self, apart_from: str | None = None) -> Usage:
         """The usage of the simulated runs that count against a budget."""
@@ -125,7 +125,7 @@ class Ledger:
             id = _resumed_or_new(journal, name, counts=False)
             if self._journal is None:
                 self._spending.add_paid(id, journal)
-            run = PaidRun(journal, id, budget, self._records)
+            run = PaidRun(journal, id, budget, self.records)
             run.max_shots = max_shots or self.max_shots or math.inf
             yield run
             _finish(journal, id, run.usage)
@@ -188,9 +188,10 @@ class Ledger:
             )
 
     def _journal_for(self, name: RunName) -> Journal:
-        return self._journal or Journal(_default_root() / f"{name.kind}-{name.fingerprint}")
+        return self._journal or Journal(default_root() / f"{name.kind}-{name.fingerprint}")
 
-    def _records(self, table: str) -> list[Record]:
+    def records(self, table: str) -> list[Record]:
+        """The records of a table, over all the paid runs that share the budget."""
         if self._journal is not None:
             return list(self._journal.table(table).values())
         return [
@@ -227,17 +228,24 @@ def no_max_shots(name: str) -> BudgetError:
 
 
 def require_affordable(
-    plan: Plan, run: Run, job_seconds: float, on_account: float = math.inf, margin: float = 1.0
+    plan: Plan,
+    run: Run,
+    job_seconds: float,
+    on_account: float = math.inf,
+    margin: float = 1.0,
+    row_seconds: float | None = None,
 ) -> None:
     """Refuse a run whose remaining work exceeds what is left, before it sends anything."""
     _require_shots(plan, run)
     done = run.seconds_done()
+    if done and run.guard is not None:  # it knows the bills, which the plan may not
+        return
     needed = max(0.0, plan.total.qpu_seconds - done) * margin
     limits = {"the budget": run.left(False), "the IBM instance's time": on_account}
     source, left = min(limits.items(), key=lambda limit: limit[1])
     if needed <= max(left, 0) + ROUNDING:
         return
-    advice = plan.what_fits(left / margin, job_seconds)
+    advice = plan.what_fits(left / margin, job_seconds, row_seconds)
     if plan.advice and left < run.left(False):  # it has shrunk to the budget, not to the account
         advice = f"Set a budget of no more than that. {advice}"
     raise BudgetError(
@@ -268,7 +276,7 @@ def _finish(journal: Journal, id: str, usage: Usage) -> None:
         unsaved.append((journal, id))
 
 
-def _default_root() -> Path:
+def default_root() -> Path:
     return Path(os.environ.get("PL_QTSNE_RUNS") or "~/.pl_qtsne/runs").expanduser().absolute()
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from pl_qtsne.errors import BudgetError, FileFormatError
 from pl_qtsne.runs.journal import Journal, Record
 from pl_qtsne.runs.usage import Usage
 from pl_qtsne.storage import read_if_intact, write_archive
+
+if TYPE_CHECKING:
+    from pl_qtsne.runs.guard import BudgetGuard
 
 RESULT_KIND, RESULT_VERSION = "pl_qtsne job result", 1
 ROUNDING = 1e-6  # seconds
@@ -29,9 +32,11 @@ class Run:
 
     Attributes:
         max_shots: The shots that it may use in all. Paid runs share them, as they share the budget.
+        guard: That of a run whose device sends bills in seconds.
     """
 
     max_shots: float = math.inf
+    guard: "BudgetGuard | None" = None
 
     def __init__(
         self,
@@ -190,6 +195,10 @@ class PaidRun(Run):
         jobs = self.records("job")
         return sum(job["usage"]["shots"] for job in jobs if job["state"] in ("sent", "done"))
 
+    def age_of(self, job: Record) -> float:
+        """The seconds since a job's result was collected."""
+        return time.time() - job["ended"]
+
     def times_sent(self) -> list[float]:
         return [job["time"] for job in self._shared("job")]
 
@@ -211,21 +220,32 @@ class PaidRun(Run):
         jobs = self.records("job")
         return sum(job["usage"]["qpu_seconds"] for job in jobs if job["state"] in ("sent", "done"))
 
+    @property
+    def upcoming_call(self) -> str:
+        return f"{self._stage}.{self._n_calls}"
+
+    def has_begun(self, stage: str) -> bool:
+        """Whether a call has been made in this stage, by this try or an earlier one."""
+        return any(id.startswith(f"{self.id}/{stage}.") for id in self.journal.table("call"))
+
     def next_call(
-        self, signature: list[float], cuts: list[int], copies: int = 1
+        self, signature: list[float], cuts: list[int], copies: int = 1, suffix: str = ""
     ) -> tuple[str, list[int]]:
         """The next call's key and job boundaries. A resumed call keeps its stored boundaries.
 
         The key says where in the run the call stands, so equal circuits get fresh shots. The
         signature only guards against taking the results of other circuits.
         """
-        key = f"{self._stage}.{self._n_calls}"
+        key = self.upcoming_call + suffix
         self._n_calls += 1
-        known = self.journal.table("call").get(f"{self.id}/{key}") or self.journal.put(
-            "call", f"{self.id}/{key}", run=self.id, signature=signature, cuts=cuts, copies=copies
-        )
-        before = known["signature"]
-        if len(before) != len(signature) or not np.allclose(before, signature, 1e-9, 1e-6):
+        id = f"{self.id}/{key}"
+        known = self.journal.table("call").get(id)
+        before = [] if known is None else known["signature"]
+        is_same = len(before) == len(signature) and np.allclose(before, signature, 1e-9, 1e-6)
+        if known is None or not (is_same or self._has_jobs(key)):  # it was refused, if it is known
+            fields = {"signature": signature, "cuts": cuts, "copies": copies}
+            known = self.journal.put("call", id, run=self.id, **fields)
+        elif not is_same:
             release = release_of(self.journal.table("run")[self.id])
             raise FileFormatError(
                 f"The jobs of {key} in {self.journal.folder} were made for other circuits than "
@@ -278,6 +298,9 @@ class PaidRun(Run):
             caps.append(f"{self.max_shots - self.shots_left():,} of {self.max_shots:,} shots")
         return f"{' and '.join(caps)} used"
 
+    def _has_jobs(self, call: str) -> bool:
+        return any(job["key"].partition("_")[0] == call for job in self.records("job"))
+
     def _keep(self, key: str, value: Any) -> None:
         kept = self.journal.put("memory", f"{self.id}/{key}", run=self.id, key=key, value=value)
         self.memory[key] = kept["value"]
@@ -288,10 +311,14 @@ class PaidRun(Run):
 
 
 def paid_usage(jobs: list[Record], sessions: list[Record], at_limits: bool = False) -> Usage:
-    """What was billed. An unfinished job counts at its estimate, or else at its time limit."""
+    """What was billed. An unfinished job counts at its estimate, or else at its time limit.
+
+    So does one that has ended with no bill, always at its limit unless a session's bill holds it.
+    """
     total, in_session = Usage(), dict.fromkeys((session["session"] for session in sessions), 0.0)
     for job in jobs:
-        unbilled = job["limit"] if at_limits else job["usage"]["qpu_seconds"]
+        has_no_bill = job["state"] != "sent" and job.get("session") not in in_session
+        unbilled = job["limit"] if at_limits or has_no_bill else job["usage"]["qpu_seconds"]
         seconds = unbilled if job["billed"] is None else job["billed"]
         counts = job["usage"] if job["state"] == "done" else {"jobs": int(seconds > 0)}
         total += Usage(**counts | {"qpu_seconds": seconds})

@@ -46,14 +46,19 @@ class Usage:
 
 @dataclass(frozen=True)
 class PricedUsage(Usage):
-    """Usage with its `price` in `currency`, which is None unless a config gives prices."""
+    """Usage with its `price` in `currency`, which is None unless a config gives prices.
+
+    Attributes:
+        sources: Whose calibration and whose costs it was counted with, in words.
+    """
 
     price: float | None = None
     currency: str = ""
+    sources: str = ""
 
     def __str__(self) -> str:
         money = "" if self.price is None else f"; {self.price:,.2f} {self.currency}"
-        return super().__str__() + money
+        return super().__str__() + money + f". {self.sources}" * bool(self.sources)
 
 
 class Loading(NamedTuple):
@@ -107,10 +112,11 @@ class ChipPlan(PricedUsage):
         ]
         moves = f" In radii of a neighbourhood, points are displaced by {' and '.join(parts)}."
         loading = "" if self.loading is None else f"{self.loading} "
-        return f"{loading}Readouts keep {self.signal:.0%} of their signal.{moves * bool(parts)}"
+        kept = f"Readouts keep {self.signal:.0%} of their signal."
+        return f"{loading}{kept}{moves * bool(parts)} {self.sources}".rstrip()
 
     def __str__(self) -> str:
-        return f"{super().__str__()}. {self.forecast()}"
+        return f"{PricedUsage.__str__(replace(self, sources=''))}. {self.forecast()}"
 
 
 class Plan(NamedTuple):
@@ -124,6 +130,8 @@ class Plan(NamedTuple):
     advice: str = ""  # for work that sizes itself
     step_shots: float = 0.0
     readout_shots: int = 0
+    readout: Usage = Usage()
+    optional_steps: tuple[tuple[int, Usage], ...] = ()  # how many of each cost may be dropped
 
     def in_shots(self) -> "Plan":
         """The plan with shots in place of seconds, so that what sizes to one sizes to the other."""
@@ -134,8 +142,14 @@ class Plan(NamedTuple):
             readout_seconds=self.readout_shots,
         )
 
-    def what_fits(self, seconds: float, job_seconds: float) -> str:
-        """Advice on fitting into `seconds`, where each job takes `job_seconds` without shots."""
+    def what_fits(
+        self, seconds: float, job_seconds: float, row_seconds: float | None = None
+    ) -> str:
+        """Advice on fitting into `seconds`, where each job takes `job_seconds` without shots.
+
+        Args:
+            row_seconds: Those of a row, on a device that also rounds each job's seconds up.
+        """
         if self.advice:
             return self.advice
         total, ways = self.total, []
@@ -144,8 +158,10 @@ class Plan(NamedTuple):
             ways += [f"max_iter={steps}"] if steps > 0 else []
         rest = total.plus(self.calibration, -1)
         fixed = self.calibration.qpu_seconds + job_seconds * rest.jobs
-        if rest.shots and fixed < min(seconds, total.qpu_seconds):
-            share = (seconds - fixed) / (total.qpu_seconds - fixed)
+        rounding = 0 if row_seconds is None else rest.jobs
+        fixed += (row_seconds or 0) * rest.circuits
+        if rest.shots and fixed + rounding < min(seconds, total.qpu_seconds):
+            share = (seconds - fixed - rounding) / (total.qpu_seconds - fixed)
             shots = int(share * rest.shots / rest.circuits)
             ways += [f"about shots={shots}"] if shots > 0 else []
         if ways:

@@ -41,6 +41,7 @@ from pl_qtsne.training.novelty_fit import (
     table_novelty,
     word_features,
 )
+from pl_qtsne.training.pacing import Pacer
 from pl_qtsne.training.strategies import can_be_simulated
 from pl_qtsne.tsne.free_map import free_map
 from pl_qtsne.tsne.loss import DenseKL, Loss, MiniBatchKL, SparseKL
@@ -70,6 +71,7 @@ def train_map(config: TrainingConfig, data: TrainingData, context: ExecutionCont
 
     trajectory, gradient = Trajectory(layer), strategy.gradient(layer, n_points, loss)
     checkpoints = Checkpoints(context, layer, layer.rng, gradient, trajectory)
+    pacer = Pacer(context.run, gradient)
     if checkpoints.exists and data.n_shots:
         layer.train()(x)  # the denoising of shadows is worked out once, from the first weights
     objective: Loss = loss
@@ -111,6 +113,7 @@ def train_map(config: TrainingConfig, data: TrainingData, context: ExecutionCont
             gradient=gradient,
             simulator=simulator,
             checkpoints=checkpoints,
+            pacer=pacer,
             callbacks=(trajectory, *config.callbacks),
             all_points=all_points if sees_some and config.callbacks else None,
             verbose=config.verbose,

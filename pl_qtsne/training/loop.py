@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from pl_qtsne.errors import CircuitError
 from pl_qtsne.training.checkpoints import Checkpoints
 from pl_qtsne.training.distillation import SyntheticRows
 from pl_qtsne.training.optimizers import Adam
+from pl_qtsne.training.pacing import Pacer
 from pl_qtsne.training.progress import progress_bar
 from pl_qtsne.training.schedule import Schedule, ScheduledStep
 from pl_qtsne.tsne.loss import Loss
@@ -44,6 +44,7 @@ def train(
     gradient: Any = None,
     simulator: torch.nn.Module | None = None,
     checkpoints: Checkpoints | None = None,
+    pacer: Pacer | None = None,
     callbacks: Sequence[Callback] = (),
     all_points: Callable[[], np.ndarray] | None = None,
     verbose: bool | str = False,
@@ -53,6 +54,7 @@ def train(
     Args:
         gradient: The gradient estimator for steps on the device, if not the module's own.
         simulator: A module with the same weights, for the steps of a warm start.
+        pacer: Drops the steps that a QPU's bills leave no room for.
         callbacks: One that returns True stops the training.
         all_points: Gives the whole map at no cost, for callbacks between mini-batches.
     """
@@ -79,12 +81,13 @@ def train(
 
     history, stopped = checkpoints.restore(optimizer) if checkpoints else [], False
     module.train()
+    pacer = pacer or Pacer()
     latest = all_points() if all_points else None
     with progress_bar(schedule.n_warm_steps + schedule.n_steps, verbose, len(history)) as report:
-        for step in islice(schedule.steps(history), len(history), None):
+        for step in pacer.steps(schedule.steps(history), len(history)):
             if checkpoints:
                 checkpoints.before_step(optimizer, history, step.on_simulator)
-            with optimizer.perturbed():
+            with pacer.optional(step), optimizer.perturbed():
                 rows, y, kl, by_y = forward(step)
                 history.append(kl)
                 points = y.numpy(force=True)
@@ -97,6 +100,8 @@ def train(
                 if stopped := any(isinstance(a, bool | np.bool_) and a for a in answers):
                     break
                 backward(y, by_y)
+            if pacer.has_ended:
+                break
             _require_finite_gradients(module, step.iteration)
             optimizer.step(step.rate, partial(closure, step))
             report(kl)

@@ -71,7 +71,8 @@ class _Planner:
         before_readout = run.usage
         self._read_out(self._x)
         total = run.usage
-        for step, (count, _) in zip(steps, phases, strict=True):
+        counted = tuple((count, step) for step, (count, _) in zip(steps, phases, strict=True))
+        for count, step in counted:
             total = total.plus(step, count - 1)
         both, n_phases = sum(steps, Usage()), max(len(steps), 1)
         readout = run.usage.plus(before_readout, -1)
@@ -84,6 +85,8 @@ class _Planner:
             advice=strategy.advice,
             step_shots=both.shots / n_phases,
             readout_shots=readout.shots,
+            readout=readout,
+            optional_steps=counted if strategy.shrinks else (),
         )
 
     @torch.enable_grad()

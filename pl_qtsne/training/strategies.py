@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from pl_qtsne.training.config import Params
 
 _STEPS_FOR_SHADOWS = 300  # their noise, not the optimiser, limits the map
-_TUNING_STEPS, _SCRATCH_STEPS, _FEWEST_SCRATCH_STEPS = 10, 200, 10
+_SCRATCH_STEPS, _FEWEST_SCRATCH_STEPS = 200, 10
 
 # From scratch: the rate, the share of `shots` that reads a row for each copy on the chip, and the
 # share of those for each shift. A fixed scale cannot shrink its noise away, so it reads with more.
@@ -71,6 +71,7 @@ class Strategy:
     for_shots: ClassVar[bool] = True  # whether the default circuit is the shallower one for shots
     packed: ClassVar[bool] = False  # whether circuits are packed, and fidelities frugal
     all_pairs: ClassVar[bool] = False  # whether the loss keeps negligible affinities too
+    shrinks: ClassVar[bool] = False  # whether steps are dropped when bills are higher than planned
     layer_keywords: ClassVar[dict[str, Any]] = {}
     advice: ClassVar[str] = ""  # for a refusal; by default the steps or shots that would fit
 
@@ -183,7 +184,7 @@ class FromShadows(Exact):
 class _Frugal(Strategy):
     """A step is one job, with sampled shifts, and the fit shrinks to its budget."""
 
-    packed = True
+    packed = shrinks = True
     advice = (
         "A fit shrinks by itself to a budget that is too small for it, down to a least size. "
         "Beyond that, fewer shots, points or layers cost less."
@@ -227,13 +228,14 @@ class WarmShift(_Frugal):
 
     name = "warm_shift"
     _may_batch: ClassVar[bool] = False  # sampled shifts keep an importance for each point
+    _tuning_steps: ClassVar[int] = 10
 
     @classmethod
     def at_full_size(cls, params: "Params", data: TrainingData, layer: CircuitMap) -> Self:
         if not can_be_simulated(layer, data.points):  # before the affinities are paid for
             require_room_to_train(structures_of(layer, data.points)[0])
         full = sized_for_simulator(cls, params, data, layer, cls._may_batch)
-        n_tuning = min(_TUNING_STEPS, -(-full.n_steps // 2))
+        n_tuning = min(cls._tuning_steps, -(-full.n_steps // 2))
         guidance = full.guidance._replace(
             n_steps=min(full.guidance.n_steps, full.n_steps - n_tuning)
         )
@@ -264,9 +266,10 @@ class WarmShift(_Frugal):
 
 
 class Warm(WarmShift):
-    """A warm start, and then a few steps on the device's values with the simulator's gradient."""
+    """A warm start, and then two steps on the device's values with the simulator's gradient."""
 
     name, _may_batch = "warm", True
+    _tuning_steps = 2  # each waits in the queue. With a calibration and the readout, four jobs
 
     def gradient(self, layer: CircuitMap, n_points: int, loss: Any = None) -> torch.nn.Module:
         return SurrogateGradient(self.shots)

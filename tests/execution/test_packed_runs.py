@@ -44,13 +44,15 @@ def test_a_batch_is_one_job_whose_cost_the_dry_run_knows(chain_batch, exact_word
     assert errors[:400].std() < 1.1 / 64**0.5 and errors[400:].std() < 1.1 / 512**0.5
 
     used, calibration = context.run.usage, context.run.calibration
-    assert (calibration.jobs, calibration.shots) == (1, 10_000) and calibration.qpu_seconds < 5
+    assert (calibration.jobs, calibration.shots) == (1, 10_000) and calibration.qpu_seconds == 5
     (pub,), n_rows = calls[1], -(-800 // n_copies)
     assert (len(pub.values), pub.shots, pub.circuit.num_clbits) == (n_rows, 64, 4 * n_copies)
-    seconds = 2 + 64 * n_rows * (
-        250e-6 + pub.circuit.estimate_duration(local_backend("fake_fez").target)
+    seconds = (
+        2
+        + 0.001 * n_rows
+        + 64 * n_rows * (260e-6 + pub.circuit.estimate_duration(local_backend("fake_fez").target))
     )
-    assert used.qpu_seconds - calibration.qpu_seconds == pytest.approx(seconds)
+    assert used.qpu_seconds - calibration.qpu_seconds == np.ceil(seconds)
     assert (used.jobs, used.circuits, used.shots) == (2, 20 + n_rows, 10_000 + 64 * n_rows)
     zeros = replace(batch, varying=0 * batch.varying)
     plan = context.count(lambda dry: dry.runner(RunnerOptions(4, None, True)).run(zeros))

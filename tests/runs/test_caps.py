@@ -59,7 +59,7 @@ def test_a_plan_shows_money_if_the_config_has_prices(states):
     config = load_config("aer").changed(prices={"shot": 0.08, "task": 0.3, "currency": "EUR"})
     plan = compressor(device=config).plan(states)
     assert plan.price == pytest.approx(0.08 * plan.shots + 0.3 * plan.jobs) and plan.shots
-    assert str(plan).endswith(f"{plan.price:,.2f} EUR")
+    assert f"; {plan.price:,.2f} EUR" in str(plan)
     assert "USD" not in str(compressor(device="aer").plan(states))
 
 

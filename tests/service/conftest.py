@@ -109,7 +109,7 @@ def model(qpu, tmp_path):
 
 @pytest.fixture(params=["textbook", pytest.param("auto", marks=pytest.mark.slow)])
 def strategy(request):
-    """Keywords for `model`. The default's 7 jobs are a calibration, five steps and a readout."""
+    """Keywords for `model`. The default's 4 jobs are a calibration, two steps and a readout."""
     return {"strategy": request.param, "max_iter": 10 if request.param == "auto" else 3}
 
 

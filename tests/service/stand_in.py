@@ -1,7 +1,8 @@
 """A stand-in for IBM's REST service. The real client runs on top of it, and nothing leaves here.
 
-It keeps IBM's published limits and its own clock. A row's shots are seeded by the step, the call
-and the row's place in it, so a run's result does not depend on how its jobs were cut or repeated.
+It keeps IBM's published limits and its own clock, and bills whole seconds. A row's shots are seeded
+by the step, the call and the row's place in it, so a run's result does not depend on how its jobs
+were cut or repeated.
 """
 
 import json
@@ -26,12 +27,14 @@ from pl_qtsne.backends.pubs import Pub
 BACKEND, TOKEN = "ibm_manila", "stand-in-token-0123456789abcdef"
 FREE, PAID = (f"crn:v1:bluemix:public:quantum-computing:us-east:a/0:{k}::" for k in "12")
 QUEUE_SECONDS = 3
+UNITS_PER_SECOND = 0.01635  # as in published bills
 REASONS = {
     "system error": ("Failed", 9999, "Internal Error. Try again or contact support."),
     "user error": ("Failed", 1517, "Circuits do not match the target definition."),
     "too long": ("Cancelled", 1305, "Ran too long"),
     "session ends": ("Failed", 1217, "Session has been closed."),
     "cancelled": ("Cancelled", None, None),
+    "cancelled in the queue": ("Cancelled", None, None),
 }
 
 
@@ -48,7 +51,8 @@ class Job:
     ready_at: float
     fate: str | None
     state: dict = field(default_factory=lambda: {"status": "Queued"})
-    billed: float = 0.0
+    billed: int = 0
+    executing: float = 0.0  # the seconds of its shots alone
 
     @property
     def work(self):
@@ -57,16 +61,35 @@ class Job:
 
     @property
     def executions(self):
-        return sum(len(pub.values) * pub.shots for pub in self.pubs)
+        return sum(len(pub.values) * self.shots_of(pub) for pub in self.pubs)
+
+    def shots_of(self, pub):
+        """Twirling runs whole randomisations of at least 64 shots."""
+        options = self.request["params"].get("options", {})
+        is_twirled = options.get("twirling", {}).get("enable_gates")
+        each = max(64, math.ceil(pub.shots / 32)) if is_twirled else 1
+        return each * math.ceil(pub.shots / each)
 
 
 class StandIn:
-    """`faults[n]` befalls the n-th POST of a job, and `outages[n]` the n-th request of any kind."""
+    """`faults[n]` befalls the n-th POST of a job, and `outages[n]` the n-th request of any kind.
+
+    Attributes:
+        rep_delays: In µs, for each of the account's backends. All are copies of Manila.
+        overhead, row_seconds, slowness: A job's and a row's seconds, and a factor on a shot's.
+        overrun: The seconds that a job runs past its time limit before it is stopped.
+        bills_in: The fields of a bill: "seconds", "units", "bare units" or "nothing".
+        refusal: The status and the message with which every request is answered.
+        n_empty_results: How many requests for results get an empty reply.
+    """
 
     def __init__(self):
         self.now, self.quota, self.slowness = 1.7e9, math.inf, 1.0
         self.executions_per_job, self.billing_seconds = 10_000_000, 0
-        self.poor_qubits, self.last_post = [], None
+        self.rep_delays, self.overhead, self.row_seconds = {BACKEND: 250}, 1.7, 0.001
+        self.overrun, self.bills_in, self.tells_execution_time = 1, "seconds", True
+        self.refusal, self.n_empty_results, self.untimed = None, 0, []
+        self.poor_qubits, self.dead_qubits, self.last_post = [], [], None
         self.instances = [
             {"crn": PAID, "name": "lab", "plan": "pay-as-you-go", "pricing_type": "paygo"},
             {"crn": FREE, "name": "mine", "plan": "open", "pricing_type": "free"},
@@ -74,7 +97,7 @@ class StandIn:
         self.jobs, self.sessions, self.faults, self.outages = {}, {}, {}, {}
         self.n_requests = self.n_posts = self.n_refused = self.n_moments = 0
         self.dies_at, self.death = math.inf, Killed
-        self._accepted_at, self._fake = [], local_backend("fake_manila")
+        self._accepted_at, self.chip = [], local_backend("fake_manila")
 
     def time(self):
         return self.now
@@ -112,6 +135,11 @@ class StandIn:
         self.n_requests, self.now = self.n_requests + 1, self.now + 0.05
         if status := self.outages.get(self.n_requests):
             raise _error(status, "The connection timed out.")
+        if self.refusal:
+            raise _error(*self.refusal)
+        timeout = options.get("timeout", session._timeout)
+        if None in np.ravel(timeout).tolist():
+            self.untimed.append(url)
         self._advance()
         body = json.loads(options["data"]) if options.get("data") else options.get("json")
         answer = self._route(method.upper(), url, session.auth.crn, body, options.get("params"))
@@ -122,14 +150,15 @@ class StandIn:
     def _route(self, method, url, instance, body, query):
         kind, id, part = re.fullmatch(r"/(\w+)/?([^/]*)/?(\w*)", url).groups()
         if kind == "instances":
-            limit = {"usage_limit_seconds": self.quota} if self.quota < math.inf else {}
+            unit, rate = ("seconds", 1) if self.bills_in == "seconds" else ("ru", 1 / 60)
+            limit = {f"usage_limit_{unit}": rate * self.quota} if self.quota < math.inf else {}
             used = self.billed
             return {
-                "usage_consumed_seconds": used,
+                f"usage_consumed_{unit}": rate * used,
                 "usage_limit_reached": used >= self.quota,
             } | limit
         if kind == "backends":
-            return self._backend(part)
+            return self._backend(id, part)
         if kind == "sessions":
             return self._session(method, id, instance, body)
         if not id and method == "POST":
@@ -144,29 +173,47 @@ class StandIn:
         if part == "cancel":
             job.state = {"status": "Cancelled"}
         if part == "metrics":
-            names = ("quantum_seconds", "qpu_charge_time_seconds")
             if self.now < job.ready_at + self.billing_seconds and self.billing_seconds:
                 return {"usage": {"status": "pending"}}
-            return {"usage": dict.fromkeys(names, job.billed) | {"status": "complete"}}
+            executing = round(1e9 * job.executing * self.tells_execution_time)
+            return {"usage": self._bill(job.billed), "circuits_execution_time_ns": executing}
+        if part == "results" and self.n_empty_results:
+            self.n_empty_results -= 1
+            return ""
         if part == "results":
             return self._result(job) if job.state["status"] == "Completed" else ""
         return self._described(job)
 
-    def _backend(self, part):
+    def _bill(self, seconds):
+        """As API version 2026-04-15 gives it, or with the fields that are to remain."""
+        units = {"value": UNITS_PER_SECOND * seconds, "unit": "resource_units"}
+        details = {"details": [units | {"metric": {"id": "qpu", "value": seconds}}]}
+        fields = {
+            "seconds": {"qpu_charge_time_seconds": seconds} | units | details,
+            "units": units | details,
+            "bare units": units,
+            "nothing": {},
+        }
+        return fields[self.bills_in] | {"status": "complete"}
+
+    def _backend(self, name, part):
         if not part:
-            return {"devices": [{"name": BACKEND, "status": {"name": "online"}, "qubits": 5}]}
+            online = {"status": {"name": "online"}, "qubits": 5}
+            return {"devices": [{"name": name} | online for name in self.rep_delays]}
         if part == "status":
             return {"state": True, "status": "active", "length_queue": 7, "backend_version": "1"}
-        name = self._fake.conf_filename if part == "configuration" else self._fake.props_filename
-        described = json.loads(Path(self._fake.dirname, name).read_text())
-        for qubit in self.poor_qubits if part == "properties" else []:
+        fake = local_backend("fake_manila")
+        file = fake.conf_filename if part == "configuration" else fake.props_filename
+        described = json.loads(Path(fake.dirname, file).read_text()) | {"backend_name": name}
+        if part == "configuration":
+            return described | {"default_rep_delay": self.rep_delays[name]}
+        for qubit in self.poor_qubits:
             for entry in described["qubits"][qubit]:
-                entry["value"] = (
-                    0.2
-                    if entry["name"].startswith(("read", "prob")) and not entry["unit"]
-                    else entry["value"]
-                )
-        return described | {"backend_name": BACKEND}
+                if entry["name"].startswith(("read", "prob")) and not entry["unit"]:
+                    entry["value"] = 0.2
+        for entries in (described["qubits"][qubit] for qubit in self.dead_qubits):
+            entries.append(entries[0] | {"name": "operational", "unit": "", "value": 0})
+        return described
 
     def _session(self, method, id, instance, body):
         if method == "POST":
@@ -179,7 +226,11 @@ class StandIn:
         if method == "PATCH":
             self.sessions[id]["accepting_jobs"] = False
             self._advance()
-        return self.sessions[id]
+        session = self.sessions[id]
+        if self.bills_in == "seconds":
+            return session
+        kept = {key: value for key, value in session.items() if key != "elapsed_time"}
+        return kept | {"usage": self._bill(session["elapsed_time"])}
 
     def _post(self, body, instance):
         self.n_posts, self.last_post = self.n_posts + 1, body
@@ -203,7 +254,7 @@ class StandIn:
             self.jobs[job.id] = job
         if fault == "lost reply":
             raise _error(-1, "DeviceSpec aborted.")
-        return {"id": job.id, "backend": BACKEND}
+        return {"id": job.id, "backend": body["backend"]}
 
     def _advance(self):
         for job in self.jobs.values():
@@ -215,7 +266,7 @@ class StandIn:
             if session["state"] == "closed":
                 continue
             if session["since"] is not None:
-                by_clock = min(self.now - session["since"], session["max_ttl"])
+                by_clock = min(math.ceil(self.now - session["since"]), session["max_ttl"])
                 session["elapsed_time"] = max(by_clock, sum(job.billed for job in own))
             is_busy = any(job.state["status"] == "Queued" for job in own)
             has_run_out = session["elapsed_time"] >= session["max_ttl"]
@@ -223,16 +274,27 @@ class StandIn:
                 session |= {"accepting_jobs": False, "state": "closed"}
 
     def _finish(self, job):
-        seconds = 2 + self.slowness * sum(
-            len(values) * shots * (250e-6 + circuit.estimate_duration(self._fake.target))
-            for circuit, values, shots, *_ in job.pubs
+        delay = 1e-6 * (self.rep_delays[job.request["backend"]] + 9)
+        job.executing = self.slowness * sum(
+            len(pub.values)
+            * job.shots_of(pub)
+            * (delay + pub.circuit.estimate_duration(self.chip.target))
+            for pub in job.pubs
         )
-        fate = "user error" if job.executions > self.executions_per_job else job.fate
-        fate = "too long" if seconds > job.request["cost"] else fate
+        n_rows = sum(len(pub.values) for pub in job.pubs)
+        seconds = math.ceil(self.overhead + self.row_seconds * n_rows + job.executing)
+        circuits = [pub.circuit for pub in job.pubs]
+        used = {c.find_bit(q).index for c in circuits for step in c.data for q in step.qubits}
+        is_invalid = job.executions > self.executions_per_job or used & set(self.dead_qubits)
+        limit = job.request["cost"] + self.overrun
+        fate = "user error" if is_invalid else "too long" if seconds > limit else job.fate
         status, code, reason = REASONS.get(fate, ("Completed", None, None))
         job.state = {"status": status, "reason": reason, "reason_code": code}
-        costs = {"system error": 0, "session ends": 0, "user error": 2, "cancelled": 2}
-        job.billed = job.request["cost"] if fate == "too long" else costs.get(fate, seconds)
+        costs = {"system error": 0, "session ends": 0, "cancelled in the queue": 0}
+        job.billed = (costs | {"user error": 2, "cancelled": 2, "too long": limit}).get(
+            fate, seconds
+        )
+        job.executing *= status == "Completed"
         if session := self.sessions.get(job.request.get("session_id")):
             session["since"] = session["since"] or job.ready_at
             session |= {"accepting_jobs": False} if fate == "session ends" else {}
@@ -242,19 +304,20 @@ class StandIn:
 
     def _described(self, job):
         program = {"id": job.request["program_id"]}
-        fields = {"id": job.id, "backend": BACKEND, "program": program, "state": job.state}
-        return fields | {key: job.request.get(key) for key in ("tags", "session_id")}
+        fields = {"id": job.id, "program": program, "state": job.state}
+        return fields | {key: job.request.get(key) for key in ("backend", "tags", "session_id")}
 
     def _result(self, job):
         _, call, executions = job.work
-        at, simulator, arrays = int(executions.split("-")[0]), LocalPubRunner(self._fake, None), []
-        for circuit, values, shots, *_ in job.pubs:
-            rows = []
-            for row in values:
+        at, simulator, arrays = int(executions.split("-")[0]), LocalPubRunner(self.chip, None), []
+        for pub in job.pubs:
+            circuit, rows = pub.circuit, []
+            for row in pub.values:
                 simulator.rng = np.random.default_rng([zlib.crc32(call.encode()), at])
-                (counts,) = simulator.run([Pub(circuit, row[None], shots)])
-                rows.append(np.repeat(counts.outcomes, counts.tallies, axis=0))
-                at += shots
+                (counts,) = simulator.run([Pub(circuit, row[None], job.shots_of(pub))])
+                shots = np.repeat(counts.outcomes, counts.tallies, axis=0)
+                rows.append(simulator.rng.permutation(shots))
+                at += pub.shots
             arrays.append(BitArray(np.stack(rows), circuit.num_clbits))
         return _encoded(job, arrays)
 
@@ -269,8 +332,21 @@ def _decoded(body):
         found = json.loads(json.dumps(body["params"]["pubs"]), cls=RuntimeDecoder)
     else:
         program = _program(body)
-        found = [(item.circuit, item.circuit_arguments, program.shots) for item in program.items]
+        found = [_bound(item, program.shots) for item in program.items]
     return [Pub(circuit, np.atleast_2d(values), shots) for circuit, values, shots in found]
+
+
+def _bound(item, shots):
+    """A twirled item runs all its randomisations' shots on one of them."""
+    if not hasattr(item, "samplex"):
+        return item.circuit, item.circuit_arguments, shots
+    item.samplex.finalize()
+    given = dict(item.samplex_arguments)
+    rows = np.atleast_2d(given.get("parameter_values", []))
+    inputs = [{"parameter_values": row} if given else {} for row in rows]
+    drawn = [item.samplex.sample(own, num_randomizations=1, rng=0) for own in inputs]
+    values = np.vstack([own["parameter_values"] for own in drawn]).astype(float)
+    return item.circuit, values, shots * item.shape[0]
 
 
 def _program(body):
@@ -289,8 +365,13 @@ def _encoded(job, arrays):
 
     from ibm_quantum_schemas.common import TensorModel
 
-    tensors = [TensorModel.from_numpy(a.to_bool_array("little")).model_dump() for a in arrays]
+    program, tensors = _program(job.request), []
+    for item, array in zip(program.items, arrays, strict=True):
+        bits = array.to_bool_array("little")
+        if hasattr(item, "samplex"):
+            by_twirl = np.stack(np.split(bits, item.shape[0], axis=1))
+            bits = by_twirl.reshape(*item.shape, *by_twirl.shape[-2:])
+        tensors.append(TensorModel.from_numpy(bits).model_dump())
     items = [{"results": {n: t}, "metadata": {}} for n, t in zip(names, tensors, strict=True)]
-    program = _program(job.request)
     result = {"schema_version": "v1.0", "data": items, "metadata": {"chunk_timing": []}}
     return result | {"passthrough_data": program.passthrough_data, "semantic_role": "sampler_v2"}

@@ -135,7 +135,7 @@ def test_stock_remote_on_a_qpu_is_carried_in_few_jobs_under_the_budget(ibm, mode
 
 def test_anybodys_qnode_has_one_budget_for_all_its_calls(ibm, qpu):
     config = qpu(mitigation={"readout": False})
-    device = qp.device("qtsne.qiskit", wires=1, hardware_config=config, budget=7)
+    device = qp.device("qtsne.qiskit", wires=1, hardware_config=config, budget=9)
 
     @qp.qnode(device, shots=200)
     def circuit(angle):
@@ -152,50 +152,47 @@ def test_anybodys_qnode_has_one_budget_for_all_its_calls(ibm, qpu):
 
 
 def test_the_plan_is_the_bill_and_is_budget_enough(ibm, model, rows, strategy):
-    model = partial(model, **strategy)
+    model, ibm.overhead = partial(model, **strategy), 2
     plan = model(budget=None, max_iter=12).plan(rows)
     assert ibm.n_posts == 0
     usage = model(budget=plan.qpu_seconds, max_iter=12).fit(rows).usage_
     assert (usage.circuits, usage.shots, usage.jobs) == (plan.circuits, plan.shots, plan.jobs)
     assert (plan.jobs, plan.shots) == (len(ibm.jobs), sum(j.executions for j in ibm.completed))
-    assert 0.95 * plan.qpu_seconds <= ibm.billed <= plan.qpu_seconds
+    assert 0.95 * plan.qpu_seconds - 1 <= ibm.billed <= plan.qpu_seconds
     times = sorted(job.ready_at for job in ibm.jobs.values())
-    assert min(np.subtract(times[5:], times[:-5])) >= 60 and not ibm.n_refused
+    assert (np.subtract(times[5:], times[:-5]) >= 60).all() and not ibm.n_refused
 
 
 @pytest.mark.parametrize(("budget", "quota"), [(30, np.inf), (1000, 30)])
 def test_a_refusal_says_what_would_fit(budget, quota, ibm, model, rows):
     ibm.quota = quota
-    with pytest.raises(BudgetError, match=r"30\.0 are left .* max_iter=4\b"):
+    with pytest.raises(BudgetError, match=r"30\.0 are left .* max_iter=2\b"):
         model(budget=budget, max_iter=50).fit(rows)
     assert ibm.n_posts == 0
-    assert model(max_iter=4).plan(rows).qpu_seconds <= 30 < model(max_iter=5).plan(rows).qpu_seconds
+    assert model(max_iter=2).plan(rows).qpu_seconds <= 30 < model(max_iter=3).plan(rows).qpu_seconds
 
 
 def test_a_fit_that_could_shrink_to_the_account_is_told_so(ibm, model, rows):
-    ibm.quota = 20
-    with pytest.raises(BudgetError, match=r"20\.0 are left of the IBM .* Set a budget of no more"):
+    ibm.quota = 14
+    with pytest.raises(BudgetError, match=r"14\.0 are left of the IBM .* Set a budget of no more"):
         model(strategy="auto", max_iter=20).fit(rows)
-    assert model(strategy="auto", max_iter=20, budget=20).fit(rows).usage_.qpu_seconds <= 20
+    assert model(strategy="auto", max_iter=20, budget=14).fit(rows).usage_.qpu_seconds <= 14
 
 
 @pytest.mark.parametrize("billing_seconds", [0, 100])
 @pytest.mark.slow
-def test_a_slow_qpu_is_stopped_at_the_budget_and_goes_on_with_more(
-    billing_seconds, ibm, model, rows, strategy
-):
-    model = partial(model, **strategy)
-    ibm.slowness, ibm.billing_seconds = 5, billing_seconds
+def test_a_slow_qpu_is_stopped_early_and_goes_on_with_more(billing_seconds, ibm, model, rows):
+    ibm.slowness, ibm.billing_seconds = 3, billing_seconds
     with pytest.raises(BudgetError, match="not sent"):
-        model(budget=24).fit(rows)
-    assert 20 < ibm.billed <= 24
-    assert model(budget=60).fit(rows).n_iter_ == strategy["max_iter"] and not ibm.paid_twice()
+        model(budget=33).fit(rows)
+    assert 0 < ibm.billed <= 33 / 2
+    assert model(budget=60).fit(rows).n_iter_ == 3 and not ibm.paid_twice()
 
 
 @pytest.mark.parametrize("folder", ["run", None])
 @pytest.mark.slow
 def test_the_budget_is_one_cap_for_fits_and_transforms(folder, ibm, model, rows):
-    fitted = model(folder, budget=11, max_iter=0).fit(rows)
+    fitted = model(folder, budget=12, max_iter=0).fit(rows)
     fitted.transform(rows)
     for more in (lambda: fitted.transform(rows), lambda: fitted.fit(rows[::-1])):
         with pytest.raises(BudgetError):
@@ -204,7 +201,7 @@ def test_the_budget_is_one_cap_for_fits_and_transforms(folder, ibm, model, rows)
     assert fitted.usage_.jobs == 2 and fitted.spent_.jobs == 4
     if folder:
         with pytest.raises(BudgetError):
-            fitted_here(device=fitted.device, budget=11, run_dir=fitted.run_dir).transform([[0, 1]])
+            fitted_here(device=fitted.device, budget=12, run_dir=fitted.run_dir).transform([[0, 1]])
 
 
 def test_simulated_seconds_do_not_count_against_a_qpu(ibm, model, rows, qpu):

@@ -107,7 +107,7 @@ def _vectors():
 
 def test_faults_that_pass_by_themselves(undisturbed, ends_well, ibm, model, rows):
     names = ["lost reply", 429, 500, "system error", "repeated POST", "long queue", "too long"]
-    ibm.faults = dict(zip([1, 2, 3, 5, 7, 8, 9], names, strict=True))
+    ibm.faults = dict(enumerate(names, 1))
     ibm.outages = dict.fromkeys([*range(30, 34), 50, 77], -1) | {60: 502, 90: 429}
     ends_well(model().fit(rows), ibm)
     # Two refusals, a failure, and the halves of a job.
@@ -118,7 +118,7 @@ def test_faults_that_pass_by_themselves(undisturbed, ends_well, ibm, model, rows
 @pytest.mark.parametrize("mode", [{"mode": "batch"}, IN_SESSION])
 @pytest.mark.slow
 def test_an_expired_session_is_replaced(mode, ends_well, ibm, model, rows, qpu):
-    ibm.faults = {3: "session expired", 6: "session ends"}
+    ibm.faults = {2: "session expired", 4: "session ends"}
     ends_well(model(device=qpu(**mode)).fit(rows), ibm)
     assert [session["state"] for session in ibm.sessions.values()] == ["closed"] * 3
     assert all(job.request["session_id"] for job in ibm.jobs.values())
@@ -183,12 +183,12 @@ def cut_short(path):
 @pytest.mark.parametrize("damage", [cut_short, pytest.param(Path.unlink, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("is_finished", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_lost_or_damaged_checkpoint_or_result_costs_nothing(
-    damage, is_finished, ends_well, ibm, model, rows, tmp_path, stand_in
+    damage, is_finished, undisturbed, ends_well, ibm, model, rows, tmp_path, stand_in
 ):
     if is_finished:
         model().fit(rows)
     else:
-        die(ibm, lambda: model().fit(rows), 300, stand_in.Killed)
+        die(ibm, lambda: model().fit(rows), 0.85 * undisturbed[1].n_moments, stand_in.Killed)
     (folder,) = (tmp_path / "run" / "runs").iterdir()
     for path in [folder / "checkpoint.npz", min(folder.glob("step*"))]:
         damage(path)

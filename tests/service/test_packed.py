@@ -62,11 +62,12 @@ def test_the_plan_the_bill_and_the_journal(ibm, carry_out, steps, batch, exact_w
 @pytest.mark.parametrize("n_runs", [3, pytest.param(25, marks=pytest.mark.slow)])
 def test_a_killed_run_ends_the_same_on_the_same_copies(n_runs, new_service, carry_out, stand_in):
     calm = new_service()
+    calm.overhead = 2
     expected = carry_out("calm")[1]
-    budget = 1.03 * calm.billed
+    budget = 1.03 * (calm.billed + 1)
     for k, at in enumerate(np.linspace(0.3, 0.95, n_runs) * calm.n_moments):
         ibm = new_service()
-        ibm.dies_at = at
+        ibm.dies_at, ibm.overhead = at, 2
         with pytest.raises(stand_in.Killed):
             carry_out(f"run{k}")
         # A new run would now get one copy, and cost more.

@@ -86,7 +86,8 @@ def test_jobs_hold_every_shot_once_within_the_limit_and_are_few(shapes, limit):
 def test_the_formula_and_the_other_limits():
     target = local_backend("fake_manila").target
     length = target["sx"][0,].duration + target["measure"][0,].duration
-    assert workload([(10, 1000)]).total().qpu_seconds == pytest.approx(2 + 1e4 * (250e-6 + length))
+    seconds = 2 + 3000 * 0.001 + 3e6 * (260e-6 + length)
+    assert workload([(3000, 1000)]).total().qpu_seconds == np.ceil(seconds) > seconds
     assert workload([(10_000, 1024)]).total().jobs == 2
     assert workload([(10, 1)], instructions_per_qubit=63 * 4).total().jobs == 3
     work = workload([(100, 1000)], job_seconds=10)

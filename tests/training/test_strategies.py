@@ -62,7 +62,7 @@ def test_a_fit_that_shrinks_uses_its_budget_and_leaves_a_readout(strategy, devic
 def test_a_step_on_a_chip_is_one_job(strategy, optimizer):
     chosen = {"strategy": strategy, "optimizer": optimizer, "device": "fake_manila"}
     model = small(max_iter=6, **chosen).fit(ROWS)
-    n_steps = 6 if strategy == "scratch" else 3
+    n_steps = {"scratch": 6, "warm_shift": 3, "warm": 2}[strategy]
     assert (model.usage_.jobs, model.n_iter_, model.strategy_) == (n_steps + 2, 6, strategy)
 
 
@@ -86,11 +86,12 @@ def test_auto_takes_a_warm_start_where_there_is_a_simulator(monkeypatch):
 @pytest.mark.parametrize("strategy", SAVING)
 def test_a_resumed_fit_keeps_its_size_under_a_larger_budget(strategy, tmp_path, short_fits):
     def interrupt(step):
-        if step.iteration == calm.n_iter_ - 2:
+        if step.iteration == calm.n_iter_ - 1:
             raise KeyboardInterrupt
 
     chosen = {"strategy": strategy, "device": "aer", "optimizer": "sam"}
-    budget = 0.7 * small(**chosen).plan(ROWS).qpu_seconds
+    share = 1 if strategy == "warm" else 0.7  # with less, it has no step on the device
+    budget = share * small(**chosen).plan(ROWS).qpu_seconds
     calm = small(budget=budget, **chosen).fit(ROWS)
     with pytest.raises(KeyboardInterrupt):
         small(budget=budget, run_dir=tmp_path, callbacks=interrupt, **chosen).fit(ROWS)

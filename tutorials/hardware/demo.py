@@ -14,7 +14,7 @@ Plan
 ----
 
 ``plan`` counts the circuits, shots and jobs of a fit without sending any, and prices them by IBM's
-formula: two seconds a job, and about a quarter of a millisecond a shot.
+formula: two seconds a job and about a quarter of a millisecond a shot, rounded up for each job.
 """
 
 import tempfile
@@ -48,7 +48,7 @@ plt.show()
 # Three ideas close the gap. The gradient is a sum, so it is enough to *sample* its terms, with a
 # few shots each. A four-qubit circuit leaves most of the chip idle, so many copies run side by
 # side. And a circuit this small can be simulated, so the default is a *warm start*: it trains on
-# the simulator, and takes only its last steps on the device, to adapt to the device's errors.
+# the simulator, and takes only its last two steps on the device, to adapt to the device's errors.
 # ``strategy="scratch"`` is for when no simulator may help.
 #
 # Budget
@@ -69,7 +69,7 @@ except BudgetError as error:
 #
 # On a real chip a run spends most of its time in a queue, and laptops get closed. So each job and
 # each step is recorded in ``run_dir``. We hold some flowers back for later, start a fit with one
-# minute, and let a callback play the part of Ctrl-C after a few steps on the device.
+# minute, and let a callback play the part of Ctrl-C in the last step on the device.
 
 folder = tempfile.TemporaryDirectory()
 is_new = features.index % 5 == 0
@@ -79,7 +79,7 @@ print("Planned:", plan)
 
 
 def pull_the_plug(step):
-    if step.iteration == 596:
+    if step.iteration == 599:
         raise KeyboardInterrupt
 
 
@@ -135,8 +135,9 @@ plt.show()
 #     model.fit(features).save("iris.npz")
 #
 # A fake backend has no crosstalk between the copies and no drift, so expect a somewhat worse map.
-# This package has been tested against a stand-in for IBM's service, and not on a real chip: start
-# with a small budget. ``docs/budget.md`` and ``docs/hardware.md`` have the details.
+# This package has been tested against a stand-in for IBM's service, and not on a real chip. So
+# begin with ``pl-qtsne check --device ibm_open_plan --budget 10``, which compares the chip and its
+# bill with what plans expect. ``docs/budget.md`` and ``docs/hardware.md`` have the details.
 
 folder.cleanup()
 

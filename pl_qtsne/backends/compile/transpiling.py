@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,18 +55,23 @@ class Transpiled(NamedTuple):
 
 
 class Transpiler:
-    """Transpiles with the run's first calibration, so that a resumed run sends equal circuits."""
+    """Transpiles with the run's own calibration, so that a resumed run sends equal circuits."""
 
     def __init__(self, config: Config, pub_runner: PubRunner) -> None:
         self._options, self._min_signal = config.transpilation, config.mitigation.min_signal
         self._pub_runner, self._max_copies = pub_runner, config.packing.max_copies
         self._latest: dict[int, list[int]] = {}
+        self._calibration: Any = None
 
-    @cached_property
+    @property
     def chip(self) -> Chip:
+        """The run's calibration. It is another object once a resumed run has taken a new one."""
         backend = self._pub_runner.backend
         calibration = self._pub_runner.remember("errors", lambda: calibration_of(backend))
-        return Chip(backend.name, calibration, self._options.dead_error)
+        if calibration is not self._calibration and calibration != self._calibration:
+            self._chip, self._latest = Chip(backend.name, calibration, self._options.dead_error), {}
+        self._calibration = calibration
+        return self._chip
 
     def layout(self, n_wires: int) -> list[int]:
         """The qubits of the latest circuit of this width, or else the chain that one would get."""
@@ -190,8 +195,9 @@ class Transpiler:
         return wide
 
     def _losses(self, circuit: QuantumCircuit) -> Iterator[_Loss]:
+        errors = self.chip.errors
         for step, qubits in instructions_of(circuit):
-            yield loss(self.chip.errors.get((step.name, qubits), 0.0)), qubits
+            yield loss(errors.get((step.name, qubits), 0.0)), qubits
 
     def _refuse_early(self, spec: CircuitSpec, needs_all_bits: bool) -> None:
         """Refuse before transpiling if even the chip's best coupler would leave no signal."""

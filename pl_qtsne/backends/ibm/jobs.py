@@ -3,22 +3,26 @@
 import math
 import re
 import time
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
+from qiskit.primitives import BitArray
 from qiskit_ibm_runtime import IBMBackend, RuntimeJobV2, SamplerV2
 
 from pl_qtsne.backends.config import Config
 from pl_qtsne.backends.ibm import client
+from pl_qtsne.backends.ibm.billing import Charge, charge_of, seconds_on_account
 from pl_qtsne.backends.ibm.client import FAULTS, RESUME_HINT, retry
 from pl_qtsne.backends.ibm.sessions import ExecutionMode
 from pl_qtsne.backends.pubs import REGISTER, Counts, Pub, most_copies
 from pl_qtsne.errors import BudgetError, ServiceError
+from pl_qtsne.runs.guard import MOST_FACTOR, OVERRUN_SECONDS, BudgetGuard, OutOfBudgetError
 from pl_qtsne.runs.journal import Record
 from pl_qtsne.runs.run import ROUNDING, PaidRun, out_of_budget
 from pl_qtsne.runs.usage import Usage
 
-_SLACK_FACTOR, _SLACK_SECONDS = 2, 10  # of a job's time limit over its estimate
+_SLACK_SECONDS = 5  # in a job's time limit, beside three times its estimate
 _LONGEST_POLL, _REPORT_SECONDS, _LONGEST_BILLING = 20.0, 600, 600
 _RAN_TOO_LONG = re.compile(r"code 1305|longer than maximum execution time", re.I)
 _SESSION_ENDED = re.compile(r"code 1217|session (has been|is) closed", re.I)
@@ -31,6 +35,7 @@ class Job(NamedTuple):
     key: str
     pubs: list[Pub]
     usage: Usage
+    circuit_seconds: float
 
 
 class Failure(NamedTuple):
@@ -43,10 +48,14 @@ class Failure(NamedTuple):
 class JobManager:
     """Submits, collects and books the jobs of one run. It never submits a job twice."""
 
-    def __init__(self, backend: IBMBackend, config: Config, run: PaidRun) -> None:
+    def __init__(
+        self, backend: IBMBackend, config: Config, run: PaidRun, guard: BudgetGuard
+    ) -> None:
         self._backend, self._service = backend, backend.service
-        self._config, self._run = config, run
+        self._config, self._run, self.guard = config, run, guard
         self.mode = ExecutionMode(backend, config.mode, run)
+        self.book_late_bills()
+        self._was_unbilled = bool(self._unbilled())  # an earlier try has stopped and said so
 
     def record(self, key: str) -> Record | None:
         """The journal's entry for the latest attempt at a job."""
@@ -55,9 +64,14 @@ class JobManager:
         ]
         return max(attempts, key=lambda job: job["attempt"], default=None)
 
+    def is_sent(self, job: Job) -> bool:
+        return (self.record(job.key) or {}).get("state") in ("sent", "done")
+
     def has_room_for(self, job: Job) -> bool:
         """Whether the budget covers this job's time limit as well as those of pending jobs."""
-        return not self.mode.is_session and self.mode.seconds_left() >= self._wanted_limit(job)
+        if self.mode.is_session or not self.guard.has_bill:
+            return False
+        return self.mode.seconds_left() - self.guard.reserved() >= self._wanted_limit(job)
 
     def send(self, job: Job) -> None:
         """Submit the job unless the service has it already, and journal its id."""
@@ -93,19 +107,18 @@ class JobManager:
         remote = retry(lambda: self._service.job(record["job_id"]))
         status = self._final_status(job, remote)
         self._adopt(job, record["attempt"])
-        billed = retry(remote.usage)  # None or 0 until the service has worked it out
         if status == "DONE":
-            counts = [Counts.of_bits(part.data[REGISTER]) for part in retry(remote.result)]
+            counts = _counts(retry(lambda: _result(remote)), job.pubs)
             self._run.store(job.key, _as_arrays(counts), most_copies(job.pubs))
-            self._put(
-                job, record["attempt"], state="done", billed=billed or None, ended=time.time()
-            )
+            billed, _, executed = self._final_charge(job, remote)
+            fields = {"billed": billed, "executed": executed, "ended": time.time()}
+            self._put(job, record["attempt"], state="done", **fields)
             self._run.log(f"Job {job.key}: done. {self._run.spending()}.")
             return counts
+        billed = self._final_charge(job, remote).seconds
         failure = self._failure(remote, status, record, billed)
-        unknown = {"retry": 0, "split": record["limit"], "stop": job.usage.qpu_seconds}
         state = "split" if failure.remedy == "split" else "failed"
-        self._put(job, record["attempt"], state=state, billed=billed or unknown[failure.remedy])
+        self._put(job, record["attempt"], state=state, billed=billed)
         self._run.log(f"Job {job.key}: {failure.reason}. {self._run.spending()}.")
         return failure
 
@@ -118,23 +131,31 @@ class JobManager:
         n_pubs = len(job.pubs)
         return [Counts(*(arrays[f"{k}.{name}"] for name in Counts._fields)) for k in range(n_pubs)]
 
-    def book_late_bills(self) -> bool:
-        """Ask again what finished jobs cost, and say whether any bill is still missing.
+    def book_late_bills(self) -> None:
+        """Ask again for the bills that are missing. Until then, a job counts at its time limit."""
+        for id, job in list(self._run.journal.table("job").items()):
+            if _lacks_bill(job) and job.get("backend", self._backend.name) == self._backend.name:
+                charge = charge_of(retry(partial(self._service.job, job["job_id"])))
+                if charge.seconds is not None:
+                    fields = {"billed": charge.seconds, "executed": charge.executed}
+                    self._run.journal.put("job", id, **fields)
 
-        Until it comes, a job's whole time limit stays set aside.
-        """
-        journal, is_missing = self._run.journal, False
-        for id, job in list(journal.table("job").items()):
-            if job["state"] == "done" and job["billed"] is None:
-                billed = retry(partial(self._bill, job["job_id"]))
-                if billed or time.time() > job["ended"] + _LONGEST_BILLING:
-                    journal.put("job", id, billed=billed or job["usage"]["qpu_seconds"])
-                else:
-                    is_missing = True
-        return is_missing
+    def _unbilled(self) -> list[Record]:
+        """The run's jobs that have ended with no bill, and are not billed with a session."""
+        sessions = self._run.journal.table("session")
+        jobs = filter(_lacks_bill, self._run.records("job"))
+        return [job for job in jobs if job["session"] not in sessions]
 
-    def _bill(self, job_id: str) -> float | None:
-        return self._service.job(job_id).usage()
+    def _final_charge(self, job: Job, remote: RuntimeJobV2) -> Charge:
+        """Wait for a job's bill, unless a session's clock is running."""
+        pause, waits = 1.0, not (self.mode.is_session or self._was_unbilled)
+        end = time.time() + _LONGEST_BILLING * waits
+        while (charge := charge_of(remote)).is_pending and time.time() < end:
+            if pause == 1:
+                self._run.log(f"Job {job.key}: waiting for its bill.")
+            time.sleep(pause)
+            pause = min(1.5 * pause, _LONGEST_POLL)
+        return charge
 
     def _submit(self, job: Job, attempt: int) -> None:
         if self.record(job.key) is not None:  # nothing is set aside for what is not there
@@ -146,7 +167,7 @@ class JobManager:
             "environment": {"job_tags": self._tags(job, attempt)},
         }
         sampler = SamplerV2(mode=self.mode.target(), options=options)
-        fields = {"limit": limit, "session": self.mode.id, "time": time.time()}
+        fields = {"limit": limit + OVERRUN_SECONDS, "session": self.mode.id, "time": time.time()}
         self._put(job, attempt, state="sent", billed=None, **fields)
         try:
             remote = sampler.run([pub[:3] for pub in job.pubs])
@@ -175,19 +196,16 @@ class JobManager:
         return True
 
     def _withdraw(self, job: Job, copy: RuntimeJobV2) -> None:
-        has_run = retry(copy.status) in ("RUNNING", "DONE")
-        try:
+        with suppress(*FAULTS):  # it has ended already
             copy.cancel()
-        except FAULTS:
-            has_run = not retry(copy.errored) and not retry(copy.cancelled)
-        billed = retry(copy.usage) or has_run * job.usage.qpu_seconds
+        billed = self._final_charge(job, copy).seconds
         self._put(job, copy.job_id(), state="copy", job_id=copy.job_id(), billed=billed)
 
     def _final_status(self, job: Job, remote: RuntimeJobV2) -> str:
         pause, told, told_at = 0.5, "", -math.inf
         while (status := retry(remote.status)) not in remote.JOB_FINAL_STATES:
             if status != told or time.time() > told_at + _REPORT_SECONDS:
-                if told == status == "QUEUED" and not client.seconds_on_account(self._service):
+                if told == status == "QUEUED" and not seconds_on_account(self._service):
                     raise BudgetError(
                         f"The IBM instance has no time left, so job {remote.job_id()} will not "
                         f"start until it has. {RESUME_HINT}"
@@ -215,27 +233,37 @@ class JobManager:
         return Failure("retry" if is_theirs else "stop", reason)
 
     def _wanted_limit(self, job: Job) -> int:
-        generous = _SLACK_FACTOR * job.usage.qpu_seconds + _SLACK_SECONDS
+        """A half keeps the limit of the job that it was cut from."""
+        call = job.key.partition("_")[0] + "_"
+        cut_off = (
+            known["limit"]
+            for known in self._run.records("job")
+            if known["state"] == "split" and known["key"].startswith(call)
+        )
+        generous = max([MOST_FACTOR * job.usage.qpu_seconds + _SLACK_SECONDS, *cut_off])
         return math.ceil(min(generous, self._config.limits.job_seconds))
 
     def _time_limit(self, job: Job) -> int:
         """The job's max_execution_time, in whole seconds, or a refusal."""
-        needed = job.usage.qpu_seconds
+        needed, reserved = job.usage.qpu_seconds, self.guard.reserved()
         self.mode.settle()
-        for _ in client.tries():
-            if not self.book_late_bills() or needed <= self.mode.seconds_left():
-                break
-        if self.mode.is_session and self.mode.seconds_left() < needed:
+        if not self._was_unbilled and (unbilled := self._unbilled()):
+            raise ServiceError(
+                f"IBM's service gave no bill that can be read for job {unbilled[0]['job_id']}, so "
+                "no further job was sent. Look at your usage on IBM's platform. The same call "
+                "carries on, and counts each job without a bill at its whole time limit."
+            )
+        if self.mode.is_session and self.mode.seconds_left() < needed + reserved:
             self.mode.close()
         left = self.mode.seconds_left()
-        if needed > left + ROUNDING:
-            raise out_of_budget(needed, left)
-        if needed > (on_account := client.seconds_on_account(self._service)):
+        if needed + reserved > left + ROUNDING:
+            raise OutOfBudgetError(*out_of_budget(needed + reserved, left).args)
+        if needed > (on_account := seconds_on_account(self._service)):
             raise BudgetError(
                 f"The next job needs {needed:,.1f} QPU seconds, but the IBM instance has "
                 f"{on_account:,.1f} left, so it was not sent. {RESUME_HINT}"
             )
-        return min(self._wanted_limit(job), max(math.floor(left), math.ceil(needed)))
+        return min(self._wanted_limit(job), math.floor(left - reserved + ROUNDING))
 
     def _keep_to_rate_limit(self) -> None:
         most, times = self._config.limits.jobs_per_minute, sorted(self._run.times_sent())
@@ -250,7 +278,27 @@ class JobManager:
         return f"{self._run.id}/{job.key}/{attempt}"
 
     def _put(self, job: Job, attempt: int | str, **fields: Any) -> None:
+        fields |= {"backend": self._backend.name, "circuit_seconds": job.circuit_seconds}
         self._run.put_job(job.key, attempt, job.usage, self._wanted_limit(job), **fields)
+
+
+def _lacks_bill(job: Record) -> bool:
+    return bool(job["job_id"]) and job["billed"] is None and job["state"] != "sent"
+
+
+def _result(remote: RuntimeJobV2) -> Any:
+    if (result := remote.result()) is None:
+        raise client.EmptyReplyError(f"no result for job {remote.job_id()}, which is done")
+    return result
+
+
+def _counts(result: Any, pubs: list[Pub]) -> list[Counts]:
+    """The counts of the shots that were asked for. Twirling may have run more."""
+    each = zip((part.data[REGISTER] for part in result), pubs, strict=True)
+    return [
+        Counts.of_bits(BitArray(bits.array[..., : pub.shots, :], bits.num_bits))
+        for bits, pub in each
+    ]
 
 
 def _as_arrays(counts: list[Counts]) -> dict[str, Any]:

@@ -2,10 +2,12 @@
 
 import math
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from qiskit_ibm_runtime import Batch, IBMBackend, Session
 
+from pl_qtsne.backends.ibm.billing import session_seconds
 from pl_qtsne.backends.ibm.client import FAULTS, is_transient, retry
 from pl_qtsne.runs.run import PaidRun
 
@@ -32,7 +34,7 @@ class ExecutionMode:
         if not (self.is_session and self._open):
             return self._run.left(True)
         session = self._run.journal.table("session")[str(self.id)]
-        return session["limit"] - (retry(self._open.usage) or 0)
+        return session["limit"] - (retry(partial(session_seconds, self._open)) or 0)
 
     def target(self) -> Any:
         """The `mode` of SamplerV2. A session's time limit is set aside from the budget."""
@@ -76,7 +78,7 @@ class ExecutionMode:
                 session = Session.from_id(id, self._backend.service)
                 session.close()
                 if not is_busy or session.status() == "Closed":
-                    journal.put("session", id, billed=session.usage() or 0)
+                    journal.put("session", id, billed=session_seconds(session))
             except FAULTS as error:  # its whole limit stays set aside, unless it never started
                 if not is_transient(error) and "backend of this session is unknown" in str(error):
                     journal.put("session", id, billed=0)
