@@ -187,6 +187,14 @@ def rotated(angle):
     return qp.expval(qp.Z(0))
 
 
+@pytest.mark.parametrize("x", [0.3, qp.numpy.array(0.3), qp.numpy.array([0.3], dtype="float32")])
+def test_autograd_gradients_keep_their_types(x):
+    node, fast = both(lambda x: rotated(x[0] if qp.math.ndim(x) else x))
+    for _ in range(2):
+        assert_same(qp.grad(fast, argnums=0)(x), qp.grad(node, argnums=0)(x), 1e-6)
+    assert fast.mode == "replayed"
+
+
 def test_keywords_containers_and_other_arguments():
     def circuit(pair, /, options, repeats=1, gate="RX"):
         for _ in range(repeats):

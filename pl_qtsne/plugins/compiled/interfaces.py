@@ -143,9 +143,16 @@ def _autograd_vjp(argnums: Sequence[int], _: Any, args: Sequence[Any], __: Any) 
             return autograd.make_vjp(backpropagated)(values)[0](cotangents)
         # autograd's complex cotangents and gradients are the conjugates of torch's.
         gradients = pull_back([np.asarray(cotangent).conj() for cotangent in cotangents])
-        return [gradients[k].conj() for k in trainable]
+        return [_like(sources[k], gradients[k].conj()) for k in trainable]
 
     return vjp
+
+
+def _like(source: Any, gradient: np.ndarray) -> Any:
+    """A gradient with the type that `default.qubit` gives it."""
+    if gradient.ndim:
+        return gradient.astype(source.dtype, copy=False)
+    return qp.numpy.tensor(gradient) if isinstance(source, qp.numpy.tensor) else gradient[()]
 
 
 defvjp_argnums(_autograd_function, _autograd_vjp)
