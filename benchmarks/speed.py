@@ -1,7 +1,7 @@
 """One loss and gradient beside the peers, the share of the processor's peak, and the first run.
 
-`python benchmarks/speed.py [--quick] [--peers PYTHON] [PART ...]`, on Linux. The parts `step`,
-`peak` and `first` run by default, and `wide` when it is named.
+`python benchmarks/speed.py [PART ...] [--qubits 4 8 | --all] [--peers PYTHON]`, on Linux. The
+parts `step` and `peak` run by default, and `first` and `wide` when they are named.
 """
 
 import argparse
@@ -37,6 +37,12 @@ NAMES = {
     "SAM": "SAM's two passes",
     "transform": "`transform`",
 }
+OURS = {
+    "layers": "our layers",
+    "compiled": "`compile_qnode`",
+    "compiled, torch's loss": "the same, with the loss in torch",
+    "qtsne.qubit": "QNode on `qtsne.qubit`",
+}
 PEERS = {
     "tensorcircuit": "TensorCircuit-NG",
     "qulacs": "Qulacs",
@@ -58,18 +64,18 @@ FLOPS = {
 
 
 def step(options):
-    works = [Workload("paper", *size) for size in SIZES.items()]
-    wider = (4, 8, 12) if options.thorough else (4, 8)
-    works += [Workload(kind, n, SIZES[n]) for kind in list(NAMES)[1:] for n in wider]
-    works = [work for work in works if work.n_qubits == 4 or not options.quick]
-    columns = {name: timed(name, works, options) for name in ("layers", "qtsne.qubit", *PEERS)}
-    heads = "Circuit", "Qubits × points", "our layers", "QNode on `qtsne.qubit`", *PEERS.values()
-    print_header(*heads, "fastest peer ÷ our layers")
+    works = [Workload("paper", n, SIZES[n]) for n in (SIZES if options.all else options.qubits)]
+    if options.all:
+        works += [Workload(kind, n, SIZES[n]) for kind in list(NAMES)[1:] for n in (4, 8)]
+    peers = PEERS if options.all else {"tensorcircuit": PEERS["tensorcircuit"]}
+    columns = {name: timed(name, works, options) for name in (*OURS, *peers)}
+    heads = *OURS.values(), *peers.values(), "fastest peer ÷ `compile_qnode`"
+    print_header("Circuit", "Qubits × points", *heads)
     for work in works:
-        cells = [column.get(work, (np.inf, "not run")) for column in columns.values()]
-        ratio = min(seconds for seconds, _ in cells[2:]) / cells[0][0]
-        size = f"{work.n_qubits} × {work.n_points:,}"
-        print_row([NAMES[work.kind], size, *(text for _, text in cells), f"{ratio:.1f}×"])
+        cells = {name: column.get(work, (np.inf, "not run")) for name, column in columns.items()}
+        ratio = min(cells[name][0] for name in peers) / cells["compiled"][0]
+        size, texts = f"{work.n_qubits} × {work.n_points:,}", [text for _, text in cells.values()]
+        print_row([NAMES[work.kind], size, *texts, f"{ratio:.1f}×" if ratio < np.inf else ""])
 
 
 def timed(name, works, options):
@@ -85,14 +91,12 @@ def timed(name, works, options):
         fewer = work._replace(n_points=FEWER_ROWS.get(name, {}).get(work.n_qubits, work.n_points))
         if name != "tensorcircuit":
             jobs[work] = fewer, []
-        elif work.n_qubits < 16 or options.thorough:
-            is_headline = work.kind in ("paper", "SAM") and work.n_qubits <= 8 and not options.quick
-            jobs[work] = fewer, [is_headline or options.thorough]
-    script, budget = (
-        Path(__file__).with_name("speed_contestants.py"),
-        0.05 if options.quick else 0.25,
-    )
-    command = [python, script, name, str(budget), json.dumps(list(jobs.values()))]
+        elif work.n_qubits < 16:
+            jobs[work] = fewer, [work.kind in ("paper", "SAM") and work.n_qubits <= 8]
+    if not jobs:
+        return {}
+    script = Path(__file__).with_name("speed_contestants.py")
+    command = [python, script, name, "0.25", json.dumps(list(jobs.values()))]
     counts = [str(count) for count in sorted({1, len(os.sched_getaffinity(0))})]
     # Qulacs reads its thread count once, so it needs a process for each.
     runs = [[count] for count in counts] if name == "qulacs" else [counts]
@@ -130,7 +134,7 @@ def multiply_and_add(numbers, count):
     simd.store(numbers, 1, a + b + c + d + e + f + g + h + i + j + k + m)
 
 
-def peak(options):
+def peak(_):
     """The simulator alone, on one core, beside a loop of nothing but fused multiply-adds."""
     threads, numba.config.NUMBA_NUM_THREADS = numba.config.NUMBA_NUM_THREADS, 1
     numbers, count = simd.registers((2,), simd.REGISTER_WIDTH), 10**6
@@ -140,7 +144,7 @@ def peak(options):
     print_header(
         "Qubits × points", "Simulator alone", "GFLOP/s", f"of the {best / 1e9:.1f} at peak"
     )
-    for n_qubits, n_points in list(SIZES.items())[: 2 if options.quick else None]:
+    for n_qubits, n_points in SIZES.items():
         layer = QuantumEmbedding(n_qubits, n_layers=LAYERS, n_qubits=n_qubits, random_state=0)
         words = tuple(((wire, "X"),) for wire in Workload("paper", n_qubits, n_points).read)
         x = torch.ones(n_points, LAYERS, n_qubits, dtype=torch.float64)
@@ -161,7 +165,7 @@ def flops_of(structure):
         for window in code.windows:
             for loop in code.passes[window["first"] : window["last"]]:
                 halves = loop["n_outer"] * (loop["kind"] != DIAGONAL)
-                flops += FLOPS[loop["kind"]] * loop["turns"] << window["n_outer"] + halves
+                flops += FLOPS[loop["kind"]] * loop["n_iter"] << window["n_outer"] + halves
     return flops
 
 
@@ -202,16 +206,10 @@ def wide(_):
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (step, peak, first, wide)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "parts", nargs="*", default=["step", "peak", "first"], help=", ".join(parts)
-    )
+    parser.add_argument("parts", nargs="*", default=["step", "peak"], help=", ".join(parts))
     parser.add_argument("--peers", default=sys.executable, help="a Python with the other libraries")
-    parser.add_argument("--quick", action="store_true", help="only the smallest size")
-    parser.add_argument(
-        "--thorough",
-        action="store_true",
-        help="12 qubits for all circuits, and JAX always unrolled",
-    )
+    parser.add_argument("--qubits", nargs="+", type=int, choices=SIZES, default=[4])
+    parser.add_argument("--all", action="store_true", help="all circuits and peers, in minutes")
     arguments = parser.parse_args()
     for name in arguments.parts:
         parts[name](arguments)

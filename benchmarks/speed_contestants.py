@@ -116,11 +116,12 @@ def layers(work):
     return through_torch(work, partial(layer, x), loss, layer.weights)
 
 
-def qnode(device, method, work, compiled=False):
+def qnode(device, method, work, compiled=False, own_loss=False):
     import pennylane as qp
     import torch
 
     from pl_qtsne.circuits import paper_layer, ry_encoding
+    from pl_qtsne.nn import KLLoss
     from pl_qtsne.plugins.compiled.qnode import compile_qnode
 
     x, p, weights = map(torch.tensor, work.inputs())
@@ -139,7 +140,7 @@ def qnode(device, method, work, compiled=False):
         return [qp.expval(qp.X(wire)) for wire in read]
 
     node = compile_qnode(circuit) if compiled else circuit
-    loss = partial(plain_kl, p=p, xp=torch)
+    loss = partial(KLLoss(), affinities=p) if own_loss else partial(plain_kl, p=p, xp=torch)
     weights.requires_grad_()
     return through_torch(work, lambda: torch.stack(node(x, weights), 1), loss, weights)
 
@@ -264,7 +265,8 @@ def _traced(work, unrolled):
 
 CONTESTANTS = {
     "layers": layers,
-    "compiled": partial(qnode, "qtsne.qubit", "adjoint", compiled=True),
+    "compiled": partial(qnode, "qtsne.qubit", "adjoint", compiled=True, own_loss=True),
+    "compiled, torch's loss": partial(qnode, "qtsne.qubit", "adjoint", compiled=True),
     "qtsne.qubit": partial(qnode, "qtsne.qubit", "adjoint"),
     "default.qubit": partial(qnode, "default.qubit", "backprop"),
     "lightning.qubit": partial(qnode, "lightning.qubit", "adjoint"),
