@@ -95,9 +95,7 @@ def _stacked(angles: list[Any], interface: str) -> Any:
         return qp.math.stack(angles, axis=-1)
     import torch  # here, so that loading the plugin does not wait for it
 
-    like = next(filter(torch.is_tensor, angles), torch.empty(0))
-    tensors = [
-        a if torch.is_tensor(a) else torch.tensor(np.array(a, float), device=like.device)
-        for a in angles
-    ]
+    tensors = [a if torch.is_tensor(a) else torch.tensor(np.array(a, float)) for a in angles]
+    if devices := [tensor.device for tensor in tensors if not tensor.is_cpu]:
+        tensors = [tensor.to(devices[0]) for tensor in tensors]
     return torch.stack(tensors, dim=-1)

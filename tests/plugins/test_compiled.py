@@ -279,6 +279,18 @@ def test_changes_outside_the_function_are_seen(monkeypatch):
         assert fast.mode == "replayed"
 
 
+@pytest.mark.parametrize(
+    "wrap",
+    [qp.math.multi_dispatch(argnum=[0]), partial(np.frompyfunc, nin=1, nout=1), np.vectorize],
+)
+def test_a_global_is_seen_through_a_wrapper(wrap, monkeypatch):
+    scaled = wrap(lambda angle, like=None: SCALE * angle)
+    node, fast = both(lambda x: rotated(x + scaled(0.5)))
+    for scale in (1.0, 1.0, 2.0):
+        monkeypatch.setattr(sys.modules[__name__], "SCALE", scale)
+        assert_same(fast(0.2), node(0.2))
+
+
 def test_objects_and_trainable_tensors_are_read_at_every_call():
     model = SimpleNamespace(weight=torch.tensor(0.1, dtype=torch.float64, requires_grad=True))
     _, fast = both(lambda: rotated(model.weight))

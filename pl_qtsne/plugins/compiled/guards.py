@@ -45,7 +45,9 @@ _REFUSED_OPCODES = names(
     "STORE_GLOBAL DELETE_GLOBAL STORE_ATTR DELETE_ATTR IMPORT_NAME LOAD_NAME LOAD_BUILD_CLASS "
     "STORE_SUBSCR STORE_SLICE DELETE_SUBSCR PUSH_EXC_INFO MATCH_CLASS"
 )
-_MAX_OBJECTS = 5000  # checking more would take longer than calling the function
+# Checking more than this would take longer than calling the function.
+_MAX_OBJECTS = 5000
+_MAX_ARRAY_BYTES = 2**22
 _MISSING = object()
 
 
@@ -80,6 +82,8 @@ class Guards:
         elif isinstance(value, np.ndarray | torch.Tensor):
             if value.requires_grad if torch.is_tensor(value) else value.dtype.hasobject:
                 raise UntraceableError("the function reads a trainable tensor or an object array")
+            if value.nbytes > _MAX_ARRAY_BYTES:
+                raise UntraceableError("the function reads a large array")
             self._arrays.append((value, array_state(value)))
         elif isinstance(value, Operator):
             self._visit_operator(value)
@@ -112,8 +116,7 @@ class Guards:
             is_known |= package in ("autograd", "autoray") or _is_pure(function)
             if not is_known or _IMPURE & {function.__name__, *module.split(".")}:
                 raise UntraceableError(f"the function calls {module}.{function.__name__}")
-            if not submodule.startswith("math"):  # a wrapper, such as qp.adjoint(f), holds f
-                self._visit([read() for read in cells.values()])
+            self._visit([read() for read in cells.values()])  # qp.adjoint(f) holds f
             return
         self._bindings.append((partial(getattr, function, "__code__"), code))
         for name in ("__defaults__", "__kwdefaults__", "__dict__"):
@@ -191,8 +194,8 @@ def _is_pure(value: Any) -> bool:
         return name in _BUILTINS and value is getattr(builtins, name)
     return (
         module in _PURE_MODULES
-        or isinstance(value, np.ufunc | type(np.sum))
-        or (name in _NUMPY and value is getattr(np, name))
+        or isinstance(value, type(np.sum))
+        or ((name in _NUMPY or isinstance(value, np.ufunc)) and value is getattr(np, name, None))
         or value is getattr(torch._C._VariableFunctions, name, None)
         or module in ("torch.functional", "torch._C._linalg")
     )
