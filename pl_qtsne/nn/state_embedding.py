@@ -26,6 +26,7 @@ from pl_qtsne.nn.circuit_function import GradientEstimator, expectations
 from pl_qtsne.nn.circuit_map import DEFAULT_LAYERS, CircuitMap
 from pl_qtsne.nn.mps_input import MpsInput, by_position, charge
 from pl_qtsne.nn.shadow_input import ShadowInput
+from pl_qtsne.seeds import random_sample
 from pl_qtsne.states.arrays import MixedStates
 from pl_qtsne.states.base import States, require_states
 from pl_qtsne.states.exact import amplitudes_of
@@ -33,6 +34,7 @@ from pl_qtsne.states.mps import MAX_DENSE_SITES, MpsStates
 from pl_qtsne.states.shadows import Shadows
 
 _MAX_KEPT_AMPLITUDES = 2**26
+_COUNTED_STATES = 8
 _WIDE_WINDOW = 3  # wires; one more makes the widest reduced states of an MPS 16 times as large
 _MAX_REDUCED_BYTES = 2**24  # of one circuit's state; beyond this its own gates are simulated
 
@@ -212,7 +214,7 @@ class StateEmbedding(CircuitMap):
         spec = self.device_spec
         if isinstance(x, MpsInput):
             return x.measure(x.batch(self.circuit, self.weights, words), spec, self.rng)
-        is_run = spec.is_exact_simulator and not isinstance(spec.context.provider, CountingProvider)
+        is_run = spec.is_exact_simulator and not self._only_counts
         if x.mixed is None or not is_run or gradient is not expectations:
             return super()._measure(x, words, gradient)
         (purified,) = self.batches(x, words)
@@ -222,10 +224,17 @@ class StateEmbedding(CircuitMap):
         is_noisy = self.training and self.train_shots  # far more than single precision is
         return expectations([batch], x.mixed(np.float32 if is_noisy else np.float64), None)
 
+    @property
+    def _only_counts(self) -> bool:
+        return isinstance(self.device_spec.context.provider, CountingProvider)
+
     def _as_mps_input(self, states: States) -> MpsInput | None:
+        rows = np.arange(len(states))
+        if states.needs_device and self._only_counts:  # contracting them all would be slow
+            states, rows = states[random_sample(len(rows), _COUNTED_STATES)], rows % _COUNTED_STATES
         if (as_mps := contracted(states, self.device_spec)) is None:
             return None
-        chains = MpsInput(as_mps, self.wire_order, self.n_qubits)
+        chains = MpsInput(as_mps, self.wire_order, self.n_qubits)[rows]
         plan = chains.plan_for(chains.batch(self.circuit, self.weights, self.readouts.words))
         return None if states.needs_device and plan.bytes_per_state > _MAX_REDUCED_BYTES else chains
 

@@ -36,3 +36,14 @@ def test_the_plan_of_many_structures_is_close_above_their_count():
     )
     assert (estimate.circuits, estimate.shots) == (exact.circuits, exact.shots)
     assert exact.qpu_seconds <= estimate.qpu_seconds <= 1.02 * exact.qpu_seconds
+
+
+def test_the_plan_of_wide_circuits_on_the_simulator_is_what_their_fit_uses():
+    circuits = [QuantumCircuit(18) for _ in range(11)]
+    for angle, circuit in enumerate(circuits):
+        circuit.ry(0.1 * angle, range(18))
+        circuit.cz(range(17), range(1, 18))
+    model = QuantumTSNE(max_iter=2, head="linear", random_state=0)
+    plan = model.plan(states := States.from_qiskit(circuits))
+    usage = model.fit(states).usage_
+    assert (plan.circuits, plan.depth) == (usage.circuits, usage.depth)
