@@ -4,6 +4,7 @@ The open steps of all threads share one display. On a terminal or in a notebook 
 and a file or a pipe gets a plain line now and then.
 """
 
+import os
 import sys
 import threading
 from collections.abc import Iterable, Iterator
@@ -76,6 +77,10 @@ class _Display:
     """The open steps. A thread draws them, since one item of a step can take minutes."""
 
     def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        """Start afresh. A forked child must, as it may inherit the lock from another thread."""
         self._lock = threading.RLock()  # the garbage collector may close a `tracked` at any time
         self._open: list[Task] = []
         self._stop = threading.Event()
@@ -143,7 +148,7 @@ class _Display:
             print(" > ".join(map(str, due)), file=sys.stderr, flush=True)
 
     def _close(self, task: Task) -> None:
-        self._open.remove(task)
+        self._open = [other for other in self._open if other is not task]
         if not self._open:
             self._stop.set()
         if self._live:
@@ -161,3 +166,5 @@ def _is_interactive() -> bool:
 
 
 _DISPLAY = _Display()
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(after_in_child=_DISPLAY.reset)
