@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import qiskit_ibm_runtime
 
+from pl_qtsne.backends.config import load_config
 from pl_qtsne.errors import BudgetError, InputError, ServiceError
 
 pytestmark = pytest.mark.filterwarnings(
@@ -53,6 +54,14 @@ def test_the_shipped_config_takes_a_cheap_chip_and_a_run_keeps_it(ibm, model, ro
     model().fit(rows)
     assert {job.request["backend"] for job in ibm.jobs.values()} == {"ibm_two"}
     assert not ibm.paid_twice()
+
+
+def test_a_run_that_named_the_usual_chip_is_found_by_the_shipped_config(ibm, model, rows):
+    ibm.rep_delays = {"ibm_cheap": 1, "ibm_fez": 250}
+    first = model(device=load_config("ibm_open_plan").changed(backend="ibm_fez")).fit(rows)
+    again = model(device="ibm_open_plan").fit(rows)
+    np.testing.assert_array_equal(again.embedding_, first.embedding_)
+    assert len(ibm.jobs) == 2
 
 
 def test_a_plan_says_whose_calibration_and_costs_it_used(ibm, model, rows, monkeypatch):

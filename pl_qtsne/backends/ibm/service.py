@@ -198,7 +198,7 @@ def _run_jobs(
             results[span], n_failures = outcome, 0
             continue
         n_failures += 1
-        if outcome.remedy == "split" and not guard.has_bill:
+        if outcome.remedy == "split" and not any(j["state"] == "done" for j in run.records("job")):
             raise BudgetError(
                 f"The first job was estimated at {job.usage.qpu_seconds:g} QPU seconds, but was "
                 f"stopped at its time limit, so no other was sent: {run.spending()}. This backend "
