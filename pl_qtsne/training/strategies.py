@@ -1,5 +1,6 @@
 """Training strategies. Each owns its steps, its gradient, its shots, and how it shrinks."""
 
+from bisect import bisect
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -318,13 +319,14 @@ class Scratch(_Frugal):
             n_steps = int(
                 max(min(max(most, spare / full.step_seconds), n_steps), _FEWEST_SCRATCH_STEPS)
             )
-        extra = min(n_extra, int((spare / n_steps - least) / per_base)) if per_base > 0 else 0
-        # Shifts are made on whole rows, so the cost is not quite linear in the shots.
-        for multiple in range(1 + extra, 1, -1):
+
+        def seconds_with(multiple: int) -> float:
             smaller = replace(self, n_steps=n_steps, shots=multiple * base)
-            if n_steps * plan(smaller).step_seconds <= spare / _SLACK:
-                return smaller
-        return replace(self, n_steps=n_steps, shots=base)
+            return n_steps * plan(smaller).step_seconds
+
+        # Shifts are made on whole rows and jobs billed in whole seconds, so the cost is not linear.
+        extra = bisect(range(2, n_extra + 2), spare / _SLACK, key=seconds_with)
+        return replace(self, n_steps=n_steps, shots=(1 + extra) * base)
 
     def _shots_by_step(self) -> list[int]:
         """The first half needs only a rough direction, and leaves shots to the second."""

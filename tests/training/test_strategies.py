@@ -66,6 +66,13 @@ def test_a_step_on_a_chip_is_one_job(strategy, optimizer):
     assert (model.usage_.jobs, model.n_iter_, model.strategy_) == (n_steps + 2, 6, strategy)
 
 
+def test_shots_that_fit_into_a_billed_second_are_kept(short_fits):
+    model = small(strategy="scratch", device="aer", shots=1024)
+    full = model.plan(ROWS)
+    cut = model.set_params(budget=0.8 * full.qpu_seconds).plan(ROWS)
+    assert cut.jobs < full.jobs and cut.shots / cut.jobs > 0.9 * full.shots / full.jobs
+
+
 def test_from_scratch_no_simulator_gives_a_value_or_a_gradient(monkeypatch):
     monkeypatch.setattr(NativeRunner, "run", None)
     monkeypatch.setattr(NativeRunner, "run_with_pullback", None)
