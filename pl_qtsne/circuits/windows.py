@@ -13,6 +13,7 @@ from scipy.linalg import hadamard
 from pl_qtsne.circuits.readouts import Word
 
 WINDOW = 4  # wires
+_FEWEST_GAUSSIAN_SHOTS = 256
 
 
 @lru_cache(maxsize=32)
@@ -38,10 +39,8 @@ class WindowSampler:
     def draw(self, values: np.ndarray, shots: Any, rng: np.random.Generator) -> np.ndarray:
         """The (rows, words) means over fresh shots, from (rows, words) expectation values."""
         n_rows, (n_windows, size) = len(values), self._columns.shape
-        moments = np.column_stack([np.ones(n_rows), values])[:, self._columns]
-        # Mitigated values can give probabilities below 0.
-        weights = np.maximum(moments.reshape(-1, size) @ self._signs, 1e-12)
-        weights, counts = weights.reshape(moments.shape), np.empty(moments.shape, dtype=np.int64)
+        weights = self._chances(values, float).transpose(2, 0, 1)
+        counts = np.empty(weights.shape, dtype=np.int64)
         counts[:, 0] = rng.multinomial(shots, weights[:, 0] / weights[:, 0].sum(1, keepdims=True))
         for k in range(1, n_windows):
             before = counts[:, k - 1, : size // 2] + counts[:, k - 1, size // 2 :]
@@ -50,6 +49,31 @@ class WindowSampler:
             counts[:, k, ::2] = before - counts[:, k, 1::2]
         sums = (counts.reshape(-1, size) @ self._signs).reshape(n_rows, n_windows * size)
         return sums[:, self._first] / np.reshape(shots, (-1, 1))
+
+    def noise(self, values: np.ndarray, shots: int, rng: np.random.Generator) -> np.ndarray:
+        """`draw` less the values. Many shots get only its mean and covariance, which is quicker."""
+        if shots < _FEWEST_GAUSSIAN_SHOTS:
+            return self.draw(values, shots, rng) - values
+        chances, size = self._chances(values, np.float32), self._columns.shape[1]
+        # A word sums at least eight of these uniform numbers, so it is close to normal.
+        errors = (rng.random(chances.shape, np.float32) - 0.5) * (12 / shots) ** 0.5
+        errors[0] *= np.sqrt(chances[0])
+        errors[0] -= chances[0] * errors[0].sum(axis=0)
+        shares = chances[1:, 1::2] / (chances[1:, ::2] + chances[1:, 1::2])
+        errors[1:, 1::2] *= np.sqrt(chances[1:, ::2] * shares)
+        for earlier, own, share in zip(errors, errors[1:], shares, strict=False):
+            before = earlier[: size // 2] + earlier[size // 2 :]
+            own[1::2] += before * share
+            np.subtract(before, own[1::2], out=own[::2])
+        sums = self._signs.astype(np.float32) @ errors
+        return sums.reshape(self._columns.size, len(values))[self._first].T.astype(float)
+
+    def _chances(self, values: np.ndarray, precision: Any) -> np.ndarray:
+        """The (windows, bitstrings, rows) probabilities. Mitigated values can give some below 0."""
+        moments = np.ones((1 + values.shape[1], len(values)), precision)
+        moments[1:] = values.T
+        transform = (self._signs / len(self._signs)).astype(precision)
+        return np.maximum(transform @ moments[self._columns], 1e-13)
 
 
 @lru_cache(maxsize=32)

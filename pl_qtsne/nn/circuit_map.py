@@ -147,8 +147,7 @@ class CircuitMap(HostModule):
             return self._answer(y + (shots / variance).rsqrt() * noise, x)
         values = self._measure(x, self.readouts.words, gradient)
         if shots:
-            exact = numbers(values)
-            values = values + torch.from_numpy(self._drawn(x, exact, shots) - exact)
+            values = values + torch.from_numpy(self._noise(x, numbers(values), shots))
         return self._answer(self.apply_head(values), x)
 
     def with_variance(self, x: Any) -> tuple[torch.Tensor, torch.Tensor]:
@@ -173,7 +172,8 @@ class CircuitMap(HostModule):
             values = self._measure(x, self.readouts.words, gradient)
 
             def redraw(shots: int, count: int) -> list[np.ndarray]:
-                drawn = sampler.draw(np.tile(values.numpy(), (count, 1)), shots, self.rng)
+                drawn = np.tile(values.numpy(), (count, 1))
+                drawn += sampler.noise(drawn, shots, self.rng)
                 with torch.no_grad():
                     return np.split(self.apply_head(torch.from_numpy(drawn)).numpy(), count)
 
@@ -237,12 +237,12 @@ class CircuitMap(HostModule):
         batches = self.batches(x, words)
         return gradient(batches, self.device_spec.runner(batches[0].structure.n_wires), self.shots)
 
-    def _drawn(self, x: Any, values: np.ndarray, shots: int) -> np.ndarray:
-        """The words' means over fresh shots on the simulator, where `values` are the exact ones."""
+    def _noise(self, x: Any, values: np.ndarray, shots: int) -> np.ndarray:
+        """The errors of fresh shots on the simulator, where `values` are the words' exact ones."""
         if sampler := window_sampler(self.readouts.words):
-            return sampler.draw(values, shots, self.rng)
+            return sampler.noise(values, shots, self.rng)
         with torch.no_grad():
-            return self.on("qtsne.qubit", shots)._measure(x, self.readouts.words).numpy()
+            return self.on("qtsne.qubit", shots)._measure(x, self.readouts.words).numpy() - values
 
     def _has_joint_shots(self, x: Any) -> bool:
         """Whether all the words of x are read from the same shots."""
