@@ -24,11 +24,13 @@ class Guidance(NamedTuple):
         n_steps: The first steps, in which the real points follow it too, in place of the KL.
         n_real: The real points in each of those steps.
         n_synthetic: The synthetic rows in each step on exact values.
+        is_preconditioned: Whether the steps are sized for SOAP, which then takes Adam's place.
     """
 
     n_steps: int = 0
     n_real: int = 0
     n_synthetic: int = 0
+    is_preconditioned: bool = False
 
 
 class FreeMap(NamedTuple):
@@ -126,7 +128,7 @@ class GuidedKL:
         self._kl = np.nan
 
     def next_rows(self, iteration: int) -> np.ndarray | None:
-        n_points, (n_steps, n_real, n_synthetic) = self._whole.n_points, self._guidance
+        n_points, (n_steps, n_real, n_synthetic, _) = self._whole.n_points, self._guidance
         if iteration >= n_steps:
             real = self._loss.next_rows(iteration)
         else:

@@ -21,10 +21,14 @@ DEFAULT_STEPS = 600
 _FEWEST_STEPS, _MOST_STEPS = 400, 1200
 _WORK_OF_A_QUICK_FIT, _WORK_OF_A_LONG_FIT = 1e9, 1.2e11
 _BATCH_ROWS, _RATE_OF_BATCHES = (256, 2048), 0.03
-# Behind a network head, a table's steps that follow the free map, and those that minimise the KL.
-_GUIDED_STEPS, _GUIDED_STEPS_PER_CELL, _KL_STEPS, _KL_ROWS = (250, 2500), 0.02, (150, 350), 2e5
-_MOST_STEPS_FOR_STATES, GUIDED_SHARE = 700, 0.25
-_ALL_REAL_ROWS, _REAL_ROWS, _SYNTHETIC_ROWS = 200, 64, 192  # of a step
+# Behind a network head: the steps that follow the free map, and those that minimise the KL.
+_GUIDED_STEPS, _GUIDED_STEPS_PER_CELL = (60, 1000), 0.009
+_KL_STEPS, _KL_STEPS_PER_ROW, _KL_ROWS = (110, 220), 0.5, 1.3e5
+_GUIDED_STEPS_FOR_STATES, _KL_STEPS_FOR_STATES, _WORK_FOR_STATES = 80, (70, 300), 3e9
+GUIDED_SHARE, _GUIDED_VISITS = 0.25, 10  # of the steps; and of each of many states
+_FEWEST_NETWORK_STEPS, _NETWORK_BATCHES = 200, 1500
+_REAL_ROWS, _SYNTHETIC_ROWS, _SYNTHETIC_SHARE = 64, (64, 192), 0.25  # of a step
+_SOAP_RATE = 1.5  # as a multiple of Adam's
 _VISITS, _MOST_BATCHES = 100, 3000  # of each point
 
 
@@ -46,23 +50,26 @@ def sized_for_simulator(
     if layer.head_kind != "network":
         return plain
     n_rows = plain.batch_rows or n_points
-    if not data.is_table:
-        usual = plain.n_steps if plain.batch_rows else min(plain.n_steps, _MOST_STEPS_FOR_STATES)
-        n_steps = steps_or(params.max_iter, usual)
-        guidance = Guidance(int(GUIDED_SHARE * n_steps), n_rows)
-    else:
-        n_real = n_points if n_points <= _ALL_REAL_ROWS else _REAL_ROWS
-        n_synthetic = min(_SYNTHETIC_ROWS, n_points)
+    n_real, n_synthetic = min(n_points, _REAL_ROWS), 0
+    if data.is_table:
+        n_synthetic = min(int(np.clip(_SYNTHETIC_SHARE * n_points, *_SYNTHETIC_ROWS)), n_points)
         guided = np.clip(_GUIDED_STEPS_PER_CELL * n_points * min(data.n_sites, 64), *_GUIDED_STEPS)
-        later = min(np.clip(_KL_ROWS / n_points, *_KL_STEPS) * n_points / n_rows, _MOST_BATCHES)
-        rows = guided * (n_real + n_synthetic) + later * (n_rows + n_synthetic)
-        affordable = max(
-            min(1, _WORK_OF_A_LONG_FIT / (rows * work)) * (guided + later), _FEWEST_STEPS
+        passes = np.clip(min(_KL_STEPS_PER_ROW * n_points, _KL_ROWS / n_points), *_KL_STEPS)
+    else:
+        guided = max(
+            _GUIDED_STEPS_FOR_STATES, min(_GUIDED_VISITS * n_points / n_real, _GUIDED_STEPS[1])
         )
-        n_steps = steps_or(params.max_iter, int(affordable))
-        guidance = Guidance(int(n_steps * guided / (guided + later)), n_real, n_synthetic)
+        passes = np.clip(_WORK_FOR_STATES / (n_points * (work + n_points)), *_KL_STEPS_FOR_STATES)
+    later = min(passes * n_points / n_rows, _NETWORK_BATCHES)
+    rows = guided * (n_real + n_synthetic) + later * (n_rows + n_synthetic)
+    share = max(_WORK_OF_A_LONG_FIT / (rows * work), _FEWEST_NETWORK_STEPS / (guided + later))
+    n_steps = steps_or(params.max_iter, int(min(1, share) * (guided + later)))
+    is_soap = params.optimizer == "adam"
     return kind(
-        n_steps, batch_rows=plain.batch_rows, learning_rate=data.network_rate, guidance=guidance
+        n_steps,
+        batch_rows=plain.batch_rows,
+        learning_rate=data.network_rate * (_SOAP_RATE if is_soap else 1),
+        guidance=Guidance(int(n_steps * guided / (guided + later)), n_real, n_synthetic, is_soap),
     )
 
 

@@ -16,7 +16,7 @@ from pl_qtsne.simulator.simulation import require_room_to_train
 from pl_qtsne.training.data import TrainingData
 from pl_qtsne.training.device_steps import calibrating, refitting
 from pl_qtsne.training.distillation import FreeMap, Guidance
-from pl_qtsne.training.optimizers import SAM, Adam, MomentumSAM
+from pl_qtsne.training.optimizers import SAM, SOAP, Adam, MomentumSAM
 from pl_qtsne.training.schedule import Schedule
 from pl_qtsne.training.sizing import (
     DEFAULT_STEPS,
@@ -117,6 +117,8 @@ class Strategy:
 
     def optimizer(self, name: str, module: torch.nn.Module, rate: float | None) -> Adam:
         """Adam or SAM, at the user's `rate` or else at this strategy's."""
+        if self.guidance.is_preconditioned:
+            return SOAP(module, rate or self.learning_rate)
         return (SAM if name == "sam" else Adam)(module, rate or self.learning_rate)
 
     def shrunk(self, plan: Callable[["Strategy"], Plan], seconds: float, keeps_steps: bool) -> Self:
@@ -169,7 +171,7 @@ class Exact(Strategy):
         return self.n_steps
 
     def phases(self, n_points: int) -> list[tuple[int, int]]:
-        (n_guided, n_real, n_synthetic), (_, n_rows) = self.guidance, super().phases(n_points)[0]
+        (n_guided, n_real, n_synthetic, _), (_, n_rows) = self.guidance, super().phases(n_points)[0]
         guided = n_guided, min(n_real, n_points) + n_synthetic
         return [guided, (self.n_steps - n_guided, n_rows + n_synthetic)]
 
@@ -202,6 +204,8 @@ class _Frugal(Strategy):
         )
 
     def optimizer(self, name: str, module: torch.nn.Module, rate: float | None) -> Adam:
+        if self.guidance.is_preconditioned:
+            return super().optimizer(name, module, rate)
         kind = MomentumSAM if name == "sam" else Adam
         return kind(module, rate or self._highest_rate(), momentum=0.8)  # steps are few
 
