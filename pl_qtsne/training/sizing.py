@@ -22,12 +22,13 @@ _FEWEST_STEPS, _MOST_STEPS = 400, 1200
 _WORK_OF_A_QUICK_FIT, _WORK_OF_A_LONG_FIT = 1e9, 1.2e11
 _BATCH_ROWS, _RATE_OF_BATCHES = (256, 2048), 0.03
 # Behind a network head: the steps that follow the free map, and those that minimise the KL.
-_GUIDED_STEPS, _GUIDED_STEPS_PER_CELL = (60, 1000), 0.009
+_GUIDED_STEPS, _GUIDED_STEPS_PER_CELL = (60, 1500), 0.009
 _KL_STEPS, _KL_STEPS_PER_ROW, _KL_ROWS = (110, 220), 0.5, 1.3e5
 _GUIDED_STEPS_FOR_STATES, _KL_STEPS_FOR_STATES, _WORK_FOR_STATES = 80, (70, 300), 3e9
 GUIDED_SHARE, _GUIDED_VISITS = 0.25, 10  # of the steps; and of each of many states
 _FEWEST_NETWORK_STEPS, _NETWORK_BATCHES = 200, 1500
 _REAL_ROWS, _SYNTHETIC_ROWS, _SYNTHETIC_SHARE = 64, (64, 192), 0.25  # of a step
+_SLOWED_BY_NOISE, _FEW_POINTS = 3, 500  # more points average the noise of their shots
 _SOAP_RATE = 1.5  # as a multiple of Adam's
 _VISITS, _MOST_BATCHES = 100, 3000  # of each point
 
@@ -53,8 +54,10 @@ def sized_for_simulator(
     n_real, n_synthetic = min(n_points, _REAL_ROWS), 0
     if data.is_table:
         n_synthetic = min(int(np.clip(_SYNTHETIC_SHARE * n_points, *_SYNTHETIC_ROWS)), n_points)
-        guided = np.clip(_GUIDED_STEPS_PER_CELL * n_points * min(data.n_sites, 64), *_GUIDED_STEPS)
+        guided = np.clip(_GUIDED_STEPS_PER_CELL * n_points * min(data.n_sites, 100), *_GUIDED_STEPS)
         passes = np.clip(min(_KL_STEPS_PER_ROW * n_points, _KL_ROWS / n_points), *_KL_STEPS)
+        if (kind.for_shots or params.train_shots) and n_points <= _FEW_POINTS:
+            guided, passes = _SLOWED_BY_NOISE * guided, _SLOWED_BY_NOISE * passes
     else:
         guided = max(
             _GUIDED_STEPS_FOR_STATES, min(_GUIDED_VISITS * n_points / n_real, _GUIDED_STEPS[1])
