@@ -38,3 +38,15 @@ def test_other_words_have_no_sampler():
     assert len(window_words(4)) == 15 and len(window_words(10)) == 15 + 6 * 8
     assert window_sampler(window_words(4)[:-2]) is None
     assert window_sampler((((0, "Z"),), ((1, "X"),))) is None
+
+
+@pytest.mark.parametrize("shots", [255, 256])
+@pytest.mark.parametrize(("n_wires", "window"), [(1, 4), (4, 4), (6, 4), (5, 3)])
+def test_the_noise_of_many_shots_has_their_covariance(n_wires, window, shots):
+    rng, words = np.random.default_rng(n_wires), window_words(n_wires, window)
+    chances, signs = markov_chain(n_wires, rng), signs_of(words, n_wires)
+    means = chances @ signs
+    noise = window_sampler(words).noise(np.tile(means, (20_000, 1)), shots, rng) * shots**0.5
+    np.testing.assert_allclose(noise.mean(axis=0), 0, atol=0.03)
+    covariance = (signs.T * chances) @ signs - np.outer(means, means)
+    np.testing.assert_allclose(np.cov(noise.T), covariance.squeeze(), atol=0.05)
