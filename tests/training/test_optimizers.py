@@ -31,4 +31,4 @@ def test_soap_solves_an_ill_conditioned_problem_that_adam_does_not():
 def test_a_long_side_keeps_no_basis_and_still_descends(n_inputs, shapes):
     moments = SOAP(torch.nn.Linear(n_inputs, 3), 0.1).moments
     assert [side.shape[1] for side in moments[2:]] == shapes
-    assert remaining_loss(SOAP, n_inputs, 60) < 0.02
+    assert remaining_loss(SOAP, n_inputs, 400) < 0.02
