@@ -1,4 +1,4 @@
-"""The quality of maps of tables beside openTSNE and our controls, as medians of five seeds.
+"""The quality of maps of tables beside openTSNE and our controls, as medians of three seeds.
 
 Run `python benchmarks/quality.py [iris] [tables] [awkward] [sizes]`, or with no argument for all.
 """
@@ -23,7 +23,7 @@ from pl_qtsne import QuantumTSNE, datasets
 from pl_qtsne.errors import MapWarning, OutlierWarning, OutOfRangeWarning
 from pl_qtsne.nn import KLLoss, PerplexityAffinity
 
-SEEDS = range(5)
+SEEDS = range(3)
 MODELS: dict[str, Callable[..., QuantumTSNE]] = {
     "default": QuantumTSNE,
     "control: circuit frozen": partial(QuantumTSNE, train_circuit=False),
@@ -74,7 +74,7 @@ def tables() -> None:
     """Each cell has the training rows' KL, and the 5-NN accuracy of the 30% held out."""
     import openTSNE
 
-    makers = {"`keep_rows=True`": partial(QuantumTSNE, keep_rows=True)} | MODELS
+    makers = MODELS | {"`keep_rows=True`": partial(QuantumTSNE, keep_rows=True)}
     print_header("Data", "openTSNE", *makers, "Shots needed")
     for name, (rows, labels) in labelled_tables().items():
         scores, needs = [], []
@@ -92,7 +92,7 @@ def tables() -> None:
             scores.append(
                 [[KLLoss()(y, p), held_out_accuracy(y, old_labels, z, new_labels)] for y, z in maps]
             )
-            needs.append(models[1].shots_needed_)
+            needs.append(models[0].shots_needed_)
         cells = (f"{kl:.3f}, {right:.3f}" for kl, right in np.median(scores, axis=0))
         print_row([f"{name}, {len(rows):,} × {rows.shape[1]}", *cells, f"{np.median(needs):,.0f}"])
 
@@ -124,7 +124,7 @@ def sizes() -> None:
     """Thirty overlapping clusters in 200 columns, with one seed."""
     rows, labels = make_blobs(21_000, 200, centers=30, cluster_std=12, random_state=1)
     print_header("Rows", "Held-out 5-NN accuracy", "Shots needed")
-    for n_rows in (2000, 3000, 3001, 5001, 20_000):
+    for n_rows in (2000, 3000, 3001, 20_000):
         model = QuantumTSNE(random_state=1, verbose=False).fit(rows[1000:][:n_rows])
         placed = model.transform(rows[:1000])
         right = held_out_accuracy(model.embedding_, labels[1000:][:n_rows], placed, labels[:1000])

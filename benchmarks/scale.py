@@ -12,15 +12,17 @@ from multiprocessing import get_context
 from typing import Any
 
 import numpy as np
+import openTSNE
 import pennylane as qp
 from sklearn.datasets import make_classification
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import minmax_scale
 from timing import duration, print_header, print_row
 
 from pl_qtsne import QuantumTSNE, States
 
 N_QUBITS = 12
-JOBS = {"rows": [10_000, 100_000], "states": [10_000]}
+JOBS = {"rows": [100_000], "states": [10_000]}
 
 
 def rows(n_points: int) -> tuple[Any, np.ndarray]:
@@ -49,11 +51,17 @@ def measured(kind: str, n_points: int) -> list[str]:
     neighbours = KNeighborsClassifier(5).fit(model.embedding_[cut:], labels[cut:])
     right = neighbours.score(model.embedding_[:cut], labels[:cut])
     quality = [f"{model.kl_divergence_:.2f}", f"{model.history_[0]:.2f}", f"{right:.3f}"]
-    return [f"{n_points:,} {kind}", duration(seconds), f"{peak:.2f} GB", *quality]
+    start = time.perf_counter()
+    if kind == "rows":
+        openTSNE.TSNE(n_jobs=-1, random_state=0).fit(minmax_scale(data, (-1, 1)))
+    theirs = duration(time.perf_counter() - start) if kind == "rows" else ""
+    return [f"{n_points:,} {kind}", duration(seconds), theirs, f"{peak:.2f} GB", *quality]
 
 
 if __name__ == "__main__":
-    print_header("Data", "`fit`", "Peak memory", "KL", "Control: KL untrained", "5-NN accuracy")
+    print_header(
+        "Data", "`fit`", "openTSNE's", "Peak memory", "KL", "Control: KL untrained", "5-NN accuracy"
+    )
     for part in sys.argv[1:] or JOBS:
         for size in JOBS[part]:
             with ProcessPoolExecutor(1, get_context("spawn")) as pool:

@@ -1,4 +1,4 @@
-"""What a map gets for its shots and QPU seconds, as medians of five seeds.
+"""What a map gets for its shots and QPU seconds, as medians of three seeds.
 
 Run `python benchmarks/shots.py [states] [iris] [chip] [paper]`, or with no argument for all. Every
 map is scored from fresh shots.
@@ -11,8 +11,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pennylane as qp
-from scipy.sparse.linalg import eigsh
 from sklearn.preprocessing import minmax_scale
 from timing import print_header, print_row
 
@@ -20,24 +18,10 @@ from pl_qtsne import QuantumTSNE, States, collect_shadows, datasets, fidelity_ma
 from pl_qtsne.errors import MapWarning, OutOfRangeWarning
 from pl_qtsne.nn import KLLoss, PerplexityAffinity
 
-SEEDS, SHOTS, READOUTS = range(5), 1024, 4
+SEEDS, SHOTS, READOUTS = range(3), 1024, 4
 COUNTS = ("circuits", "shots", "jobs", "qpu_seconds")
 IRIS = datasets.load("iris")[0]
 IRIS_AFFINITIES = PerplexityAffinity()(minmax_scale(IRIS, (-1, 1)))
-
-
-def cluster_ising(n_qubits: int, count: int, seed: int) -> States:
-    """Ground states of −Σ ZXZ − h₁ Σ X − h₂ Σ XX on an open chain, at random fields."""
-    rng, sites = np.random.default_rng(seed), range(n_qubits)
-    stabilizers = [{j: "X" if j == k else "Z" for j in sites if abs(j - k) < 2} for k in sites]
-    terms = stabilizers, [{k: "X"} for k in sites], [{k: "X", k + 1: "X"} for k in sites[:-1]]
-    zxz, x, xx = (
-        sum(qp.pauli.PauliWord(word).to_mat(sites, format="csr").real for word in words)
-        for words in terms
-    )
-    fields = zip(rng.uniform(0.05, 1.6, count), rng.uniform(-1.6, 1.6, count), strict=True)
-    ground = partial(eigsh, k=1, which="SA", v0=rng.normal(size=2**n_qubits))
-    return States.from_vectors([ground(-zxz - a * x - b * xx)[1][:, 0] for a, b in fields])
 
 
 def fresh_kl(old: Any, new: Any, p: Any, shots: int | None, seed: int, **settings: Any) -> float:
@@ -65,7 +49,9 @@ def states() -> None:
     """200 states train, and 200 others are scored under their own affinities."""
     families = {
         "annealing": [datasets.annealing(steps=[2000], random_state=s)[0][2000] for s in (0, 1)],
-        "cluster-Ising": [cluster_ising(8, 200, seed) for seed in (0, 1)],
+        "cluster-Ising": [
+            datasets.cluster_ising_chain(8, random_state=seed)[0][:200] for seed in (0, 1)
+        ],
     }
     print_header("Family", "Shots", "Trained", "Frozen", "Frozen, 3 × the shots", "Pauli shadows")
     for name, (old, new) in families.items():
@@ -86,9 +72,7 @@ def iris() -> None:
 
 
 def on_fez(make: Callable[..., QuantumTSNE], runs: dict[str, dict[str, Any]]) -> None:
-    print_header(
-        "Iris on `fake_fez`", "KL", "Each seed", "Circuits", "Shots", "Jobs", "QPU seconds"
-    )
+    print_header("Iris on `fake_fez`", "KL", "Circuits", "Shots", "Jobs", "QPU seconds")
     for name, settings in runs.items():
         kls, counts = [], []
         for seed in SEEDS:
@@ -99,7 +83,7 @@ def on_fez(make: Callable[..., QuantumTSNE], runs: dict[str, dict[str, Any]]) ->
                 np.mean([KLLoss()(model.transform(IRIS), IRIS_AFFINITIES) for _ in range(2)])
             )
         used = (f"{count:,.0f}" for count in np.median(counts, axis=0))
-        print_row([name, f"{np.median(kls):.3f}", " ".join(f"{kl:.3f}" for kl in kls), *used])
+        print_row([name, f"{np.median(kls):.3f}", *used])
 
 
 def chip() -> None:
@@ -107,9 +91,8 @@ def chip() -> None:
         "warm, `budget=60`": {"budget": 60},
         "control: no step on the chip": {"budget": 12},
     }
-    for seconds in (120, 600):
-        runs[f"scratch, `budget={seconds}`"] = scratch = {"strategy": "scratch", "budget": seconds}
-        runs[f"control: frozen, `budget={seconds}`"] = scratch | {"train_circuit": False}
+    runs["scratch, `budget=120`"] = scratch = {"strategy": "scratch", "budget": 120}
+    runs["control: the same, frozen"] = scratch | {"train_circuit": False}
     on_fez(QuantumTSNE, runs)
 
 

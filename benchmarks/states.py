@@ -113,7 +113,7 @@ def compression():
 
 def speed():
     print_header("All pairs", "exact", "swap", "Bell", "inversion", "PennyLane's `kernels`")
-    for n_states, n_qubits in ((40, 4), (100, 6)):
+    for n_states, n_qubits in ((40, 4), (60, 6)):
         weights = np.random.default_rng(0).uniform(0, 3, (n_states, 2, n_qubits))
         states = States.from_circuit(qp.BasicEntanglerLayers, weights, n_qubits)
         methods = ("exact", "swap", "bell", "inversion")

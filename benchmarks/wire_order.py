@@ -25,20 +25,17 @@ def shuffled(data, rng):
 
 if __name__ == "__main__":
     heisenberg = datasets.heisenberg_chains(8, 100, random_state=0)[0]
-    iris, wine = (datasets.load(name)[0].to_numpy() for name in ("iris", "wine"))
+    wine = datasets.load("wine")[0].to_numpy()
     cases = [
         ("Heisenberg chains of 8 qubits, one layer", heisenberg, {"n_layers": 1}),
         ('the same, `head="linear"`', heisenberg, {"n_layers": 1, "head": "linear"}),
-        ("Heisenberg chains of 6 qubits", datasets.heisenberg_chains(6, 100, 0)[0], {}),
         ("chain of 6 columns, one layer", chain_of_columns(150, 6), {"n_layers": 1}),
-        ("chain of 6 columns", chain_of_columns(150, 6), {}),
-        ("Iris", iris, {}),
         ("wine, `seriation=True`", wine, {"seriation": True}),
     ]
     print_header("Data and model", "KL, seriated", "KL, shuffled", "Mean change", "Lower in")
     for name, data, settings in cases:
         rng, pairs = np.random.default_rng(0), []
-        for seed in range(20):
+        for seed in range(8):
             model, mixed = (
                 QuantumTSNE(random_state=seed, verbose=False, **settings),
                 shuffled(data, rng),
@@ -53,6 +50,6 @@ if __name__ == "__main__":
                 f"{np.median(on):.3f}",
                 f"{np.median(off):.3f}",
                 change,
-                f"{(on < off).sum()} of 20",
+                f"{(on < off).sum()} of 8",
             ]
         )

@@ -116,3 +116,11 @@ def test_dmrg_on_a_chip(run):
     y = t.model.embedding_
     assert cross_val_score(KNeighborsClassifier(3), y, t.phases).mean() >= 0.9
     assert spearmanr(np.linalg.norm(y - y[0], axis=1), -t.fields).statistic > 0.95
+
+
+@pytest.mark.slow
+def test_phase_diagram(run):
+    t = run("phase_diagram")
+    assert t.phases.n_phases == 3 and len(t.string.observable.wires) >= 3
+    assert t.ordinary.max() < 0.99 < t.strange.min()
+    assert np.abs(t.decoded - t.true).max() < 0.15 * np.ptp(t.true)
