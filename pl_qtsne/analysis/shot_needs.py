@@ -11,7 +11,7 @@ from pl_qtsne.errors import ShotNoiseWarning
 _LEVELS = 2 ** np.arange(25)
 _FEWEST_NEEDED = 64  # below this, a readout is too coarse for its noise to be Gaussian
 _TOLERATED_RISE, _TOLERATED_FRACTION = 0.03, 0.1  # of the KL; the larger one counts
-_POINTS_PER_LEVEL, _MOST_DRAWS = 2000, 16  # a small map is redrawn several times
+_POINTS_PER_LEVEL, _MOST_DRAWS = 1200, 16  # a small map is redrawn several times
 
 
 @dataclass(frozen=True)

@@ -75,13 +75,16 @@ class Network(torch.nn.Module):
 def _forward(
     values: np.ndarray, weights: list[np.ndarray], affine: Any, precision: Any
 ) -> tuple[np.ndarray, list[Any], list[Any]]:
-    """The outputs, each layer's inputs, and each hidden layer's sigmoids."""
+    """The outputs, each layer's inputs, and twice each hidden layer's sigmoids."""
     centre, factor, gain = affine
     inputs, sigmoids = [((values - centre) * factor).astype(precision)], []
     for matrix in weights[:-1]:
-        sums = inputs[-1] @ matrix[:-1].astype(precision) + matrix[-1].astype(precision)
-        sigmoids.append(0.5 + 0.5 * np.tanh(0.5 * sums))
-        inputs.append(sums * sigmoids[-1])
+        halved = np.multiply(matrix, 0.5, dtype=precision)
+        halves = inputs[-1] @ halved[:-1]
+        halves += halved[-1]
+        sigmoids.append(doubled := np.tanh(halves))
+        doubled += 1
+        inputs.append(np.multiply(halves, doubled, out=halves))
     return gain * (inputs[-1] @ weights[-1].astype(precision)).astype(float), inputs, sigmoids
 
 
@@ -103,8 +106,12 @@ class _Network(torch.autograd.Function):
         flow = (gain * upstream.numpy()).astype(ctx.precision)
         gradients, flow = [ctx.inputs[-1].T @ flow], flow @ head.T
         for k in reversed(range(len(layers))):
-            flow *= ctx.sigmoids[k] + ctx.inputs[k + 1] * (1 - ctx.sigmoids[k])
-            gradients.append(np.vstack([ctx.inputs[k].T @ flow, flow.sum(axis=0)]))
-            flow = flow @ layers[k][:-1].T
+            slopes = 2 - ctx.sigmoids[k]  # twice those of SiLU, in the end
+            slopes *= ctx.inputs[k + 1]
+            slopes += ctx.sigmoids[k]
+            flow *= slopes
+            by_bias = np.ones(len(flow), flow.dtype) @ flow
+            gradients.append(0.5 * np.vstack([ctx.inputs[k].T @ flow, by_bias]))
+            flow = flow @ (0.5 * layers[k][:-1].T)
         found = (torch.from_numpy(g.astype(float)) for g in (flow * factor, *gradients[::-1]))
         return *found, None, None

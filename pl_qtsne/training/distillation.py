@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 
 from pl_qtsne._kernels.threads import one_blas_thread
 from pl_qtsne.tsne.loss import DenseKL, Loss, SparseKL
@@ -58,7 +59,7 @@ class SyntheticRows:
         count: int,
         rng: np.random.Generator,
     ) -> None:
-        self._rows, self._members, self._coordinates = rows, members, coordinates
+        self._rows, self._member_rows, self._coordinates = rows, rows[members], coordinates
         self.real = torch.from_numpy(rows)
         near = nearest_rows(coordinates, min(_NEIGHBOURS, (len(members) + 1) // 3)).indices
         own = rng.integers(len(members), size=(count, 1))
@@ -69,13 +70,13 @@ class SyntheticRows:
             _TOWARDS * rng.random((count, 1)),
             rng.normal(0, _ALONG, (count, _DIFFERENCES)),
         )
-        self._factors = np.hstack([1 - towards, towards, along, -along])[:, None]
+        self._factors = np.hstack([1 - towards, towards, along, -along])
 
     def __getitem__(self, indices: np.ndarray) -> torch.Tensor:
         """Real rows must come first among the indices."""
         real, blends = np.split(indices, [np.count_nonzero(indices < len(self._rows))])
         blends = blends - len(self._rows)
-        blended = (self._factors[blends] @ self._rows[self._members[self._terms[blends]]])[:, 0]
+        blended = self._blended(blends, self._member_rows)
         return torch.from_numpy(np.vstack([self._rows[real], blended.clip(-1, 1)]))
 
     @one_blas_thread()
@@ -83,8 +84,7 @@ class SyntheticRows:
         """Where the blends belong on the members' map y: at a median of their nearest members."""
         points, parts = self._coordinates, []
         for first in range(0, len(self._terms), 2048):
-            some = slice(first, first + 2048)
-            blends = (self._factors[some] @ points[self._terms[some]])[:, 0]
+            blends = self._blended(slice(first, first + 2048), points)
             voters = nearest_anchors(blends, points, min(_VOTERS, len(points)))
             gaps = points[voters] - blends[:, None]
             squares = np.vecdot(gaps, gaps)
@@ -93,6 +93,13 @@ class SyntheticRows:
             )
             parts.append(_geometric_median(y[voters], votes))
         return np.vstack(parts)
+
+    def _blended(self, chosen: np.ndarray | slice, members: np.ndarray) -> np.ndarray:
+        """A sparse product, which does not gather each blend's ten rows first."""
+        factors, terms = self._factors[chosen], self._terms[chosen]
+        starts = np.arange(len(terms) + 1) * terms.shape[1]
+        shape = len(terms), len(members)
+        return csr_array((factors.ravel(), terms.ravel(), starts), shape) @ members
 
 
 class GuidedKL:
