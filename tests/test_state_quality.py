@@ -95,4 +95,5 @@ def test_seriation_helps_one_layer(shuffled_qubits):
             QuantumTSNE(n_layers=1, seriation=seriation, random_state=seed).fit(states)
             for seriation in ("auto", False)
         )
-        assert on.kl_divergence_ < off.kl_divergence_
+        # These KLs have the noise of 1,024 shots. On exact values the head makes up for any order.
+        assert on.history_[-50:].mean() < off.history_[-50:].mean()

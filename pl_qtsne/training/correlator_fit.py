@@ -37,6 +37,8 @@ class CorrelatorData(TableData):
     errors: np.ndarray
     noise_shares: np.ndarray
 
+    has_noisy_rows = True
+
     def synthetic_rows(self, members: np.ndarray, count: int, rng: np.random.Generator) -> Any:
         return _NoisyRows(self, super().synthetic_rows(members, count, rng), rng)
 

@@ -59,6 +59,7 @@ class TrainingData:
 
     layer_class: ClassVar[type[CircuitMap]]
     is_table: ClassVar[bool] = False
+    has_noisy_rows: ClassVar[bool] = False  # whether each step draws them anew
     default_shots: ClassVar[int | None] = DEFAULT_SHOTS  # that a network head is trained for
     network_rate: ClassVar[float] = 0.1  # of the angles, behind a network head
 

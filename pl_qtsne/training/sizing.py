@@ -56,7 +56,8 @@ def sized_for_simulator(
         n_synthetic = min(int(np.clip(_SYNTHETIC_SHARE * n_points, *_SYNTHETIC_ROWS)), n_points)
         guided = np.clip(_GUIDED_STEPS_PER_CELL * n_points * min(data.n_sites, 100), *_GUIDED_STEPS)
         passes = np.clip(min(_KL_STEPS_PER_ROW * n_points, _KL_ROWS / n_points), *_KL_STEPS)
-        if (kind.for_shots or params.train_shots) and n_points <= _FEW_POINTS:
+        is_noisy = kind.for_shots or params.train_shots or data.has_noisy_rows
+        if is_noisy and n_points <= _FEW_POINTS:
             guided, passes = _SLOWED_BY_NOISE * guided, _SLOWED_BY_NOISE * passes
     else:
         guided = max(
