@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from pl_qtsne.measure.collection import collect_shadows
     from pl_qtsne.measure.fidelity import fidelity_matrix, overlap_matrix, overlap_qnode
     from pl_qtsne.ordering import seriate
+    from pl_qtsne.plugins.compiled.qnode import compile_qnode
     from pl_qtsne.states import States
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "StateCompressor",
     "States",
     "collect_shadows",
+    "compile_qnode",
     "compile_states",
     "datasets",
     "fidelity_matrix",
@@ -35,6 +37,7 @@ _HOMES = {
     "StateCompressor": "compression",
     "States": "states",
     "collect_shadows": "measure.collection",
+    "compile_qnode": "plugins.compiled.qnode",
     "compile_states": "loading.compilation",
     "find_phases": "analysis.phases",
     "read_data": "io.reading",
