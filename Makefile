@@ -3,6 +3,7 @@ BIN := .venv/bin
 # The tests run side by side, so that further threads would only wait for each other.
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 PYTEST := pytest -q -n auto --maxprocesses 4 --dist worksteal
+PEERS ?= .venv/peers
 SECOND ?= .venv/vendors
 VENDORS := pennylane-qiskit==0.45.0 amazon-braket-pennylane-plugin==1.36.1 qiskit-aqt-provider==2.0.1
 # All that needs those packages or IBM's old client, and all that names a device of pennylane-qiskit.
@@ -15,7 +16,7 @@ ifdef PIP_FIND_LINKS
 export UV_FIND_LINKS ?= $(PIP_FIND_LINKS)
 endif
 
-.PHONY: demo test slow-test vendors-install vendors-test install
+.PHONY: demo test slow-test vendors-install vendors-test benchmarks install
 
 demo: install
 	$(BIN)/pl-qtsne embed iris --out out/demo --seed 0 --overwrite
@@ -43,6 +44,15 @@ vendors-test: vendors-install
 	$(ONE_THREAD) $(SECOND)/bin/$(PYTEST) -m "" $(VENDOR_TESTS)
 	$(ONE_THREAD) $(SECOND)/bin/$(PYTEST) -m "" $(STOCK_TESTS)
 	$(ONE_THREAD) $(SECOND)/bin/$(PYTEST) tests/service
+
+# The peers pin other versions, so each kind gets an environment of its own.
+benchmarks: install
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[benchmarks]"
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(PEERS)/simulators
+	$(BIN)/uv pip install --quiet --python $(PEERS)/simulators tensorcircuit-ng jax qulacs threadpoolctl
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(PEERS)/loading
+	$(BIN)/uv pip install --quiet --python $(PEERS)/loading mps-to-circuit "qiskit-addon-aqc-tensor[quimb-jax]"
+	$(BIN)/python benchmarks/run_all.py --peers $(PEERS) $(if $(DATA),--data $(DATA)) $(ONLY)
 
 install: .venv/installed
 

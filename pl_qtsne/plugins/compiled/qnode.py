@@ -56,7 +56,7 @@ def compile_qnode(qnode: qp.QNode) -> "CompiledQNode":
     `qtsne.qubit` are left to `qnode` at every call.
 
     >>> import pennylane as qp
-    >>> from pl_qtsne.plugins.compiled.qnode import compile_qnode
+    >>> from pl_qtsne import compile_qnode
     >>> @compile_qnode
     ... @qp.qnode(qp.device("default.qubit"))
     ... def circuit(angle):
