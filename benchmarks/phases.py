@@ -145,8 +145,30 @@ def shot_noise():
     for trial in range(200):
         drawn = rng.choice(256, (rng.integers(10, 60), rng.integers(20, 1000)), p=abs(vector) ** 2)
         states = States.from_samples(drawn[..., None] >> np.arange(8) & 1)
-        false += find_phases(states, rng.random((len(states), 1 + trial % 2))).n_phases > 1
-    print(f"\nShots of one state, with one or two parameters: a boundary in {false} of 200 trials.")
+        false += timed(states, rng.random((len(states), 1 + trial % 2)))[0].n_phases > 1
+    print_header("Shot noise alone", "Trials with a boundary")
+    print_row(["One state, with one or two parameters", f"{false} of 200"])
+
+
+def few_shots():
+    rng, zz, x, z = np.random.default_rng(200), *(chain(8, word) for word in ("ZZ", "X", "Z"))
+    far = sum(chain(8, "Z" + "I" * k + "Z") / (k + 1) ** 2 for k in range(7))
+    families = {
+        "Ising, h from 0": (-zz, 0, 2),
+        "Ising, h from 0.2": (-zz, 0.2, 2),
+        "Ising with 1/r² couplings": (-far, 0.1, 4),
+        "Control: Ising, h from 1.1": (-zz, 1.1, 3),
+        "Control: free spins": (-z, -4, 4),
+    }
+    print_header("Z samples of 8 qubits: two phases in", "100 shots", "500 shots", "3,000 shots")
+    for title, (fixed, low, high) in families.items():
+        fields, cells = np.linspace(low, high, 31), []
+        chances = [np.linalg.eigh((fixed - h * x).toarray())[1][:, 0] ** 2 for h in fields]
+        for shots in (100, 500, 3000):
+            drawn = np.array([rng.choice(256, (10, shots), p=p) for p in chances]).swapaxes(0, 1)
+            trials = (States.from_samples(each[..., None] >> np.arange(8) & 1) for each in drawn)
+            cells.append(f"{sum(timed(s, fields)[0].n_phases == 2 for s in trials)} of 10")
+        print_row([title, *cells])
 
 
 if __name__ == "__main__":
@@ -157,5 +179,6 @@ if __name__ == "__main__":
     if path:
         aquila(path)
     other_families()
+    few_shots()
     shot_noise()
     long_chain()

@@ -10,7 +10,7 @@ import typer
 
 import pl_qtsne
 from pl_qtsne.analysis.phases import Phases, find_phases
-from pl_qtsne.cli.folder import REPORT, Folder
+from pl_qtsne.cli.folder import MODEL, REPORT, Folder
 from pl_qtsne.errors import InputError
 from pl_qtsne.io.dataset import Dataset
 from pl_qtsne.io.embedding_csv import write_embedding
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 LABELS, BOUNDARIES, ORDER = "phases.csv", "boundaries.csv", "order_parameters.csv"
 PICTURE = "phases.png"
-FILES = (LABELS, BOUNDARIES, ORDER, PICTURE, REPORT)
+FILES = (LABELS, BOUNDARIES, ORDER, PICTURE, MODEL, REPORT)
 
 
 def parameters_of(data: Dataset, are_named: bool) -> pd.DataFrame | None:
@@ -62,9 +62,11 @@ def run(
         _write_tables(phases, data, embedding, out)
         save_figure(figure, out / PICTURE)
         if model is None:
+            out.files.remove(out / MODEL)
             out.files.remove(out / REPORT)
             (out / REPORT).unlink(missing_ok=True)
         else:
+            model.save(out / MODEL)
             write_report(out / REPORT, model, data, title=title, phases=phases)
     typer.echo(out.written())
 

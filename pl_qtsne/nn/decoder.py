@@ -53,7 +53,7 @@ class Decoder(HostModule):
 
     def forward(self, points: Any) -> torch.Tensor:
         """The (N, n_outputs) outputs for (N, n_components) points."""
-        y = as_matrix("points", points)
+        y = _checked_points(points)
         if y.shape[1] != self.n_components:
             raise InputError(
                 f"points must have the map's {self.n_components} coordinates, but they have "
@@ -69,7 +69,7 @@ class Decoder(HostModule):
     @torch.no_grad()
     def decode(self, points: Any) -> Any:
         """The result of `inverse_transform`."""
-        return numbers(self(as_matrix("points", points)))
+        return numbers(self(_checked_points(points)))
 
 
 class StateDecoder(Decoder):
@@ -149,6 +149,15 @@ def staircases(n_qubits: int, n_layers: int) -> Layout:
     counts = np.full((n_layers, n_qubits - 1), 2)
     counts[:-2, :1] = counts[:-2, -1:] = 0
     return Layout(counts)
+
+
+def _checked_points(points: Any) -> torch.Tensor:
+    if np.ndim(points) == 1 and len(points):
+        raise InputError(
+            f"points must have a row for each point, but they have shape ({len(points)},). For one "
+            "point, pass [point]."
+        )
+    return as_matrix("points", points)
 
 
 def _parameter(values: np.ndarray) -> torch.nn.Parameter:

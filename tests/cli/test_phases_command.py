@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pl_qtsne import datasets, find_phases
+from pl_qtsne import QuantumTSNE, datasets, find_phases
 
 
 def test_the_files_hold_what_find_phases_returns(run):
@@ -35,8 +35,15 @@ def test_a_table_keeps_its_rows_and_its_other_labels(run):
     assert "must hold numbers" in run("phases scan.csv --parameters run --out other", code=1)
 
 
+def test_unit_rows_are_a_table_if_the_user_says_so(run):
+    np.savez("rows.npz", rows=np.eye(2)[np.arange(20) // 10], t=np.arange(20))
+    assert "2 phases" in run("phases rows.npz --holds table --parameters t --no-map --out out")
+
+
 @pytest.mark.slow
 def test_the_report_and_the_map_are_written_by_default(run):
     assert "Boundary at field" in run("phases ising --out out")
     assert list(pd.read_csv("out/phases.csv")) == ["x", "y", "phase", "field"]
+    written = pd.read_csv("out/phases.csv")[["x", "y"]]
+    np.testing.assert_allclose(QuantumTSNE.load("out/model.npz").embedding_, written, atol=1e-4)
     assert "uniform ZZ correlator" in Path("out/report.html").read_text(encoding="utf-8")

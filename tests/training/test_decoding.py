@@ -73,7 +73,7 @@ def test_rows_come_back_in_their_own_units(tmp_path):
     model.save(tmp_path / "model.npz")
     loaded = QuantumTSNE.load(tmp_path / "model.npz")
     np.testing.assert_array_equal(loaded.inverse_transform(points), decoded)
-    for bad, cause in ((rows, "map's 2 coordinates"), ([[0, np.nan]], "NaN")):
+    for bad, cause in ((rows, "map's 2 coordinates"), ([[0, np.nan]], "NaN"), ([0, 1], r"\[point")):
         with pytest.raises(InputError, match=cause):
             model.inverse_transform(bad)
     with pytest.raises(InputError, match="decoder=True"):

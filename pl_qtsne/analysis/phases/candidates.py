@@ -50,7 +50,7 @@ def _local(words: list[Word]) -> Iterator[Candidate]:
     for pattern, copies in shifted.items():
         family = pattern.replace("I", "")
         if len(copies) > 1:
-            name = pattern if len(pattern) < 5 else f"{family} at distance {len(pattern) - 1}"
+            name = pattern if pattern == family else f"{family} at distance {len(pattern) - 1}"
             yield Candidate(f"mean {name}", family, dict.fromkeys(copies, 1.0))
             yield Candidate(f"staggered {name}", family, {w: (-1.0) ** w[0][0] for w in copies})
         for word in copies:

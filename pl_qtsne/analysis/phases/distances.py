@@ -7,7 +7,7 @@ from scipy.spatial.distance import pdist, squareform
 
 from pl_qtsne.analysis.phases.marginals import Marginals
 from pl_qtsne.analysis.phases.mesh import Mesh
-from pl_qtsne.analysis.phases.symmetry import symmetrised
+from pl_qtsne.analysis.phases.symmetry import roughness, symmetrised
 from pl_qtsne.analysis.phases.words import estimates_of
 from pl_qtsne.states.arrays import MixedStates
 from pl_qtsne.states.base import States
@@ -17,13 +17,19 @@ _ROUNDING = 1e-10  # of −log F
 _NOISE_MARGIN = 1.4  # over the largest singular value of the resampled shot noise
 _MAX_NONLOCAL = 15  # the ratio of a squared distance to the part of it that marginals show
 _INVARIANT_SPREAD = 0.01
+_ORTHOGONAL = 3.0  # −log F
+_SMOOTH, _NOISE = 0.3, 0.7  # of the roughness of independent values
+_VANISHING = 1e-4
 
 
 class Distances(NamedTuple):
     """(N, N) `squares`, and the (N,) variance that shot noise adds to each of `rank` coordinates.
 
-    `only_rotations` says that the states differ by rotations of single qubits, and no more.
+    `only_rotations` says that the states differ by changes of single qubits, and no more.
+    `are_independent` says that the qubits are not even correlated.
     `are_fidelities` says that the squares are −log F.
+    `crossings` marks the (N, N) pairs that are orthogonal but locally alike.
+    `means` are the states' (N, words) local expectation values.
     """
 
     squares: np.ndarray
@@ -32,13 +38,37 @@ class Distances(NamedTuple):
     only_rotations: bool = False
     are_fidelities: bool = False
     is_table: bool = False
+    are_independent: bool = False
+    crossings: np.ndarray | None = None
+    means: np.ndarray | None = None
+
+    def among(self, rows: np.ndarray) -> "Distances":
+        pairs = np.ix_(rows, rows)
+        return self._replace(
+            squares=self.squares[pairs],
+            variances=self.variances[rows],
+            crossings=None if self.crossings is None else self.crossings[pairs],
+            means=None if self.means is None else self.means[rows],
+        )
 
 
-def table_distances(rows: np.ndarray) -> Distances:
-    """Euclidean distances between (N, d) rows, with each column scaled to the range [0, 1]."""
+def table_distances(rows: np.ndarray, mesh: Mesh | None) -> Distances:
+    """Euclidean distances between (N, d) rows, with each column scaled to the range [0, 1].
+
+    Columns of noise are left out: those that jump at random while another follows the parameters
+    or, without parameters, those that stay very near 0 on both sides of it.
+    """
     spans = np.ptp(rows, axis=0)
     varies = spans > _ROUNDING * np.abs(rows).max(axis=0)
-    squares = _squares((rows - rows[0])[:, varies] / spans[varies])
+    if mesh is None:
+        is_tiny = spans < _VANISHING * min(10 * spans.max(), 1)
+        varies &= ~(is_tiny & (np.abs(rows.mean(axis=0)) < rows.std(axis=0)))
+    scaled = (rows - rows.mean(axis=0))[:, varies] / spans[varies]
+    if mesh is not None:
+        rough = roughness(scaled, mesh.neighbouring_points)
+        if (rough < _SMOOTH).any():
+            scaled *= np.interp(rough, [_SMOOTH, _NOISE], [1, 0])
+    squares = _squares(scaled)
     return Distances(squares, np.zeros(len(rows)), is_table=True)
 
 
@@ -63,11 +93,22 @@ def state_distances(
         found = _denoised(roots, noise, states.shot_counts)
     else:
         local = _squares(roots)
-        whole = None if project else _log_infidelities(states)
-        squares = local if whole is None or (mesh and _jumps_unseen(whole, local, mesh)) else whole
+        whole = _log_infidelities(states)
+        # Far apart but locally alike, as states of either parity are.
+        is_unseen = whole > np.maximum(_MAX_NONLOCAL * local, 0.1)
+        jumps_unseen = mesh is not None and is_unseen[*mesh.neighbouring_points.T].any()
+        squares = local if project or jumps_unseen else whole
         squares[squares < _ROUNDING] = 0
         found = Distances(squares, np.zeros(len(states)), are_fidelities=squares is whole)
-    return found._replace(only_rotations=_main_variance(invariants) < tolerance)
+        if jumps_unseen:
+            found = found._replace(crossings=is_unseen & (whole > _ORTHOGONAL))
+    are_independent = marginals.are_independent()
+    only_rotations = are_independent or _main_variance(invariants) < tolerance
+    return found._replace(
+        only_rotations=only_rotations,
+        are_independent=are_independent,
+        means=project(means) if project else means,
+    )
 
 
 def _main_variance(values: np.ndarray) -> float:
@@ -96,12 +137,6 @@ def _log_infidelities(states: States) -> np.ndarray:
         fidelities, power = states.uhlmann_fidelities().whole(None), 1
     squares = -power * np.log(fidelities.clip(1e-300, 1))
     return squares.clip(max=max(states.n_qubits, 8))
-
-
-def _jumps_unseen(whole: np.ndarray, local: np.ndarray, mesh: Mesh) -> bool:
-    """Whether neighbours are far apart but locally alike, as states of either parity are."""
-    pairs = tuple(mesh.neighbouring_points.T)
-    return bool(np.any(whole[pairs] > np.maximum(_MAX_NONLOCAL * local[pairs], 0.1)))
 
 
 def _denoised(points: np.ndarray, noise: np.ndarray, shots: np.ndarray) -> Distances:

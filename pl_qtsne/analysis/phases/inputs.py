@@ -9,12 +9,49 @@ from scipy.sparse import issparse
 
 from pl_qtsne.errors import InputError, require_memory
 from pl_qtsne.mps.conversion import holds_mps
-from pl_qtsne.states.base import as_numbers
+from pl_qtsne.states.base import States, as_numbers
 
 _USE_STATES = "For quantum states or their shots, use one of the States.from_… methods."
 
 
-def checked_table(data: Any) -> pd.DataFrame:
+def checked_data(data: Any, parameters: Any) -> tuple[Any, Any]:
+    """The states or the table, and the parameters, which are taken out of it if they are names."""
+    if isinstance(parameters, States):
+        raise InputError("parameters holds states. The order is find_phases(states, parameters).")
+    names = [parameters] if isinstance(parameters, str) else parameters
+    if isinstance(names, list | tuple) and names and all(isinstance(n, str) for n in names):
+        if not isinstance(data, pd.DataFrame):
+            raise InputError(
+                f"parameters is {parameters!r}, but only a DataFrame has columns with names. Pass "
+                "the values."
+            )
+        if missing := [name for name in names if name not in data]:
+            raise InputError(f"data has no column {missing[0]!r}. It has {data.columns.tolist()}.")
+        data, parameters = data.drop(columns=list(names)), data[list(names)]
+    if isinstance(data, States):
+        return data, parameters
+    table = _checked_table(data)
+    if not isinstance(data, pd.DataFrame) and _have_unit_norm(table.to_numpy()):
+        raise InputError(
+            f"The rows of data have norm 1 and {table.shape[1]:,} entries, like state vectors. "
+            "Pass States.from_vectors(data) or, if they are a table, pandas.DataFrame(data)."
+        )
+    shape = getattr(parameters, "shape", ())
+    if len(shape) == 2 and shape[0] == len(table) and 2 * table.shape[1] < min(shape[1], 5):
+        raise InputError(
+            f"data has shape {table.shape} and parameters {shape}. Are they swapped? The order is "
+            "find_phases(data, parameters)."
+        )
+    return table, parameters
+
+
+def _have_unit_norm(rows: np.ndarray) -> bool:
+    """Whether most rows are unit vectors of 2**n entries, as the command asks of an array."""
+    is_unit = abs(np.linalg.norm(rows, axis=1) - 1) < 5e-3
+    return rows.shape[1] > 1 and rows.shape[1].bit_count() == 1 and bool(is_unit.mean() > 0.5)
+
+
+def _checked_table(data: Any) -> pd.DataFrame:
     """An (N, d) frame of finite numbers. The columns of an array are named by their positions."""
     if holds_mps(data):
         raise InputError("data holds matrix product states. Pass States.from_mps(data).")
@@ -32,9 +69,12 @@ def checked_parameters(parameters: Any, n_points: int) -> tuple[np.ndarray, tupl
     """The (N, k) values of the parameters, and their k names."""
     if isinstance(parameters, Mapping):
         columns = {name: as_numbers(f"parameters[{name!r}]", x) for name, x in parameters.items()}
-        if {column.shape for column in columns.values()} != {(n_points,)}:
+        if {column.size for column in columns.values()} != {n_points}:
             raise InputError(f"Each entry of parameters must hold {n_points:,} numbers.")
-        parameters = pd.DataFrame(columns)
+        _refuse_meshgrids(list(columns.values()), n_points)
+        parameters = pd.DataFrame({name: x.ravel() for name, x in columns.items()})
+    elif isinstance(parameters, list | tuple | np.ndarray) and np.iterable(parameters):
+        _refuse_meshgrids([x for x in parameters if isinstance(x, np.ndarray)], n_points)
     frame = _frame("parameters", parameters)
     if len(frame) != n_points:
         raise InputError(
@@ -46,6 +86,15 @@ def checked_parameters(parameters: Any, n_points: int) -> tuple[np.ndarray, tupl
         raise InputError("parameters are the same for all points. Leave them out.")
     names = [name if isinstance(name, str) else f"parameter {name}" for name in frame.columns]
     return values, ("parameter",) if names == ["parameter 0"] else tuple(names)
+
+
+def _refuse_meshgrids(arrays: list[np.ndarray], n_points: int) -> None:
+    """Only the user knows whether the states run along a grid's rows or its columns."""
+    if any(x.size == n_points and x.squeeze().ndim > 1 for x in arrays):
+        raise InputError(
+            "parameters holds meshgrids. Flatten each in the order in which the states were made, "
+            "as in {'g': g.ravel(), 'h': h.ravel()} for states from zip(g.ravel(), h.ravel())."
+        )
 
 
 def _frame(name: str, values: Any) -> pd.DataFrame:

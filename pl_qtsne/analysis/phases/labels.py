@@ -8,16 +8,18 @@ from scipy.spatial.distance import squareform
 from pl_qtsne.analysis.phases.boundaries import peak_on_line
 from pl_qtsne.analysis.phases.density import spacings
 from pl_qtsne.analysis.phases.distances import Distances
+from pl_qtsne.analysis.phases.jumps import with_smooth_changes_joined
 from pl_qtsne.analysis.phases.marginals import Marginals
 from pl_qtsne.analysis.phases.mesh import Mesh
-from pl_qtsne.analysis.phases.spectrum import are_phases, orthogonal_groups
+from pl_qtsne.analysis.phases.spectrum import are_phases, has_order, orthogonal_groups
 from pl_qtsne.analysis.phases.susceptibility import Speed, speeds
 from pl_qtsne.analysis.phases.symmetry import with_branches_joined
-from pl_qtsne.analysis.phases.watershed import basins
+from pl_qtsne.analysis.phases.watershed import Relief, basins
 from pl_qtsne.errors import InputError
 
 _MIN_NODES_IN_PLANE = 3  # of a phase
 _PRECISE = 0.05  # the relative error of a peak's height
+_NEARLY = 1.12  # the factor by which a near miss falls short
 _JUMP = 0.3  # of the largest distance
 _TABLE_PEAK = 1.8  # of the median speed
 _FLAT_TOP = 0.85  # of a ridge's speed
@@ -48,13 +50,18 @@ def labels_on_mesh(distances: Distances, mesh: Mesh, count: int | None) -> tuple
         least = 1 if mesh.is_line else _MIN_NODES_IN_PLANE
         relief = speed.relief
         if distances.only_rotations:  # a rotation that merely slows down elsewhere is no transition
-            relief = relief._replace(upper=relief.upper.clip(np.median(speed.values)))
+            relief = relief._replace(upper=relief.upper.clip(np.median(speed.values)), margins=None)
         elif distances.is_table:  # columns may rise and fall, and only a narrow peak stands out
             is_high = relief.heights > _TABLE_PEAK * np.median(speed.values)
             relief = relief._replace(lower=relief.lower * is_high)
         labels = basins(relief, prominence, count, sizes / least)[speed.node_of]
         labels = _centred(labels, speed) if mesh.is_line else _tidied(labels, squares, mesh)
-        return np.unique(labels, return_inverse=True)[1]
+        labels = np.unique(labels, return_inverse=True)[1]
+        if distances.are_independent and count is None:
+            # With the noise left in, a step that is small by chance makes no jump beside it.
+            noisy = between + distances.rank * distances.variances.mean()
+            return with_smooth_changes_joined(labels, noisy, mesh)
+        return labels
 
     found = [(segmented(speed, None), speed) for speed in speeds(distances, mesh)]
     # Noise can split a peak, so several count only if the next smoother speed has them too.
@@ -72,7 +79,25 @@ def labels_on_mesh(distances: Distances, mesh: Mesh, count: int | None) -> tuple
             labels = _ward(squares, count)
     if distances.are_fidelities and not mesh.is_line and labels.any():
         labels = _with_flat_tops_grouped(labels, squares, mesh, speed)
+    if count is None and distances.means is not None and not distances.only_rotations:
+        is_rough = distances.crossings is not None  # the speed is interpolated across those
+        for relief in speed.along_axes:
+            labels = _split(labels, relief, speed, averages @ distances.means, is_rough)
     return labels, speed
+
+
+def near_miss(distances: Distances, mesh: Mesh) -> tuple[np.ndarray, bool] | None:
+    """The (k,) place of a peak on a line that is nearly a boundary, and whether it is noisy."""
+    if not mesh.is_line or distances.only_rotations or distances.is_table:
+        return None
+    for speed in reversed(list(speeds(distances, mesh))[-3:]):
+        exact = speed.relief._replace(margins=(0 * speed.errors, np.zeros(len(mesh))))
+        labels = basins(exact, lambda higher, lower: _NEARLY * _peak(higher, lower))
+        if labels.any():
+            edge = int(np.flatnonzero(np.diff(labels))[0])
+            place = mesh.parameters_at(np.array([[peak_on_line(speed, edge)]]))[0]
+            return place, bool(distances.rank)
+    return None
 
 
 def labels_without_mesh(
@@ -95,6 +120,40 @@ def labels_without_mesh(
                 labels = groups
             labels = with_branches_joined(labels, marginals.words, marginals.estimates.means)
     return labels if count in (None, labels.max() + 1) else _ward(squares, count)
+
+
+def _split(
+    labels: np.ndarray, relief: Relief, speed: Speed, means: np.ndarray, is_rough: bool
+) -> np.ndarray:
+    """Labels on a plane, split at ridges of the speed along one axis, which the other may hide.
+
+    Each part needs its own order, among the (M, words) `means`. Nodes that are in no such part,
+    and all if the speed `is_rough`, join the part with the nearest means.
+    """
+    of_places = labels[KDTree(speed.places[speed.node_of]).query(speed.places)[1]]
+    inner = np.ptp(of_places[relief.edges], axis=1) == 0
+    relief = relief._replace(
+        edges=relief.edges[inner],
+        heights=relief.heights[inner],
+        lower=relief.lower[inner],
+        upper=np.maximum(relief.upper, relief.floors.mean() / 10 + 1e-12),
+    )
+    masses = np.bincount(speed.node_of, minlength=len(of_places)) / _MIN_NODES_IN_PLANE
+    parts = basins(relief, _peak, None, masses)[speed.node_of]
+    found = labels.copy()
+    for label in np.unique(labels):
+        own = parts[inside := labels == label]
+        centres = {
+            name: means[inside][own == name].mean(axis=0)
+            for name in np.unique(own)
+            if _MIN_NODES_IN_PLANE <= np.sum(own == name) < len(own)
+            and has_order(means[inside], own == name, percentile=50)
+        }
+        if len(centres) > 1:
+            nearest = np.array([*centres])[KDTree([*centres.values()]).query(means[inside])[1]]
+            is_known = np.isin(own, [*centres]) & (not is_rough)
+            found[inside] = found.max() + 1 + np.where(is_known, own, nearest)
+    return np.unique(found, return_inverse=True)[1]
 
 
 def _is_precise(labels: np.ndarray, speed: Speed, mesh: Mesh) -> bool:

@@ -18,6 +18,8 @@ from pl_qtsne.states.samples import Samples
 
 MIN_SHOTS = 8  # that match a word, in a typical state
 _MAX_WINDOWS = 128
+_SIGMAS = 6.0
+_EXACT = 1e6  # the shots that an exact mean counts as
 
 
 def paulis_of(states: States) -> str:
@@ -67,6 +69,21 @@ class Marginals:
             if len(wires) == 2 or len(own) == 3
         ]
         return np.column_stack(found or [np.zeros(len(means))])
+
+    def are_independent(self) -> bool:
+        """Whether each word's mean is the product of its letters' means, but for shot noise."""
+        means, shots = self.estimates
+        column = dict(zip(self.words, means.T, strict=True))
+        apart = [np.prod([column[letter,] for letter in word], axis=0) for word in self.words]
+        is_used = (np.median(shots, axis=0) > 0) & [len(word) > 1 for word in self.words]
+        if not is_used.any():
+            return self._n_qubits == 1
+        sigmas = ((means - np.transpose(apart)) * np.sqrt(shots.clip(max=_EXACT)))[:, is_used]
+        pooled = sigmas.sum(axis=0) / np.sqrt(len(sigmas))
+        return bool(
+            max(abs(sigmas).max(), abs(pooled).max()) < _SIGMAS
+            and np.mean(pooled**2) < 1 + _SIGMAS * np.sqrt(2 / len(pooled))
+        )
 
     @property
     def _n_qubits(self) -> int:

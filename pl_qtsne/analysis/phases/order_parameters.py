@@ -100,7 +100,7 @@ def of_table(table: pd.DataFrame, labels: np.ndarray, choosing: np.ndarray) -> l
         weights = (sizes[0] >= sizes[1]) | (labels.max() > 1)
         for k, score in _best(scaled, inside, choosing, weights, names):
             found.append(OrderParameter(names[k], columns[k], phase, score, values[:, k].copy()))
-    return _ranked(found)
+    return [each for each in _ranked(found) if each.score >= _MIN_MERIT]
 
 
 def alternate_points(labels: np.ndarray, order: np.ndarray) -> np.ndarray:

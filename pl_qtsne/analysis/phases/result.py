@@ -1,6 +1,6 @@
 """What `find_phases` returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -20,6 +20,8 @@ class Phases:
         boundaries: (points, k) points on the boundaries. There are none without parameters.
         boundary_errors: (points, k) their uncertainty.
         order_parameters: What tells the phases apart, best first.
+        outliers: The rows that are unlike all their neighbours. Each has a neighbour's label.
+        notes: Sentences for the summary: why there is one phase, and which rows were left out.
 
     Examples:
         >>> from pl_qtsne import datasets, find_phases
@@ -33,6 +35,8 @@ class Phases:
     boundaries: np.ndarray
     boundary_errors: np.ndarray
     order_parameters: list[OrderParameter]
+    outliers: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
+    notes: tuple[str, ...] = ()
 
     @property
     def n_phases(self) -> int:
@@ -43,7 +47,7 @@ class Phases:
 
     def __str__(self) -> str:
         if self.n_phases == 1:
-            lines = [f"One phase of {len(self.labels):,} points: no boundary stands out."]
+            lines = [f"One phase of {len(self.labels):,} points."]
         else:
             *sizes, last = (f"{size:,}" for size in np.bincount(self.labels))
             lines = [f"{self.n_phases} phases, of {', '.join(sizes)} and {last} points."]
@@ -51,12 +55,13 @@ class Phases:
                 lines.append("Boundaries need four or more values on an open curve or in a plane.")
         if len(self.boundaries) > _MAX_LISTED:
             errors = zip(self.parameter_names, self.boundary_errors.mean(axis=0), strict=True)
-            usual = " and ".join(f"± {error:.2g} in {name}" for name, error in errors)
+            usual = " and ".join(f"± {error:.2g} in {name}" for name, error in errors if error)
             lines.append(f"{len(self.boundaries):,} boundary points, on average {usual}.")
         else:
             for point, errors_here in zip(self.boundaries, self.boundary_errors, strict=True):
                 parts = map(_with_error, self.parameter_names, point, errors_here)
                 lines.append(f"Boundary at {', '.join(parts)}.")
+        lines += self.notes
         if self.order_parameters:
             lines.append("Order parameters, with their scores on held-out points:")
         lines += [f"  {o.score:.2f}  phase {o.phase}: {o.name}" for o in self.order_parameters]

@@ -10,17 +10,19 @@ _MIN_NODES = 7
 _NEIGHBOURS = 6
 
 
-def scatter_of(gram: np.ndarray, mesh: Mesh) -> tuple[float, float]:
+def scatter_of(gram: np.ndarray, mesh: Mesh, crossings: np.ndarray) -> tuple[float, float]:
     """The variance of the nodes' scatter: in all, and along one direction.
 
     Each node's residual is taken from a line or plane through its neighbours. Scatter makes the
-    residuals of neighbours point in opposite directions, and curvature does not.
+    residuals of neighbours point in opposite directions, and curvature does not. Nodes beside one
+    of the (M, M) level `crossings` are left out.
     """
     if len(mesh) < _MIN_NODES:
         return 0.0, 0.0
     residuals, pairs = _residual_weights(mesh), tuple(mesh.edges.T)
     products, expected = residuals @ (residuals @ gram).T, (residuals @ residuals.T)[pairs]
-    usable = expected < -0.1
+    is_beside = np.isin(np.arange(len(mesh)), mesh.edges[crossings[pairs]])
+    usable = (expected < -0.1) & ~is_beside[mesh.edges].any(axis=1)
     total = np.median(products[pairs][usable] / expected[usable]) if usable.any() else 0
     if total <= 0:
         return 0.0, 0.0

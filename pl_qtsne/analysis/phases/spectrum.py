@@ -39,7 +39,7 @@ def are_phases(groups: np.ndarray, squares: np.ndarray, means: np.ndarray) -> bo
     """
     rank = max(len(squares) // 10, 2)
     narrow, wide = np.sqrt(np.percentile(np.partition(squares, rank)[:, rank], [10, 90]))
-    return wide >= _PILE_UP * narrow and all(_has_order(means, groups == k) for k in set(groups))
+    return wide >= _PILE_UP * narrow and all(has_order(means, groups == k) for k in set(groups))
 
 
 def _leading(squares: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -51,8 +51,9 @@ def _leading(squares: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     return values[::-1], vectors[:, ::-1]
 
 
-def _has_order(means: np.ndarray, inside: np.ndarray) -> bool:
+def has_order(means: np.ndarray, inside: np.ndarray, percentile: float = 90) -> bool:
+    """Whether one of the (N, words) `means` nearly saturates `inside` the mask alone."""
     signs = np.sign(means[inside].mean(axis=0))
-    highest = np.percentile(signs * means[inside], 90, axis=0)
+    highest = np.percentile(signs * means[inside], percentile, axis=0)
     outside = signs * means[~inside].mean(axis=0)
     return bool(np.any((highest > _SATURATED) & (outside < highest / 2)))

@@ -11,12 +11,13 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 from scipy.spatial import KDTree
 
+from pl_qtsne.analysis.phases.crossings import bridged, envelope
 from pl_qtsne.analysis.phases.distances import Distances
 from pl_qtsne.analysis.phases.mesh import Mesh, triangulation
 from pl_qtsne.analysis.phases.scatter import scatter_of
 from pl_qtsne.analysis.phases.watershed import Relief
 
-_FLOOR_SIGMAS = 2.0
+_FLOOR_SIGMAS, _EXTRA_SIGMAS = 2.0, 0.25
 _PRECISION = 0.003  # of a usual step: nodes that nearly coincide give no slope
 _NEGLIGIBLE = 0.1  # of the mean speed
 _PIXELS_PER_STEP, _MAX_PIXELS = 4, 64
@@ -28,6 +29,7 @@ class Speed(NamedTuple):
     """The speed's `values` and standard `errors` at (places, d) `places` in the mesh's layout.
 
     `relief` is the same as a function on a graph, whose node for each mesh node is in `node_of`.
+    On a plane, `along_axes` is the same for the speed along each axis alone.
     """
 
     places: np.ndarray
@@ -35,6 +37,7 @@ class Speed(NamedTuple):
     errors: np.ndarray
     relief: Relief
     node_of: np.ndarray
+    along_axes: tuple[Relief, ...] = ()
 
 
 def speeds(distances: Distances, mesh: Mesh) -> Iterator[Speed]:
@@ -43,19 +46,26 @@ def speeds(distances: Distances, mesh: Mesh) -> Iterator[Speed]:
     gram = averages @ (averages @ distances.squares).T / -2
     variances = averages.power(2) @ distances.variances
     gram[np.diag_indices_from(gram)] -= distances.rank * variances
-    total, along_one = scatter_of(gram, mesh)
+    crossings = np.zeros(gram.shape, bool)
+    if distances.crossings is not None:
+        crossings = averages @ (averages @ distances.crossings).T > 0.5
+        if mesh.is_line:
+            gram = bridged(gram, np.flatnonzero(crossings.diagonal(1)), mesh.positions[:, 0])
+    total, along_one = scatter_of(gram, mesh, crossings)
     gram[np.diag_indices_from(gram)] -= total
     first, second = mesh.edges.T
     steps = gram[first, first] + gram[second, second] - 2 * gram[first, second]
     variances += along_one + _PRECISION**2 * max(steps.mean(), 0)
-    for speed in (_on_line if mesh.is_line else _on_plane)(gram, variances, mesh):
+    for speed in (_on_line if mesh.is_line else _on_plane)(gram, variances, mesh, crossings):
         least = _NEGLIGIBLE * speed.values.mean() + 1e-12
         yield speed._replace(relief=speed.relief._replace(upper=speed.relief.upper.clip(least)))
         if speed.errors.max() < least / 2:
             return
 
 
-def _on_line(gram: np.ndarray, variances: np.ndarray, mesh: Mesh) -> Iterator[Speed]:
+def _on_line(
+    gram: np.ndarray, variances: np.ndarray, mesh: Mesh, crossings: np.ndarray
+) -> Iterator[Speed]:
     """The slope at each edge, by least squares over ever more nodes on each side."""
 
     def lower_side(values: np.ndarray) -> np.ndarray:
@@ -67,40 +77,56 @@ def _on_line(gram: np.ndarray, variances: np.ndarray, mesh: Mesh) -> Iterator[Sp
         kernel = np.where(np.abs(offsets) < size, np.cos(np.pi * offsets / (2 * size + 1)) ** 2, 0)
         centred = x - (kernel @ x / kernel.sum(axis=1))[:, None]
         slopes = csr_array(kernel * centred / (kernel * centred**2).sum(axis=1, keepdims=True))
-        values, errors = _steepest([slopes], gram, variances)
+        values, errors = _steepest([slopes], gram, variances)[0]
+        values = envelope(values, np.flatnonzero(crossings.diagonal(1)), gram)
         lower, upper = _bounds(values, errors, len(mesh))
-        relief = Relief(mesh.edges, values, lower, lower_side(values), lower_side(upper))
+        # The largest of the independent errors, which are fewer the smoother the speed is.
+        margins = (np.sqrt(2 * np.log(len(mesh) / size)) + _EXTRA_SIGMAS) * errors
+        of_nodes = np.maximum(np.r_[margins[0], margins], np.r_[margins, margins[-1]])
+        both = (margins, of_nodes) if size > 2 else None
+        relief = Relief(mesh.edges, values, lower, lower_side(values), lower_side(upper), both)
         yield Speed(mesh.layout[mesh.edges].mean(axis=1), values, errors, relief, np.arange(len(x)))
         size += max(size // 2, 1)
 
 
-def _on_plane(gram: np.ndarray, variances: np.ndarray, mesh: Mesh) -> Iterator[Speed]:
+def _on_plane(
+    gram: np.ndarray, variances: np.ndarray, mesh: Mesh, crossings: np.ndarray
+) -> Iterator[Speed]:
     """The slopes of the triangles between the nodes, blurred ever more on a fine grid."""
     spans = mesh.layout.max(axis=0)
     shape = (np.ceil(spans) * _PIXELS_PER_STEP).clip(max=_MAX_PIXELS).astype(int)
     pixels = (np.indices(shape).reshape(2, -1).T + np.array([0.5, 0.51])) * spans / shape
-    has_slope, slopes = _triangle_slopes(mesh, pixels)
+    is_inside, has_slope, slopes = _triangle_slopes(mesh, pixels, crossings)
     nearest_pixel = KDTree(pixels).query(mesh.layout)[1]
-    is_used = has_slope | (KDTree(mesh.layout).query(pixels)[0] < 0.75)
+    is_used = is_inside | (KDTree(mesh.layout).query(pixels)[0] < 0.75)
     is_used[nearest_pixel] = True
     places, number = pixels[is_used], np.cumsum(is_used) - 1
     grid = np.arange(len(pixels)).reshape(shape)
     sides = [(grid[:-1], grid[1:]), (grid[:, :-1], grid[:, 1:])]
     edges = np.vstack([np.c_[first.ravel(), second.ravel()] for first, second in sides])
     edges = number[edges[is_used[edges].all(axis=1)]]
+
+    def relief_of(values: np.ndarray, errors: np.ndarray) -> Relief:
+        lower, upper = _bounds(values, errors, len(mesh))
+        return Relief(edges, values[edges].max(axis=1), lower[edges].max(axis=1), values, upper)
+
     blur = max(_FIRST_BLUR, (spans / shape).max())
     while True:
         weights = _blurred(slopes, pixels, shape, has_slope, is_used, blur)
-        values, errors = _steepest(weights, gram, variances)
-        lower, upper = _bounds(values, errors, len(mesh))
-        relief = Relief(edges, values[edges].max(axis=1), lower[edges].max(axis=1), values, upper)
-        yield Speed(places, values, errors, relief, number[nearest_pixel])
+        found = _steepest(weights, gram, variances)
+        relief, *along_axes = (relief_of(*each) for each in found)
+        yield Speed(places, *found[0], relief, number[nearest_pixel], tuple(along_axes))
         if (blur := 1.5 * blur) > spans.max() / 8:
             return
 
 
-def _triangle_slopes(mesh: Mesh, pixels: np.ndarray) -> tuple[np.ndarray, list[csr_array]]:
-    """Which pixels lie in a triangle, and for each axis the (pixels, M) weights of its slope."""
+def _triangle_slopes(
+    mesh: Mesh, pixels: np.ndarray, crossings: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, list[csr_array]]:
+    """Which pixels lie in a triangle, which have a slope, and each axis's (pixels, M) weights.
+
+    A triangle with one of the (M, M) level `crossings` between its corners gives no slope.
+    """
     triangles = triangulation(mesh.layout)
     corners = mesh.layout[triangles.simplices]
     two = np.nan_to_num(triangles.transform[:, :2])  # the slopes of two barycentric coordinates
@@ -112,11 +138,17 @@ def _triangle_slopes(mesh: Mesh, pixels: np.ndarray) -> tuple[np.ndarray, list[c
     ]
     found = triangles.find_simplex(pixels)
     limit = max(1 / _MIN_HEIGHT, np.median(flatness))
-    has_slope = (found >= 0) & (flatness[found] <= limit)
+    is_inside = (found >= 0) & (flatness[found] <= limit)
+    is_crossed = crossings[triangles.simplices, np.roll(triangles.simplices, 1, axis=1)].any(axis=1)
+    has_slope = is_inside & ~is_crossed[found]
     columns, starts = triangles.simplices[found].ravel(), 3 * np.arange(len(pixels) + 1)
     weights = np.where(has_slope[:, None, None], slopes[found], 0)
     shape = len(pixels), len(mesh)
-    return has_slope, [csr_array((w.T.ravel(), columns, starts), shape) for w in weights.T]
+    return (
+        is_inside,
+        has_slope,
+        [csr_array((w.T.ravel(), columns, starts), shape) for w in weights.T],
+    )
 
 
 def _blurred(
@@ -146,13 +178,17 @@ def _bounds(values: np.ndarray, errors: np.ndarray, n_nodes: int) -> tuple[np.nd
 
 def _steepest(
     slopes: list[np.ndarray] | list[csr_array], gram: np.ndarray, variances: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The steepest slope at each place and its standard error, from each axis's weights."""
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The steepest slope at each place and its standard error, and then those along each axis."""
 
     def tensors(products: list[np.ndarray]) -> np.ndarray:
         return np.array([[(a * b).sum(axis=1) for a in slopes] for b in products]).T
 
-    squares, directions = np.linalg.eigh(tensors([weights @ gram for weights in slopes]))
+    squares, directions = np.linalg.eigh(metric := tensors([weights @ gram for weights in slopes]))
     noise = tensors([weights @ diags_array(variances) for weights in slopes])
     along = np.einsum("pa,pab,pb->p", directions[..., -1], noise, directions[..., -1])
-    return np.sqrt(squares[:, -1].clip(0)), np.sqrt(along.clip(0))
+    found = [
+        (squares[:, -1], along),
+        *((metric[:, k, k], noise[:, k, k]) for k in range(len(slopes))),
+    ]
+    return [(np.sqrt(values.clip(0)), np.sqrt(errors.clip(0))) for values, errors in found]

@@ -32,13 +32,13 @@ def symmetrised(
     jumps = np.abs(means[pairs[:, 0]] - means[pairs[:, 1]])
     # One jump is a level crossing, and two may be the ends of a narrow phase.
     is_large = jumps > np.maximum(jumps.max(axis=0) / 4, 4 * noise)
-    is_rough = _roughness(means - means.mean(axis=0), pairs) > _ERRATIC
+    is_rough = roughness(means - means.mean(axis=0), pairs) > _ERRATIC
     is_odd = _flips_in_patches(means, pairs, jumps > np.maximum(4 * noise, _MIN_FLIP))
     is_erratic = is_rough & (is_large.sum(axis=0) > 2) & ~is_odd
     if not (jumps[:, is_erratic | is_odd] > _MIN_JUMP).any():
         return None
     scores, sizes, axes = np.linalg.svd(means[:, is_erratic], full_matrices=False)
-    dropped = axes[(_roughness(scores, pairs) > _ERRATIC / 2) & (sizes > _ROUNDING)]
+    dropped = axes[(roughness(scores, pairs) > _ERRATIC / 2) & (sizes > _ROUNDING)]
 
     def project(values: np.ndarray) -> np.ndarray:
         values = values * ~is_odd
@@ -65,7 +65,7 @@ def _flips_in_patches(values: np.ndarray, pairs: np.ndarray, is_large: np.ndarra
     return found
 
 
-def _roughness(values: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+def roughness(values: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     """For each column, about 1 if its values are independent and 0 if they are smooth."""
     steps = np.square(values[pairs[:, 0]] - values[pairs[:, 1]]).mean(axis=0)
     return steps / (2 * np.square(values).mean(axis=0) + _ROUNDING)

@@ -10,6 +10,8 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+_FAR_ABOVE = 2.5
+
 
 class Relief(NamedTuple):
     """A positive function on a graph, with the bounds that noise leaves for it.
@@ -20,6 +22,8 @@ class Relief(NamedTuple):
         lower: (E,) its lower bounds there.
         floors: (M,) the function on the nodes.
         upper: (M,) its upper bounds there.
+        margins: If given, (E,) and (M,) margins of error. A pass far above the floor on one side
+            need clear the floor on the other only by these, added in quadrature.
     """
 
     edges: np.ndarray
@@ -27,6 +31,7 @@ class Relief(NamedTuple):
     lower: np.ndarray
     floors: np.ndarray
     upper: np.ndarray
+    margins: tuple[np.ndarray, np.ndarray] | None = None
 
 
 def basins(
@@ -60,9 +65,9 @@ def basins(
         if deep != shallow:
             lowest[shallow] = deep
             used.append(edge)
-            is_pass = relief.lower[edge] > relief.upper[shallow]
-            if is_pass and min(mass[shallow], mass[deep]) >= 1 - 1e-9:
-                scores.append(prominence(*relief.lower[edge] / relief.upper[[shallow, deep]]))
+            higher, lower = _ratios(relief, edge, shallow, deep)
+            if higher > 1 and min(mass[shallow], mass[deep]) >= 1 - 1e-9:
+                scores.append(prominence(higher, lower))
             else:
                 scores.append(-np.inf)
             mass[deep] += mass[shallow]
@@ -71,3 +76,13 @@ def basins(
     kept = relief.edges[np.array(used, int)[order[min(n_cuts, np.isfinite(scores).sum()) :]]]
     forest = coo_array((np.ones(len(kept)), tuple(kept.T)), shape=(n_nodes, n_nodes))
     return connected_components(forest, directed=False)[1]
+
+
+def _ratios(relief: Relief, edge: int, shallow: int, deep: int) -> tuple[float, float]:
+    """The ratios of a pass to the higher and to the lower floor beside it, beyond the noise."""
+    higher, lower = relief.lower[edge] / relief.upper[[shallow, deep]]
+    if relief.margins is not None and lower > _FAR_ABOVE:
+        height, floor = relief.heights[edge], relief.floors[shallow]
+        if height - floor > np.hypot(relief.margins[0][edge], relief.margins[1][shallow]):
+            higher = max(higher, height / max(floor, relief.upper[deep]))
+    return higher, lower

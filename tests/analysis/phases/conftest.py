@@ -6,6 +6,7 @@ import pytest
 from pl_qtsne import States
 
 PAULIS = {"I": np.eye(2), "X": np.eye(2)[::-1], "Z": np.diag([1.0, -1])}
+PAULIS["Y"] = 1j * PAULIS["X"] @ PAULIS["Z"]
 
 
 @pytest.fixture
