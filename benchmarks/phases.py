@@ -65,7 +65,8 @@ def cluster_ising():
 
 def long_chain():
     fields, chains = np.linspace(1.6, 0.4, 21), []
-    options = {"trunc_params": {"chi_max": 10}, "max_sweeps": 2, "max_trunc_err": 1}
+    options = {"trunc_params": {"chi_max": 10}, "max_sweeps": 1, "max_trunc_err": 1}
+    options |= {"combine": True, "diag_method": "lanczos", "lanczos_params": {"N_max": 5}}
     for h in fields:
         model = TFIChain({"L": 64, "J": 1, "g": h, "bc_MPS": "finite"})
         first = MPS.from_lat_product_state(model.lat, [["up"]])

@@ -18,6 +18,7 @@ from pl_qtsne.analysis.phases.watershed import Relief, basins
 from pl_qtsne.errors import InputError
 
 _MIN_NODES_IN_PLANE = 3  # of a phase
+_MIN_PART = 0.15  # of a phase that is split
 _PRECISE = 0.05  # the relative error of a peak's height
 _NEARLY = 1.12  # the factor by which a near miss falls short
 _JUMP = 0.3  # of the largest distance
@@ -53,7 +54,7 @@ def labels_on_mesh(distances: Distances, mesh: Mesh, count: int | None) -> tuple
             relief = relief._replace(upper=relief.upper.clip(np.median(speed.values)), margins=None)
         elif distances.is_table:  # columns may rise and fall, and only a narrow peak stands out
             is_high = relief.heights > _TABLE_PEAK * np.median(speed.values)
-            relief = relief._replace(lower=relief.lower * is_high)
+            relief = relief._replace(lower=relief.lower * is_high, margins=None)
         labels = basins(relief, prominence, count, sizes / least)[speed.node_of]
         labels = _centred(labels, speed) if mesh.is_line else _tidied(labels, squares, mesh)
         labels = np.unique(labels, return_inverse=True)[1]
@@ -146,7 +147,7 @@ def _split(
         centres = {
             name: means[inside][own == name].mean(axis=0)
             for name in np.unique(own)
-            if _MIN_NODES_IN_PLANE <= np.sum(own == name) < len(own)
+            if max(_MIN_NODES_IN_PLANE, _MIN_PART * len(own)) <= np.sum(own == name) < len(own)
             and has_order(means[inside], own == name, percentile=50)
         }
         if len(centres) > 1:

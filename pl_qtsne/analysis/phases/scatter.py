@@ -10,7 +10,9 @@ _MIN_NODES = 7
 _NEIGHBOURS = 6
 
 
-def scatter_of(gram: np.ndarray, mesh: Mesh, crossings: np.ndarray) -> tuple[float, float]:
+def scatter_of(
+    gram: np.ndarray, mesh: Mesh, crossings: np.ndarray, is_table: bool
+) -> tuple[float, float]:
     """The variance of the nodes' scatter: in all, and along one direction.
 
     Each node's residual is taken from a line or plane through its neighbours. Scatter makes the
@@ -24,6 +26,8 @@ def scatter_of(gram: np.ndarray, mesh: Mesh, crossings: np.ndarray) -> tuple[flo
     is_beside = np.isin(np.arange(len(mesh)), mesh.edges[crossings[pairs]])
     usable = (expected < -0.1) & ~is_beside[mesh.edges].any(axis=1)
     total = np.median(products[pairs][usable] / expected[usable]) if usable.any() else 0
+    if is_table:  # with few columns those products vary widely, and often show too little
+        total = max(total, np.median(products.diagonal()))
     if total <= 0:
         return 0.0, 0.0
     sizes = np.sqrt(products.diagonal().clip(total / 100))

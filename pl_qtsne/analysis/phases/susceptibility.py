@@ -51,7 +51,7 @@ def speeds(distances: Distances, mesh: Mesh) -> Iterator[Speed]:
         crossings = averages @ (averages @ distances.crossings).T > 0.5
         if mesh.is_line:
             gram = bridged(gram, np.flatnonzero(crossings.diagonal(1)), mesh.positions[:, 0])
-    total, along_one = scatter_of(gram, mesh, crossings)
+    total, along_one = scatter_of(gram, mesh, crossings, distances.is_table)
     gram[np.diag_indices_from(gram)] -= total
     first, second = mesh.edges.T
     steps = gram[first, first] + gram[second, second] - 2 * gram[first, second]

@@ -66,6 +66,13 @@ def test_columns_of_noise_hide_no_jump(size, count):
     assert find_phases(table.drop(columns="m"), ["T"]).n_phases == 1
 
 
+def test_one_noisy_column_makes_no_boundary():
+    rng = np.random.default_rng(7)
+    for size in rng.integers(20, 80, 40):
+        x = rng.random(size)
+        assert find_phases(x + 0.03 * rng.normal(size=size), x).n_phases == 1
+
+
 def test_columns_that_vanish_hide_no_cluster():
     rows, truth = make_blobs(60, 1, centers=[[0], [1]], cluster_std=0.03, random_state=0)
     noise = 1e-6 * np.random.default_rng(0).normal(size=(60, 20))
