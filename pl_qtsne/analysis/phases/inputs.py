@@ -36,7 +36,7 @@ def checked_data(data: Any, parameters: Any) -> tuple[Any, Any]:
             f"The rows of data have norm 1 and {table.shape[1]:,} entries, like state vectors. "
             "Pass States.from_vectors(data) or, if they are a table, pandas.DataFrame(data)."
         )
-    shape = getattr(parameters, "shape", ())
+    shape: tuple[int, ...] = getattr(parameters, "shape", ())
     if len(shape) == 2 and shape[0] == len(table) and 2 * table.shape[1] < min(shape[1], 5):
         raise InputError(
             f"data has shape {table.shape} and parameters {shape}. Are they swapped? The order is "
