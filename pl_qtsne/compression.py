@@ -20,6 +20,7 @@ from pl_qtsne.errors import InputError, require_count, require_flag, require_pos
 from pl_qtsne.execution.context import ExecutionContext, context_of, with_shared_caps
 from pl_qtsne.io.compressor_file import read_compressor, write_compressor
 from pl_qtsne.nn.state_embedding import StateEmbedding
+from pl_qtsne.progress import showing_if_long
 from pl_qtsne.runs.ledger import RunDir
 from pl_qtsne.runs.usage import Usage
 from pl_qtsne.states.arrays import MixedStates, nearest_weights
@@ -87,45 +88,48 @@ class StateCompressor(TransformerMixin, BaseEstimator):
 
     def fit(self, X: States, y: Any = None, *, distances: Any = None) -> Self:
         """Train the circuit. `y` is ignored, and `distances` replace the metric's."""
-        context = context_of(self)
-        context.require_cap()
-        config, data = self._configure(X, distances, context)
-        plan = None
-        if context.is_capped:
-            plan = plan_fit(config, data, context, with_variance=False)[1]
-        with context.start_run(config.name, plan) as run:
-            seed = run.seed if self.random_state is None else self.random_state
-            layer, strategy = config.layer.build(context, seed), config.strategy
-            x, module = layer.prepare(X), _OnSphere(layer, self.scale)
-            loss = config.metric.loss(layer.device_spec, all_pairs=True)
-            history = train(
-                module,
-                x,
-                loss,
-                strategy.schedule,
-                strategy.optimizer(config.optimizer, module, config.learning_rate),
-                checkpoints=Checkpoints(context, module, layer.rng),
-                callbacks=config.callbacks,
-                verbose=config.verbose,
-            )
-            with torch.no_grad():
-                kl = loss.kl(module(x).numpy())
-        self.module_, self.history_, self.kl_divergence_ = layer, history, kl
-        self.kept_wires_, self.usage_ = self._kept_wires(X.n_qubits), run.usage
-        self._ledger = context.ledger
-        return self
+        with showing_if_long("Fitting", self.verbose):
+            context = context_of(self)
+            context.require_cap()
+            config, data = self._configure(X, distances, context)
+            plan = None
+            if context.is_capped:
+                plan = plan_fit(config, data, context, with_variance=False)[1]
+            with context.start_run(config.name, plan) as run:
+                seed = run.seed if self.random_state is None else self.random_state
+                layer, strategy = config.layer.build(context, seed), config.strategy
+                x, module = layer.prepare(X), _OnSphere(layer, self.scale)
+                loss = config.metric.loss(layer.device_spec, all_pairs=True)
+                history = train(
+                    module,
+                    x,
+                    loss,
+                    strategy.schedule,
+                    strategy.optimizer(config.optimizer, module, config.learning_rate),
+                    checkpoints=Checkpoints(context, module, layer.rng),
+                    callbacks=config.callbacks,
+                    verbose=config.verbose,
+                )
+                with torch.no_grad():
+                    kl = loss.kl(module(x).numpy())
+            self.module_, self.history_, self.kl_divergence_ = layer, history, kl
+            self.kept_wires_, self.usage_ = self._kept_wires(X.n_qubits), run.usage
+            self._ledger = context.ledger
+            return self
 
     def plan(self, X: States, *, distances: Any = None) -> Usage:
         """What `fit` would take, counted without running a circuit."""
-        context = context_of(copy.copy(self))
-        config, data = self._configure(X, distances, context)
-        return context.quote(plan_fit(config, data, context, with_variance=False)[1])
+        with showing_if_long("Planning", self.verbose):
+            context = context_of(copy.copy(self))
+            config, data = self._configure(X, distances, context)
+            return context.quote(plan_fit(config, data, context, with_variance=False)[1])
 
     def transform(self, X: States) -> States:
         """The compressed density matrices, by tomography of the kept qubits on the device."""
         check_is_fitted(self)
         layer = self.module_.on(context_of(self), self.shots)
-        values = read_out(layer, require_states(X))
+        with showing_if_long("Compressing", self.verbose):
+            values = read_out(layer, require_states(X))
         matrices = np.column_stack([np.ones(len(values)), values])[..., None, None]
         # Each pass turns the last qubit's Paulis into its 2 × 2 matrices.
         for _ in self.kept_wires_:

@@ -21,6 +21,7 @@ from pl_qtsne.execution.device_spec import DeviceSpec
 from pl_qtsne.io.model_file import read_model, write_model
 from pl_qtsne.nn.decoder import Decoder
 from pl_qtsne.plugins.qubit import NAME
+from pl_qtsne.progress import showing_if_long
 from pl_qtsne.runs.ledger import Ledger
 from pl_qtsne.runs.usage import Loading, Usage
 from pl_qtsne.states.base import States, require_states
@@ -102,7 +103,7 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         run_dir: A folder for the journal and checkpoints, from which the same call carries on.
         executor: A `concurrent.futures.Executor` for noisy simulation and tiles of fidelities.
         callbacks: A function of a `Step`, or a list of them. Returning True stops the training.
-        verbose: Whether to show a progress bar. "auto" shows it after two seconds.
+        verbose: "auto" shows any step that takes over two seconds, True also short training.
         random_state: A seed for the first weights and for shot noise.
 
     docs/api.md lists the attributes of a fitted model.
@@ -128,32 +129,33 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
 
         `distances` are unsquared distances between the points of X, and replace the metric's.
         """
-        require_decoder_input(self, X, distances)
-        context, draft = context_of(self), copy.copy(self)
-        with context.turn():
-            if collection := chosen_collection(self, X, distances, context):
-                train_decoder = decoder_training(self, X)
-                fitted = fit_shadows(self, collection, distances, context)
-            elif takes_correlators(self, X):
-                train_decoder = decoder_training(self, X)
-                fitted = fit_correlators(self, X, distances)
-            else:
-                data = checked_data(draft, X, distances)
-                context.require_cap()
-                config, plan = configure(self, data, context), None
-                if context.is_capped:
-                    config, plan = plan_fit(config, data, context)
-                train_decoder = decoder_training(self, data)
-                with context.start_run(config.name, plan) as run:
-                    require_faithful_fit(config, data, context)
-                    fitted = train_map(config, data, context)
-                fitted = fitted._replace(usage=run.usage)
-        if fitted.correlators is not None:
-            draft.n_features_in_ = fitted.n_features
-            draft.__dict__.pop("feature_names_in_", None)
-        draft._map = fitted._replace(
-            decoder=train_decoder(fitted.embedding), loading=context.loading
-        )
+        with showing_if_long("Fitting", self.verbose):
+            require_decoder_input(self, X, distances)
+            context, draft = context_of(self), copy.copy(self)
+            with context.turn():
+                if collection := chosen_collection(self, X, distances, context):
+                    train_decoder = decoder_training(self, X)
+                    fitted = fit_shadows(self, collection, distances, context)
+                elif takes_correlators(self, X):
+                    train_decoder = decoder_training(self, X)
+                    fitted = fit_correlators(self, X, distances)
+                else:
+                    data = checked_data(draft, X, distances)
+                    context.require_cap()
+                    config, plan = configure(self, data, context), None
+                    if context.is_capped:
+                        config, plan = plan_fit(config, data, context)
+                    train_decoder = decoder_training(self, data)
+                    with context.start_run(config.name, plan) as run:
+                        require_faithful_fit(config, data, context)
+                        fitted = train_map(config, data, context)
+                    fitted = fitted._replace(usage=run.usage)
+            if fitted.correlators is not None:
+                draft.n_features_in_ = fitted.n_features
+                draft.__dict__.pop("feature_names_in_", None)
+            draft._map = fitted._replace(
+                decoder=train_decoder(fitted.embedding), loading=context.loading
+            )
         draft._ledger = context.ledger
         draft.__dict__.pop("_loading", None)
         self.__dict__ = draft.__dict__
@@ -168,17 +170,18 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
 
         On a chip, the plan also predicts how far its errors would displace the points.
         """
-        require_decoder_input(self, X, distances)
-        draft = copy.copy(self)
-        context = context_of(draft)
-        if collection := chosen_collection(self, X, distances, context):
-            return context.quote(collection.plan)
-        if takes_correlators(self, X):
-            require_fit_keywords(self, X, distances)
-            return Usage()
-        data = checked_data(draft, X, distances)
-        config, plan = plan_fit(configure(self, data, context), data, context)
-        return with_forecast(context.quote(plan), config, data, context, vars(self).get("_map"))
+        with showing_if_long("Planning", self.verbose):
+            require_decoder_input(self, X, distances)
+            draft = copy.copy(self)
+            context = context_of(draft)
+            if collection := chosen_collection(self, X, distances, context, only_plans=True):
+                return context.quote(collection.plan)
+            if takes_correlators(self, X):
+                require_fit_keywords(self, X, distances)
+                return Usage()
+            data = checked_data(draft, X, distances)
+            config, plan = plan_fit(configure(self, data, context), data, context)
+            return with_forecast(context.quote(plan), config, data, context, vars(self).get("_map"))
 
     def fit_transform(self, X: Any, y: Any = None, *, distances: Any = None) -> np.ndarray:
         """Train the map, and return the points of the training data."""
@@ -190,14 +193,16 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         An `OutOfRangeWarning` names the points that are unlike the training data, unless a batch
         of ordinary points would have as many.
         """
-        return place(self, X, stacklevel=3).points  # scikit-learn wraps this method
+        with showing_if_long("Placing the points", self.verbose):
+            return place(self, X, stacklevel=3).points  # scikit-learn wraps this method
 
     def place(self, X: Any) -> Placement:
         """`transform` and `novelty` from one reading, as `points` and `novelty`.
 
         The novelty is None for a model that was saved without one.
         """
-        return place(self, X, stacklevel=2)
+        with showing_if_long("Placing the points", self.verbose):
+            return place(self, X, stacklevel=2)
 
     def novelty(self, X: Any) -> np.ndarray:
         """For each row or state, the share of ordinary points that are less unusual, in [0, 1].
@@ -205,7 +210,8 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         About 1% of points that come from the same source as the training data pass 0.99. Rows need
         no device. States are measured once for this and for `transform`, in either order.
         """
-        return novelty_of(self, X)
+        with showing_if_long("Finding the novelty", self.verbose):
+            return novelty_of(self, X)
 
     def inverse_transform(self, points: Any) -> Any:
         """What (N, n_components) points of the map stand for. It needs a fit with `decoder=True`.
@@ -222,38 +228,44 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
 
         Pass the training data again. It is evaluated exactly on `qtsne.qubit`, whatever the device.
         """
-        fitted = self._fitted()
-        if fitted.correlators is not None:
-            rows, distances = as_table(self, fitted.correlators, require_states(X), distances)
-            return table_model(self).loss_landscape(
-                rows, distances=distances, resolution=resolution
+        with showing_if_long("Finding the loss landscape", self.verbose):
+            fitted = self._fitted()
+            if fitted.correlators is not None:
+                rows, distances = as_table(self, fitted.correlators, require_states(X), distances)
+                return table_model(self).loss_landscape(
+                    rows, distances=distances, resolution=resolution
+                )
+            data, layer = checked_data(self, X, distances, fitted), fitted.module.on(NAME)
+            if fitted.plane is None:
+                raise InputError(
+                    "This model has no path of three or more training steps. Fit it again."
+                )
+            if len(data.points) != len(fitted.embedding):
+                raise InputError(
+                    f"The loss landscape is that of the {len(fitted.embedding):,} training points, "
+                    f"but {len(data.points):,} were passed."
+                )
+            loss = (
+                resolve_metric(self, data.metric_points, data.distances).exact().loss(DeviceSpec())
             )
-        data, layer = checked_data(self, X, distances, fitted), fitted.module.on(NAME)
-        if fitted.plane is None:
-            raise InputError(
-                "This model has no path of three or more training steps. Fit it again."
-            )
-        if len(data.points) != len(fitted.embedding):
-            raise InputError(
-                f"The loss landscape is that of the {len(fitted.embedding):,} training points, "
-                f"but {len(data.points):,} were passed."
-            )
-        loss = resolve_metric(self, data.metric_points, data.distances).exact().loss(DeviceSpec())
-        return landscape(layer, layer.prepare(data.points), loss, fitted.plane, resolution)
+            return landscape(layer, layer.prepare(data.points), loss, fitted.plane, resolution)
 
     def trustworthiness(self, X: Any, *, distances: Any = None) -> Trust | None:
         """How far the map's five nearest neighbours are neighbours in the training data X.
 
         No shot is spent. It is None for ten points or fewer, and for states too wide to simulate.
         """
-        if (correlators := self._fitted().correlators) is not None:
-            try:
-                rows, distances = as_table(self, correlators, require_states(X), distances)
-            except TooLargeError:
-                return None
-            return table_model(self).trustworthiness(rows, distances=distances)
-        data = checked_data(self, X, distances, self._fitted())
-        return trust_in(self.embedding_, resolve_metric(self, data.metric_points, data.distances))
+        with showing_if_long("Comparing neighbours", self.verbose):
+            if (correlators := self._fitted().correlators) is not None:
+                try:
+                    rows, distances = as_table(self, correlators, require_states(X), distances)
+                except TooLargeError:
+                    return None
+                return table_model(self).trustworthiness(rows, distances=distances)
+            data = checked_data(self, X, distances, self._fitted())
+            return trust_in(
+                self.embedding_, resolve_metric(self, data.metric_points, data.distances)
+            )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, whole or not at all."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from pl_qtsne.errors import InputError
 from pl_qtsne.mps.conversion import holds_mps
+from pl_qtsne.progress import showing
 from pl_qtsne.seeds import own_generator
 from pl_qtsne.seriation import Seriation, seriate_samples, seriate_similarity, two_sum
 from pl_qtsne.seriation.couplings import couplings_of, has_couplings, is_from
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from pennylane.devices import Device
 
 
+@showing("Seriating")
 def seriate(
     data: Any = None,
     *,
@@ -131,10 +133,9 @@ def seriate(
 
 
 def _by_entanglement(states: States, by_information: Callable[[], Seriation]) -> Seriation:
-    from pl_qtsne.loading.order import ordering_progress, search_chain_order
+    from pl_qtsne.loading.order import search_chain_order
 
-    with ordering_progress():
-        found = search_chain_order(states)
+    found = search_chain_order(states)
     if not found.is_entangled:
         return by_information()
     result = seriate_similarity(found.similarity) if states.as_mps() else by_information()

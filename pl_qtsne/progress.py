@@ -8,7 +8,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from time import monotonic
@@ -63,6 +63,11 @@ def showing(
     task = Task(name, total, done, _PATIENCE_SECONDS if verbose == "auto" else 0.0)
     with silenced(not verbose), _DISPLAY.holding(task):
         yield task
+
+
+def showing_if_long(name: str, verbose: bool | str) -> AbstractContextManager[Task]:
+    """`showing` for a whole call, which even `verbose=True` shows only after two seconds."""
+    return showing(name, "auto" if verbose else False)
 
 
 def tracked(items: Iterable[Item], name: str, total: int) -> Iterator[Item]:

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pl_qtsne import progress
+from pl_qtsne import QuantumTSNE, datasets, progress
 from pl_qtsne.parallel import parallel_map
 from pl_qtsne.progress import showing, tracked
 
@@ -88,3 +88,16 @@ def test_a_terminal_gets_one_display_and_its_stream_back(monkeypatch, impatient)
     text = terminal.getvalue()
     assert text.count("\x1b[?25l") == text.count("\x1b[?25h") == 1  # the cursor hides and returns
     assert re.search(r"\x1b\[2KA message\n.*Outer \[red\].*\n.*Inner", text)
+
+
+@pytest.mark.parametrize("verbose", ["auto", False])
+def test_verbose_governs_every_step_of_a_model(capsys, monkeypatch, verbose):
+    states = datasets.ising_chain(4)[0][::5]
+    monkeypatch.setattr(progress, "_PATIENCE_SECONDS", 0)
+    model = QuantumTSNE(max_iter=2, random_state=0, verbose=verbose)
+    model.plan(states)
+    model.fit(states).transform(states)
+    model.trustworthiness(states)
+    text = capsys.readouterr().err
+    steps = "Planning", "Ordering the sites", "Comparing the states", "Training", "Placing"
+    assert all(step in text for step in steps) if verbose else text == ""

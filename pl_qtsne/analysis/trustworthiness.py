@@ -3,8 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.metrics import euclidean_distances
-from sklearn.neighbors import NearestNeighbors
 
 from pl_qtsne.execution.device_spec import DeviceSpec
 from pl_qtsne.measure.distances import Geometry
@@ -49,6 +47,9 @@ def trustworthiness(geometry: Geometry, embedding: np.ndarray) -> Trust | None:
 
     It is a mean over the points, so a sample of them estimates it without an N × N array.
     """
+    from sklearn.metrics import euclidean_distances
+    from sklearn.neighbors import NearestNeighbors  # slow to import
+
     n_points, k = len(embedding), N_NEIGHBOURS
     if n_points <= 2 * k:
         return None

@@ -101,7 +101,8 @@ class PubGroup:
             for scale, (_, circuit) in enumerate(scales):
                 for shots in np.unique(request.shots).tolist():
                     rows = np.flatnonzero(request.shots == shots)
-                    pub = circuit.pub(request.table.take(rows, axis=0), shots)
+                    is_whole = len(rows) == len(request.table)
+                    pub = circuit.pub(request.table if is_whole else request.table[rows], shots)
                     pub = pub._replace(parts=parts, copies=n_copies)
                     merged[id(circuit), parts, shots].append((pub, (k, scale), rows))
         self._merged = [(_joined([pub for pub, *_ in own]), own) for own in merged.values()]

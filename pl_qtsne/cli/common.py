@@ -1,5 +1,7 @@
 """The steps that commands share: reading the input, checking --out and reporting errors."""
 
+import atexit
+import gc
 import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
@@ -17,6 +19,8 @@ from pl_qtsne.errors import InputError, ServiceError
 
 if TYPE_CHECKING:
     from pl_qtsne.io.dataset import Dataset
+
+_OBJECTS_PER_COLLECTION = 100_000
 
 
 def read_input(sources: list[str], reading: dict[str, Any], is_matrix: bool = False) -> "Dataset":
@@ -40,6 +44,18 @@ def title_of(sources: list[str]) -> str:
 
 
 @contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Spare the second that the garbage collector spends on imported objects, and again at exit."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+@contextmanager
 def running(scheduler: str | None = None) -> Iterator[Executor | None]:
     """The context of a command: yields its executor, and keeps its run resumable until it ends.
 
@@ -48,7 +64,7 @@ def running(scheduler: str | None = None) -> Iterator[Executor | None]:
     from pl_qtsne.parallel import cluster_executor
     from pl_qtsne.runs.ledger import resumable_until_saved
 
-    with warnings.catch_warnings():
+    with _rare_collections(), warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: typer.echo(f"Warning: {message}", err=True)
         try:
             with resumable_until_saved(), cluster_executor(scheduler) as executor:

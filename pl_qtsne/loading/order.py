@@ -5,7 +5,6 @@ the von Neumann entropy it bounds the error of a truncation, and so the gates th
 """
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -15,7 +14,7 @@ from pl_qtsne._kernels.threads import one_blas_thread
 from pl_qtsne.loading.pure_states import MpsState, PureState, pure_states
 from pl_qtsne.mps.permutation import CentredMps, Truncation, cut_entropies, renyi_entropy
 from pl_qtsne.mps.tensors import Mps
-from pl_qtsne.progress import showing, silenced, tracked
+from pl_qtsne.progress import showing, tracked
 from pl_qtsne.seriation.matrix import canonical_direction
 from pl_qtsne.seriation.order import order_of
 from pl_qtsne.seriation.path import strongest_path
@@ -95,11 +94,6 @@ def search_chain_order(states: States) -> ChainOrder:
         with showing("Ordering the sites"), one_blas_thread():
             _FOUND[states] = _search(*_sample(states))
     return _FOUND[states]
-
-
-def ordering_progress(verbose: bool = True) -> AbstractContextManager[None]:
-    """A block in which a long search for an order is shown only if `verbose`."""
-    return silenced(not verbose)
 
 
 def _search(sample: list[PureState], sites: np.ndarray) -> ChainOrder:

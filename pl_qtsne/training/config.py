@@ -14,7 +14,6 @@ from pl_qtsne.circuits.blocks import QuantumFunction
 from pl_qtsne.errors import InputError, require_choice, require_count, require_positive
 from pl_qtsne.execution.context import ExecutionContext
 from pl_qtsne.execution.device_spec import DeviceSpec
-from pl_qtsne.loading.order import ordering_progress
 from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.nn.embedding import QuantumEmbedding
 from pl_qtsne.runs.ledger import RunDir, RunName
@@ -173,8 +172,7 @@ def _order_options(
         return {"seriation": None if is_kept else method, "orders_as_begun": True}
     if (method := seriation_method(params, probe, data.max_seriated_sites)) is None:
         return {}
-    with ordering_progress(bool(params.verbose)):
-        order = data.wire_order(method)
+    order = data.wire_order(method)
     sites = np.array(notes.get(ORDER_NOTE, order.sites))
     return {"seriation": method, "wire_order": order._replace(sites=sites)}
 

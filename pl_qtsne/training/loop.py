@@ -8,11 +8,11 @@ import numpy as np
 import torch
 
 from pl_qtsne.errors import CircuitError
+from pl_qtsne.progress import showing
 from pl_qtsne.training.checkpoints import Checkpoints
 from pl_qtsne.training.distillation import SyntheticRows
 from pl_qtsne.training.optimizers import Adam
 from pl_qtsne.training.pacing import Pacer
-from pl_qtsne.training.progress import progress_bar
 from pl_qtsne.training.schedule import Schedule, ScheduledStep
 from pl_qtsne.tsne.loss import Loss
 
@@ -83,7 +83,8 @@ def train(
     module.train()
     pacer = pacer or Pacer()
     latest = all_points() if all_points else None
-    with progress_bar(schedule.n_warm_steps + schedule.n_steps, verbose, len(history)) as report:
+    n_steps = schedule.n_warm_steps + schedule.n_steps
+    with showing("Training", verbose, n_steps, len(history)) as task:
         for step in pacer.steps(schedule.steps(history), len(history)):
             if checkpoints:
                 checkpoints.before_step(optimizer, history, step.on_simulator)
@@ -104,7 +105,7 @@ def train(
                 break
             _require_finite_gradients(module, step.iteration)
             optimizer.step(step.rate, partial(closure, step))
-            report(kl)
+            task.done, task.detail = len(history), f"KL {kl:.3f}"
     if checkpoints:
         checkpoints.after_steps(optimizer, history, stopped)
     module.eval()

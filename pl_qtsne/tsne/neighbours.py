@@ -3,8 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.cluster import KMeans
-from sklearn.neighbors import NearestNeighbors
 
 from pl_qtsne._kernels.simd import kernel
 from pl_qtsne._kernels.threads import one_blas_thread, run_in_threads
@@ -25,6 +23,8 @@ class Neighbours(NamedTuple):
 @one_blas_thread()
 def nearest_rows(rows: np.ndarray, k: int) -> Neighbours:
     """Each row's k nearest others, among those in its own k-means cell and the cells near it."""
+    from sklearn.neighbors import NearestNeighbors  # slow to import
+
     rows = rows - rows.mean(axis=0)  # the search expands the squares, which an offset would drown
     rows /= np.abs(rows).max() or 1
     found = Neighbours(np.empty((len(rows), k), dtype=np.int32), np.empty((len(rows), k)))
@@ -49,6 +49,8 @@ def nearest_rows(rows: np.ndarray, k: int) -> Neighbours:
 
 
 def _cells(rows: np.ndarray) -> list[np.ndarray]:
+    from sklearn.cluster import KMeans  # slow to import
+
     n_cells = len(rows) // _ROWS_PER_CELL
     sample = np.random.default_rng(0).choice(len(rows), n_cells * _SAMPLES_PER_CELL, replace=False)
     distinct = np.unique(rows[sample].astype(np.float32), axis=0)

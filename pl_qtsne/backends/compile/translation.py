@@ -79,7 +79,11 @@ def to_qiskit(spec: CircuitSpec) -> QuantumCircuit:
 
 
 def _operations(gate: Gate, angle: Any) -> Iterator[tuple[Any, tuple[int, ...]]]:
-    if gate.name in QISKIT_NAMES:
+    if gate.name == "ControlledPhaseShift":
+        # Qiskit would sum a symbolic global phase, which takes seconds for 60 such gates.
+        yield library.RZGate(angle / 2), gate.wires[:1]
+        yield library.CRZGate(angle), gate.wires
+    elif gate.name in QISKIT_NAMES:
         # PhaseShift is RZ up to a global phase, and every backend has RZ.
         name = "rz" if gate.name == "PhaseShift" else QISKIT_NAMES[gate.name]
         yield STANDARD_GATES[name].base_class(*(() if angle is None else (angle,))), gate.wires

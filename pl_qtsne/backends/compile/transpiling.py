@@ -50,7 +50,8 @@ class Transpiled(NamedTuple):
 
     def pub(self, table: np.ndarray, shots: int) -> Pub:
         """The Pub for a (rows, parameters) or (rows, copies, parameters) table of angles."""
-        values = (table[:, None] if table.ndim == 2 else table)[:, self.copies, self.param_indices]
+        columns = self.copies * table.shape[-1] + self.param_indices
+        values = table.reshape(len(table), math.prod(table.shape[1:])).take(columns, axis=1)
         return Pub(self.circuit, np.ascontiguousarray(values, dtype=float), shots)
 
 
