@@ -47,6 +47,10 @@ class OutlierWarning(MapWarning):
     """A few training rows lie far from all others in some column."""
 
 
+class FidelityWarning(UserWarning):
+    """No circuit within the limits was found that reaches the fidelity asked for."""
+
+
 class OutOfRangeWarning(MapWarning):
     """New rows or states are unlike the training data, so their places may mislead."""
 

@@ -19,7 +19,7 @@ from pl_qtsne.report.chip_plot import layout_figure
 from pl_qtsne.report.figures import FORMATS, SIZE, file_figure, plain_text, save_figure
 from pl_qtsne.report.map_plot import map_axes, panels_size
 from pl_qtsne.report.seriation_plots import FIGURE_SIZE, plot_seriation
-from pl_qtsne.runs.usage import ChipPlan, PricedUsage
+from pl_qtsne.runs.usage import PricedUsage
 from pl_qtsne.seriation import Seriation
 from pl_qtsne.states import States
 
@@ -97,7 +97,7 @@ def plan(data: Dataset, paper: bool, settings: dict[str, Any]) -> None:
     typer.echo(f"The plan on {model.device}. Nothing was run.")
     for name, value in lines.items():
         typer.echo(f"  {name:<16}{value:>16}")
-    if isinstance(cost, ChipPlan):
+    if isinstance(cost, PricedUsage) and cost.forecast():
         typer.echo(cost.forecast())
     if model.budget is not None:
         verdict = "exceeds" if cost.qpu_seconds > model.budget else "is within"

@@ -29,12 +29,7 @@ class ExecutionContext:
     Args:
         device, assume_local, budget, run_dir, verbose, executor, max_shots: As in `QuantumTSNE`.
         ledger: What the owner has spent before. It is kept if it is that of `run_dir`.
-
-    Attributes:
-        loading: How the latest vectors or MPS were prepared, if the device is noisy.
     """
-
-    loading: Loading | None = None
 
     def __init__(
         self,
@@ -58,6 +53,7 @@ class ExecutionContext:
             ledger = provider.shared_ledger() or ledger
         run_dir = provider.run_dir if run_dir is None else run_dir
         self.ledger = Ledger(run_dir) if ledger is None else ledger.under(run_dir)
+        self._loadings: dict[str, Loading] = {}  # shared with the copies that count
         self._run = Run(allowance=self.budget or math.inf)
         self._run.max_shots = self.max_shots or math.inf
 
@@ -83,11 +79,17 @@ class ExecutionContext:
         self.require_cap()
         return self.provider.runner(self, options)
 
+    @property
+    def loading(self) -> Loading | None:
+        """How a noisy device last prepared vectors or MPS, also in a count."""
+        return self._loadings.get("latest")
+
     def report(self, loading: Loading) -> None:
         """Keep how states are prepared, and log it once, unless they are only counted."""
-        if self.verbose and loading != self.loading:
+        if self.verbose and loading != self._loadings.get("logged"):
             self.run.log(str(loading))
-        self.loading = loading
+            self._loadings["logged"] = loading
+        self._loadings["latest"] = loading
 
     def counting(self, name: RunName | None = None) -> Self:
         """A copy that counts circuits and runs none.
@@ -155,10 +157,11 @@ class ExecutionContext:
         costs, prices = self.provider.cost_model, self.provider.prices
         seconds = (plan.total.qpu_seconds + costs.spare_seconds) * costs.margin
         total, sources = replace(plan.total, qpu_seconds=seconds), self.provider.sources(self)
+        quoted = PricedUsage(**asdict(total), sources=sources, loading=self.loading)
         if not (prices.shot or prices.task):
-            return PricedUsage(**asdict(total), sources=sources) if sources else total
+            return quoted if quoted.forecast() else total
         price = total.shots * prices.shot + total.jobs * prices.task
-        return PricedUsage(**asdict(total), price=price, currency=prices.currency, sources=sources)
+        return replace(quoted, price=price, currency=prices.currency)
 
     def spent(self) -> Usage:
         """All that counts against the budget on this device."""

@@ -7,7 +7,13 @@ from typing import Any
 import numpy as np
 
 from pl_qtsne._kernels.threads import one_blas_thread
-from pl_qtsne.errors import InputError, require_count, require_flag, require_positive
+from pl_qtsne.errors import (
+    FidelityWarning,
+    InputError,
+    require_count,
+    require_flag,
+    require_positive,
+)
 from pl_qtsne.loading.fitting import Fit, Fitter
 from pl_qtsne.loading.order import chain_order, ordered_mps
 from pl_qtsne.loading.search import EXACT, best, rising
@@ -22,10 +28,6 @@ from pl_qtsne.states.mps import MpsStates
 _LEAST_BOND, _TOLERANCE = 64, 1e-9
 _BELOW_NOISE = 1e-3  # a loss for each qubit, less than one CZ costs on a chip
 _SAMPLED_STATES, _SAMPLING_ERROR = 20, 1.3  # the second is a factor on their mean loss
-
-
-class FidelityWarning(UserWarning):
-    """No circuit within the limits was found that reaches the fidelity asked for."""
 
 
 def compile_states(
@@ -152,7 +154,7 @@ def _order_for(states: States, seriation: Any) -> np.ndarray:
         isinstance(seriation, str) and seriation == "auto"
     ):
         return chain_order(states) if seriation else np.arange(states.n_qubits)
-    order = np.array(seriation, dtype=object)
+    order = np.array(getattr(seriation, "order", seriation), dtype=object)
     if (
         order.ndim != 1
         or len(order) != states.n_qubits

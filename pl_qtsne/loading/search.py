@@ -10,6 +10,7 @@ from pl_qtsne.loading.layout import Layout
 MAX_LAYERS = 12
 EXACT = 1e-7  # a loss that counts as 0
 _MAX_WORK, _SITES_FOR_WORK = 6e6, 50  # of one overlap; a longer chain may take more in proportion
+_NEAR_THE_GOAL, _WORK_NEAR_THE_GOAL = 5, 10  # factors on the loss, and on that work
 _LEAST_GAIN = 0.02  # of the loss, for more gates to be worth it
 _NEGLIGIBLE = 0.003  # of the loss
 _RECOVERY = 4  # refining wins back most of the rise that removing a CZ causes
@@ -78,7 +79,9 @@ def _by_layers(fitter: Fitter) -> Iterator[list[Fit]]:
         if depth <= _MAX_THIN_LAYERS and fitter.work(_full(fitter, depth)) <= most_work / 4:
             fits.append(thin := fitter.deepened(thin, 1))
         if depth % 2 == 0:
-            if depth > 2 and fitter.work(_full(fitter, depth // 2)) > most_work:
+            is_near = thick.losses.max() < _NEAR_THE_GOAL * fitter.goal
+            allowed = most_work * (_WORK_NEAR_THE_GOAL if is_near else 1)
+            if depth > 2 and fitter.work(_full(fitter, depth // 2)) > allowed:
                 return
             fits.append(thick := fitter.deepened(thick, 2) if depth > 2 else thick)
         if fits:

@@ -38,12 +38,12 @@ def loaded(states: States, spec: DeviceSpec, order: np.ndarray | None = None) ->
     """`best_circuits`, reported to the context, or refused if they do not hold the states."""
     circuits = best_circuits(states, spec, order)
     if circuits is not states and isinstance(circuits, CompiledStates):
+        require_held(circuits, spec)
         n_gates, fidelities = circuits.n_two_qubit_gates, circuits.fidelities
         noise = math.exp(-_gate_error(states, spec) * n_gates)
         spec.context.report(
             Loading(n_gates, float(fidelities.mean()), float(fidelities.min()), noise)
         )
-        require_held(circuits, spec)
     return circuits
 
 

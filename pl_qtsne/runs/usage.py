@@ -44,23 +44,6 @@ class Usage:
         )
 
 
-@dataclass(frozen=True)
-class PricedUsage(Usage):
-    """Usage with its `price` in `currency`, which is None unless a config gives prices.
-
-    Attributes:
-        sources: Whose calibration and whose costs it was counted with, in words.
-    """
-
-    price: float | None = None
-    currency: str = ""
-    sources: str = ""
-
-    def __str__(self) -> str:
-        money = "" if self.price is None else f"; {self.price:,.2f} {self.currency}"
-        return super().__str__() + money + f". {self.sources}" * bool(self.sources)
-
-
 class Loading(NamedTuple):
     """How vectors or MPS are prepared on a noisy device.
 
@@ -83,6 +66,29 @@ class Loading(NamedTuple):
 
 
 @dataclass(frozen=True)
+class PricedUsage(Usage):
+    """Usage with its `price` in `currency`, which is None unless a config gives prices.
+
+    Attributes:
+        sources: Whose calibration and whose costs it was counted with, in words.
+        loading: How a noisy device would prepare the states, if they are vectors or MPS.
+    """
+
+    price: float | None = None
+    currency: str = ""
+    sources: str = ""
+    loading: Loading | None = None
+
+    def forecast(self) -> str:
+        """What the plan predicts and rests on, in words."""
+        return f"{self.loading or ''} {self.sources}".strip()
+
+    def __str__(self) -> str:
+        money = "" if self.price is None else f"; {self.price:,.2f} {self.currency}"
+        return super().__str__() + money + f". {self.forecast()}" * bool(self.forecast())
+
+
+@dataclass(frozen=True)
 class ChipPlan(PricedUsage):
     """A fit's usage on a chip, with the errors that the chip's calibration predicts.
 
@@ -91,13 +97,11 @@ class ChipPlan(PricedUsage):
         displacement: How far the fit's points would move, in radii of their neighbourhoods, or
             None for a model that is too wide for a trial on the simulator.
         transform_displacement: The same for `transform` of the data, if the model is fitted.
-        loading: How the states are prepared, if they are vectors or MPS.
     """
 
     signal: float = 1.0
     displacement: float | None = None
     transform_displacement: float | None = None
-    loading: Loading | None = None
 
     def forecast(self) -> str:
         """The prediction in words."""
@@ -111,12 +115,8 @@ class ChipPlan(PricedUsage):
             if value is not None
         ]
         moves = f" In radii of a neighbourhood, points are displaced by {' and '.join(parts)}."
-        loading = "" if self.loading is None else f"{self.loading} "
         kept = f"Readouts keep {self.signal:.0%} of their signal."
-        return f"{loading}{kept}{moves * bool(parts)} {self.sources}".rstrip()
-
-    def __str__(self) -> str:
-        return f"{PricedUsage.__str__(replace(self, sources=''))}. {self.forecast()}"
+        return f"{kept}{moves * bool(parts)} {super().forecast()}".rstrip()
 
 
 class Plan(NamedTuple):

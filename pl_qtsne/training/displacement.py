@@ -159,7 +159,6 @@ def with_forecast(
         signal=signal,
         displacement=displacement,
         transform_displacement=placed,
-        loading=layer.device_spec.context.loading,
     )
 
 

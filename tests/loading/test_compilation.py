@@ -9,9 +9,8 @@ from scipy.linalg import expm
 
 from pl_qtsne import States, datasets
 from pl_qtsne.born import random_mps
-from pl_qtsne.errors import InputError
+from pl_qtsne.errors import FidelityWarning, InputError
 from pl_qtsne.loading.compilation import (
-    FidelityWarning,
     chosen_compilation,
     compilations,
     compile_states,

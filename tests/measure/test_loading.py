@@ -89,6 +89,12 @@ def test_states_that_no_shallow_circuit_holds_are_refused_before_any_shot():
     assert collect_shadows(states[:1], waived, 200).loading.fidelity < 0.78
 
 
+def test_the_plan_of_long_chains_reports_their_loading():
+    tilted = [[np.reshape([np.cos(t), np.sin(t)], (1, 2, 1))] * 20 for t in np.linspace(0, 1, 6)]
+    plan = QuantumTSNE(device="fake_fez").plan(States.from_mps(tilted))
+    assert plan.loading == pytest.approx((0, 1, 1, 1)) and str(plan.loading) in str(plan)
+
+
 def test_small_random_states_are_still_held():
     assert loaded(random_states(3, 4), on("fake_fez")).fidelities.min() > 0.97
 
