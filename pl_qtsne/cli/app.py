@@ -92,6 +92,7 @@ def phases(
         from pl_qtsne.cli import phases as job
         from pl_qtsne.io.reading import read_data
 
+        job.require_commas(sources, parameters)
         folder = output_folder(context, out, job.FILES)
         labels = reading.get("label", [])
         data = read_input(sources, reading | given(label=[*(parameters or []), *labels] or None))

@@ -26,6 +26,14 @@ PICTURE = "phases.png"
 FILES = (LABELS, BOUNDARIES, ORDER, PICTURE, MODEL, REPORT)
 
 
+def require_commas(sources: list[str], parameters: list[str] | None) -> None:
+    """`--parameters kappa h` makes h a second input, and no file has that name."""
+    stray = [name for name in sources if name.isidentifier() and not Path(name).exists()]
+    if parameters and stray and len(sources) > 1:
+        names = ",".join(parameters + (stray[1:] if len(stray) == len(sources) else stray))
+        raise InputError(f"There is no file {stray[-1]!r}. Use commas: --parameters {names}")
+
+
 def parameters_of(data: Dataset, are_named: bool) -> pd.DataFrame | None:
     """The labels that --parameters has named, or else those that are numbers and not classes."""
     labels = marks.checked_labels(data.labels, len(data.features))

@@ -37,7 +37,6 @@ class Decoder(HostModule):
 
     centre: torch.Tensor
     spread: torch.Tensor
-    score: torch.Tensor
 
     def __init__(self, n_outputs: int, n_components: int = 2, *, random_state: Any = None) -> None:
         super().__init__()
@@ -48,8 +47,17 @@ class Decoder(HostModule):
         self.second = _parameter(rng.normal(0, _WIDTH**-0.5, (_WIDTH + 1, _WIDTH)))
         self.last = _parameter(np.zeros((_WIDTH, n_outputs)))
         self.offset = _parameter(rng.normal(0, 0.3, n_outputs))
-        for name, start in (("centre", np.zeros(n_components)), ("spread", 1), ("score", 0)):
+        for name, start in (("centre", np.zeros(n_components)), ("spread", 1)):
             self.register_buffer(name, torch.tensor(start, dtype=torch.float64))
+        self.set_score(0)
+
+    @property
+    def score(self) -> float:
+        return float(self.state_dict()["score"])
+
+    def set_score(self, score: float) -> None:
+        # A buffer is saved with the weights. register_buffer would refuse the property's name.
+        self._buffers["score"] = torch.tensor(score, dtype=torch.float64)
 
     def forward(self, points: Any) -> torch.Tensor:
         """The (N, n_outputs) outputs for (N, n_components) points."""

@@ -1,5 +1,6 @@
 """`qtsne.qubit`: the batched simulator as a PennyLane device for any QNode."""
 
+import sys
 from dataclasses import replace
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import pennylane as qp
 from pennylane.devices import Device, ExecutionConfig, preprocess
 from pennylane.devices.modifiers import simulator_tracking, single_tape_support
+from pennylane.exceptions import DeviceError
 from pennylane.tape import QuantumScript
 
 from pl_qtsne.plugins.fusion import fuse_gates
@@ -17,7 +19,7 @@ from pl_qtsne.plugins.preprocessing import (
     to_gates,
     unbatch_single_row,
 )
-from pl_qtsne.plugins.tape_derivatives import jacobian, pull_back
+from pl_qtsne.plugins.tape_derivatives import FIRST_ORDER_ONLY, jacobian, keep_parameters, pull_back
 from pl_qtsne.plugins.tapes import TapeBatch, as_tensor, pauli_readouts, unwrapped
 from pl_qtsne.simulator.simulation import Simulation
 
@@ -89,6 +91,8 @@ class QubitDevice(Device):
             pipeline.add_transform(split_rows)
         elif adjoint and config.interface.value != "numpy" and not self.tracker.active:
             pipeline.add_transform(fuse_gates, config.interface.value)
+        if adjoint and config.interface.value in ("torch", "autograd"):
+            pipeline.add_transform(keep_parameters)
         if not adjoint:
             pipeline.add_transform(unbatch_single_row)
         pipeline.add_transform(
@@ -110,6 +114,8 @@ class QubitDevice(Device):
         self, circuits: Any, cotangents: Any, execution_config: ExecutionConfig | None = None
     ) -> Any:
         for_torch = execution_config is not None and execution_config.interface.value == "torch"
+        if for_torch and sys.modules["torch"].is_grad_enabled():  # as create_graph=True leaves it
+            raise DeviceError(FIRST_ORDER_ONLY)
         return tuple(
             pull_back(tape.map_to_standard_wires(), cotangent, for_torch)
             for tape, cotangent in zip(circuits, cotangents, strict=True)

@@ -4,10 +4,37 @@ from typing import Any
 
 import numpy as np
 import pennylane as qp
+from autograd.tracer import isbox
+from pennylane.devices.preprocess import null_postprocessing
+from pennylane.exceptions import DeviceError
 from pennylane.tape import QuantumScript
 
 from pl_qtsne.plugins.tapes import TapeBatch, as_tensor, pauli_readouts, unwrapped
 from pl_qtsne.simulator.simulation import Simulation
+
+FIRST_ORDER_ONLY = (
+    "This gradient is being differentiated again, and the adjoint method would get that wrong. "
+    "Pass max_diff=2 to the QNode."
+)
+
+
+@qp.transform
+def keep_parameters(tape: QuantumScript) -> Any:
+    """Copy the gates' parameters, which the caller may overwrite before the gradient is taken."""
+
+    def copied(value: Any) -> Any:
+        if isbox(value) and isbox(value._value):
+            raise DeviceError(FIRST_ORDER_ONLY)
+        if isinstance(value, np.ndarray):
+            return value.copy()
+        return value.clone() if hasattr(value, "clone") else value
+
+    def kept(step: Any) -> Any:
+        data = list(map(copied, step.data))
+        return qp.ops.functions.bind_new_parameters(step, data) if data else step
+
+    with qp.QueuingManager.stop_recording():
+        return (tape.copy(operations=list(map(kept, tape.operations))),), null_postprocessing
 
 
 def jacobian(tape: QuantumScript, result: Any) -> Any:

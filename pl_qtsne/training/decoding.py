@@ -103,7 +103,7 @@ def _fit_states(targets: StateTargets, verbose: bool | str, points: np.ndarray) 
         search = _Search(targets, points, task)
         decoder = search.polished(search.grown())
     angles = Decoder.decode(decoder, points[targets.sample])
-    decoder.score.fill_(targets.fidelities(decoder.n_layers, angles).mean())
+    decoder.set_score(targets.fidelities(decoder.n_layers, angles).mean())
     return decoder.eval()
 
 

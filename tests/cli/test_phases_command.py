@@ -32,6 +32,7 @@ def test_a_table_keeps_its_rows_and_its_other_labels(run):
     assert written["phase"].fillna(-1).tolist() == [0, 0, 0, -1] + [0] * 8 + [1] * 18
     assert set(written["run"]) == {"'=a"}
     assert pd.read_csv("out/boundaries.csv")["T"].item() == pytest.approx(11.5)
+    assert "--parameters T,e" in run("phases scan.csv --parameters T e --out other", code=1)
     assert "must hold numbers" in run("phases scan.csv --parameters run --out other", code=1)
 
 

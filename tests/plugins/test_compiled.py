@@ -493,3 +493,17 @@ def test_it_draws_copies_and_pickles_as_a_qnode():
 def test_only_a_qnode_is_taken():
     with pytest.raises(InputError, match="takes a QNode, but was given a function"):
         compile_qnode(rotated)
+
+
+def test_a_tensors_grad_is_never_stale():
+    scale, angle = torch.ones(1), torch.tensor(0.5)
+
+    @compile_qnode
+    @qp.qnode(qp.device("default.qubit"))
+    def circuit(x):
+        qp.RX(x * scale.grad[0], 0)
+        return qp.expval(qp.Z(0))
+
+    for value in (1.0, 1.0, 2.0, 3.0):
+        scale.grad = torch.tensor([value])
+        assert circuit(angle).item() == pytest.approx(np.cos(0.5 * value), abs=1e-6)

@@ -194,3 +194,45 @@ def test_pennylanes_conformance_suite(shots, tmp_path):
         [*command, "--device=qtsne.qubit", f"--shots={shots}"], cwd=tmp_path, capture_output=True
     )
     assert result.returncode == 0, result.stdout.decode()[-5000:]
+
+
+def two_turns(x, weight, n_idle=0):
+    qp.RX(x[0], 0)
+    qp.RX(weight, 0)
+    for _ in range(n_idle):
+        qp.Z(0)
+    return qp.expval(qp.Z(0))
+
+
+@pytest.mark.parametrize("n_idle", [0, 12])
+def test_an_input_may_be_refilled_before_the_gradient(n_idle):
+    circuit = qp.QNode(two_turns, qp.device("qtsne.qubit"))
+
+    def loss(weight, buffer):
+        total = 0
+        for value in (0.0, 0.4, 0.8):
+            buffer[0] = value
+            total = total + circuit(buffer, weight, n_idle)
+        return total
+
+    loss(weight := torch.tensor(0.3, requires_grad=True), torch.zeros(1)).backward()
+    by_autograd = qp.grad(loss, 0)(qp.numpy.array(0.3), np.zeros(1))
+    np.testing.assert_allclose([weight.grad, by_autograd], -np.sin([0.3, 0.7, 1.1]).sum(), 1e-6)
+
+
+@pytest.mark.parametrize("n_idle", [0, 12])
+def test_a_second_derivative_is_right_or_refused(n_idle):
+    def by_torch(circuit):
+        return torch.autograd.functional.hessian(circuit, torch.tensor(0.3, dtype=torch.float64))
+
+    def by_autograd(circuit):
+        return qp.grad(qp.grad(circuit))(qp.numpy.array(0.3))
+
+    first, second = (
+        qp.QNode(lambda w: two_turns([0.0], w, n_idle), qp.device("qtsne.qubit"), max_diff=order)
+        for order in (1, 2)
+    )
+    for hessian in (by_torch, by_autograd):
+        assert float(hessian(second)) == pytest.approx(-np.cos(0.3))
+        with pytest.raises(qp.exceptions.DeviceError, match="max_diff=2"):
+            hessian(first)

@@ -73,6 +73,7 @@ def test_rows_come_back_in_their_own_units(tmp_path):
     model.save(tmp_path / "model.npz")
     loaded = QuantumTSNE.load(tmp_path / "model.npz")
     np.testing.assert_array_equal(loaded.inverse_transform(points), decoded)
+    assert type(loaded.decoder_.score) is float and loaded.decoder_.score == model.decoder_.score
     for bad, cause in ((rows, "map's 2 coordinates"), ([[0, np.nan]], "NaN"), ([0, 1], r"\[point")):
         with pytest.raises(InputError, match=cause):
             model.inverse_transform(bad)

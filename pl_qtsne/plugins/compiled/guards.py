@@ -38,7 +38,8 @@ _PENNYLANE = names("math measurements numpy ops pauli queuing templates wires")
 # These draw random numbers, read files or uninitialised memory, or tell a tracer from an array.
 _IMPURE = names(
     "RandomLayers QDrift random empty empty_like new_empty from_file get_interface in_backprop "
-    "get_deep_interface is_abstract requires_grad attrgetter methodcaller is_ is_not"
+    "get_deep_interface is_abstract requires_grad attrgetter methodcaller is_ is_not "
+    "grad grad_fn base"
 )
 # These have side effects, or can branch on a type or an error without reading a value.
 _REFUSED_OPCODES = names(
