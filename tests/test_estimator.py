@@ -170,7 +170,7 @@ def test_an_encoding_without_a_derivative_is_named(iris):
         qp.AngleEmbedding(qp.math.sqrt(x + 1), wires)
 
     with pytest.raises(InputError, match=r"gradient by inputs.weight.*train_inputs=False"):
-        QuantumTSNE(encoding=encoding, random_state=0).fit(iris[0])
+        QuantumTSNE(encoding=encoding, random_state=0).fit(iris[0][::3])
     model = QuantumTSNE(encoding=encoding, train_inputs=False, max_iter=30, random_state=0)
     assert model.fit(iris[0]).kl_divergence_ < 0.5
 

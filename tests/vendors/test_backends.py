@@ -151,8 +151,11 @@ def test_ctrl_c_during_a_submission_keeps_its_receipt(mocks, service, model, row
             return super().run(circuits, shots)
 
     fit = model(on(Interrupted(service)), max_shots=10**4, max_iter=0).fit
+    # A job in a shell's background starts with SIGINT ignored.
+    former = signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
         fit(rows)
+    signal.signal(signal.SIGINT, former)
     assert fit(rows).usage_.shots == service.shots and not service.n_paid_twice
 
 
