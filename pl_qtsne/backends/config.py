@@ -217,6 +217,8 @@ def _fault(error: Any) -> str:
                 f"A config never holds a token: remove {key}, and save the account with "
                 "QiskitRuntimeService.save_account."
             )
+        if len(error["loc"]) > 1 and error["loc"][-1] in Config.model_fields:
+            return f"The key {error['loc'][-1]} belongs above the first [section], not in {key}."
         others = [Config, Transpilation, Mitigation, Packing, Limits]
         sections: list[Any] = [Prices] if error["loc"][0] == "prices" else others
         known = [name for section in sections for name in section.model_fields]

@@ -125,6 +125,8 @@ def transform(
         features = features.to_numpy()
     title = f"{plain_text(name)}, with the training points in grey"
     points, novelty = model.place(features)
+    if model.spent_.jobs:
+        typer.echo(f"Counted against the caps so far: {model.spent_}.")
     if novelty is None:
         typer.echo("An earlier release saved this model, so it gives no novelty. A new fit would.")
     out.remove_stale([REPORT])

@@ -4,6 +4,7 @@ A word's estimate is its mean over the shots whose bases match it. That has a lo
 the inverse-channel estimate, and it holds for fixed bases as well as for random ones.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -73,18 +74,24 @@ class Shadows(MeasuredStates):
         words = local_words(self.n_qubits) if words is None else words
         if len(words) > self.n_qubits and set(map(len, words)) <= {1, 2}:
             return self._pair_estimates(words, "".join({p: 0 for w in words for _, p in w}))
-        sums, counts, squares = self._allocate(len(words), 3)
-        for k, word in enumerate(words):
-            outcomes = _OUTCOMES[:, 0][self.codes[..., 0]]
-            for wire, pauli in word:
-                outcomes *= _OUTCOMES[:, "IXYZ".index(pauli)][self.codes[..., wire]]
-                if (
-                    gains := self._gains(slice(None), slice(None), slice(wire, wire + 1))
-                ) is not None:
-                    outcomes *= gains[..., 0]
-            sums[:, k], counts[:, k] = outcomes.sum(1, dtype=float), np.count_nonzero(outcomes, 1)
-            squares[:, k] = np.square(outcomes).sum(1, dtype=float)
-        return _means(sums, counts, squares)
+        endings: dict[tuple[Word, int], list[int]] = defaultdict(list)
+        for k, word in enumerate(words):  # those that differ in their last letter share a product
+            endings[word[:-1], word[-1][0] if word else 0].append(k)
+        totals, numbers = self._allocate(len(words), 3), {"X": 1, "Y": 2, "Z": 3}
+        for rows in row_chunks(len(self), 4 * self.codes[0].size):
+            codes = np.ascontiguousarray(self.codes[rows].transpose(2, 0, 1))
+            factors = _OUTCOMES.T.take(codes, axis=1)  # Pauli, wire, state, shot
+            if (gains := self._gains(rows, slice(None), slice(None))) is not None:
+                factors[1:] *= gains.transpose(2, 0, 1)
+            for (prefix, wire), members in endings.items():
+                last = [numbers[words[k][-1][1]] if words[k] else 0 for k in members]
+                outcomes = factors[last, wire]
+                for earlier, pauli in prefix:
+                    outcomes *= factors[numbers[pauli], earlier]
+                matches = (outcomes != 0).view(np.uint8).sum(axis=2, dtype=np.uint32)
+                found = outcomes.sum(axis=2), matches, np.vecdot(outcomes, outcomes)
+                totals[:, rows, members] = np.array(found).mT
+        return _means(*totals)
 
     def _gains(self, rows: slice, shots: slice, wires: slice) -> np.ndarray | None:
         """The factors on these outcomes that undo readout error, if that was calibrated."""

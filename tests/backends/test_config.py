@@ -113,3 +113,9 @@ def test_a_change_keeps_the_rest_of_its_section():
     changed = load_config(SAMPLE).changed(mitigation={"readout": True}, shots=7)
     assert (changed.mitigation.readout, changed.shots) == (True, 7)
     assert changed.mitigation.zne_scales == [1, 3, 5]
+
+
+def test_a_cap_that_was_appended_to_a_section_is_sent_to_the_top(tmp_path):
+    (path := tmp_path / "own.toml").write_text('backend = "aer"\n[prices]\nmax_shots = 100\n')
+    with pytest.raises(InputError, match="max_shots belongs above the first"):
+        load_config(path)

@@ -54,17 +54,15 @@ def test_shots_of_z_name_only_words_of_z(sampled):
     assert letters == {"Z"}
 
 
-def test_words_are_estimated_as_the_shadows_themselves_do():
+def test_long_words_are_the_means_of_their_matching_shots():
     rng = np.random.default_rng(0)
-    shapes = [(50, 4), (70, 4)]
-    plain = States.from_shadows(*([rng.integers(k, size=s) for s in shapes] for k in (2, 3)))
-    corrected = collect_shadows(datasets.ising_chain(4, [0.5, 1])[0], shots=200, random_state=0)
-    corrected.readout = corrected.readout * rng.uniform(1, 1.3, corrected.readout.shape)
-    for shadows in (plain, corrected):
-        words = marginals_of(datasets.ising_chain(4, [1])[0]).words
-        np.testing.assert_allclose(
-            estimates_of(shadows, words), shadows.estimates(words), 1e-4, 1e-6
-        )
+    bits, recipes = ([rng.integers(k, size=(n, 4)) for n in (900, 1200)] for k in (2, 3))
+    words = marginals_of(datasets.ising_chain(4, [1])[0]).words
+    found = estimates_of(States.from_shadows(bits, recipes), words)
+    for state, k in np.ndindex(2, len(words)):
+        wires, bases = [w for w, _ in words[k]], ["XYZ".index(p) for _, p in words[k]]
+        shots = bits[state][(recipes[state][:, wires] == bases).all(axis=1)][:, wires]
+        assert found.means[state, k] == pytest.approx((1 - 2 * shots).prod(axis=1).mean(), abs=1e-6)
 
 
 @pytest.mark.slow
