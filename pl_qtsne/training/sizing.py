@@ -22,8 +22,8 @@ _FEWEST_STEPS, _MOST_STEPS = 400, 1200
 _WORK_OF_A_QUICK_FIT, _WORK_OF_A_LONG_FIT = 1e9, 1.2e11
 _BATCH_ROWS, _RATE_OF_BATCHES = (256, 2048), 0.03
 # Behind a network head: the steps that follow the free map, and those that minimise the KL.
-_GUIDED_STEPS, _GUIDED_STEPS_PER_CELL = (60, 1500), 0.009
-_KL_STEPS, _KL_STEPS_PER_ROW, _KL_ROWS = (110, 220), 0.5, 1.3e5
+_GUIDED_STEPS, _GUIDED_STEPS_PER_CELL = (40, 1500), 0.009
+_KL_STEPS, _KL_STEPS_PER_ROW, _KL_ROWS, _FEWEST_PASSES = (170, 220), 0.5, 1.3e5, 110
 _GUIDED_STEPS_FOR_STATES, _KL_STEPS_FOR_STATES, _WORK_FOR_STATES = 80, (70, 300), 3e9
 GUIDED_SHARE, _GUIDED_VISITS = 0.25, 10  # of the steps; and of each of many states
 _FEWEST_NETWORK_STEPS, _NETWORK_BATCHES = 200, 1500
@@ -55,7 +55,8 @@ def sized_for_simulator(
     if data.is_table:
         n_synthetic = min(int(np.clip(_SYNTHETIC_SHARE * n_points, *_SYNTHETIC_ROWS)), n_points)
         guided = np.clip(_GUIDED_STEPS_PER_CELL * n_points * min(data.n_sites, 100), *_GUIDED_STEPS)
-        passes = np.clip(min(_KL_STEPS_PER_ROW * n_points, _KL_ROWS / n_points), *_KL_STEPS)
+        passes = np.clip(_KL_STEPS_PER_ROW * n_points, *_KL_STEPS)
+        passes = min(passes, max(_KL_ROWS / n_points, _FEWEST_PASSES))
         is_noisy = kind.for_shots or params.train_shots or data.has_noisy_rows
         if is_noisy and n_points <= _FEW_POINTS:
             guided, passes = _SLOWED_BY_NOISE * guided, _SLOWED_BY_NOISE * passes
