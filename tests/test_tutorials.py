@@ -95,7 +95,7 @@ def test_hardware(run, capsys):
     assert "nothing was sent" in capsys.readouterr().out
     textbook, scratch, warm = t.seconds.values()
     assert textbook > 2 * 86_400 and warm < 60 < scratch <= 600
-    assert t.steps == [t.model.n_iter_ - 1]
+    assert t.steps == [599]
     assert (t.model.usage_.jobs, t.model.usage_.shots) == (t.plan.jobs, t.plan.shots)
 
 
