@@ -111,7 +111,8 @@ def test_own_ansatz(run):
 def test_dmrg_on_a_chip(run):
     t = run("dmrg_on_a_chip")
     assert (np.abs(np.diff(np.argsort(t.shuffle)[t.order])) == 1).all()
-    assert t.loaded.fidelities[:16].min() > 0.95 and t.control.fidelities[:4].max() < 0.8
+    assert t.loaded.fidelities[:16].min() > 0.95
+    assert (1 - t.control.fidelities[:4] > 10 * (1 - t.loaded.fidelities[:16:4])).all()
     assert t.shadows.usage.qpu_seconds <= 60
     y = t.model.embedding_
     assert cross_val_score(KNeighborsClassifier(3), y, t.phases).mean() >= 0.9

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import hadamard
 
+from pl_qtsne._kernels.threads import one_blas_thread
 from pl_qtsne.circuits.readouts import Word
 
 WINDOW = 4  # wires
@@ -50,6 +51,7 @@ class WindowSampler:
         sums = (counts.reshape(-1, size) @ self._signs).reshape(n_rows, n_windows * size)
         return sums[:, self._first] / np.reshape(shots, (-1, 1))
 
+    @one_blas_thread()
     def noise(self, values: np.ndarray, shots: int, rng: np.random.Generator) -> np.ndarray:
         """`draw` less the values. Many shots get only its mean and covariance, which is quicker."""
         if shots < _FEWEST_GAUSSIAN_SHOTS:

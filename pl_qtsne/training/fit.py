@@ -15,6 +15,7 @@ from pl_qtsne.analysis.novelty import Features
 from pl_qtsne.analysis.shot_needs import ShotNeeds
 from pl_qtsne.execution.context import ExecutionContext
 from pl_qtsne.execution.device_spec import DeviceSpec
+from pl_qtsne.measure.loading import needs_loading
 from pl_qtsne.nn.circuit_function import as_batch, expectations
 from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.nn.mps_input import MpsInput
@@ -48,6 +49,7 @@ from pl_qtsne.tsne.loss import DenseKL, Loss, MiniBatchKL, SparseKL
 
 _MOST_FREE_POINTS, _MOST_SYNTHETIC = 3000, 60_000
 _POINTS_FOR_KL, _POINTS_FOR_ERROR_BARS, _DRAWS_FOR_ERROR_BARS = 1000, 50_000, (16, 500)
+_MOST_USEFUL_SHOTS = 1024  # a head that trusts finer differences is misled by a chip's errors
 _SAMPLED_POINTS, _SAMPLED_CIRCUITS = 16, 8  # which give the signals
 
 
@@ -131,8 +133,11 @@ def train_map(config: TrainingConfig, data: TrainingData, context: ExecutionCont
     signals = signals_of(layer, layer.as_run(data.points)[:_SAMPLED_POINTS])
     if isinstance(data, TableData):
         novelty = table_novelty(data)
-    elif data.n_shots or (spec.capabilities.is_native and layer.shots):  # exact values are free
-        novelty = readout_novelty(layer.readouts.words, word_features(_exact_twin(layer), x))
+    elif data.n_shots or (layer.shots and (spec.capabilities.is_native or simulator is not None)):
+        # Exact values are free here, and hold for every device that reads new states.
+        twin = _exact_twin(layer)
+        exact = twin.prepare(data.points) if needs_loading(data.points, spec) else x
+        novelty = readout_novelty(layer.readouts.words, word_features(twin, exact))
     else:
         read = measured_features(readings[-1], layer, signals)
         novelty = readout_novelty(layer.readouts.words, read)
@@ -265,7 +270,10 @@ def _kl_from_shots(layer: CircuitMap, x: Any, shots: int, loss: DenseKL | Sparse
 def _warm_start_layer(layer: CircuitMap, data: TrainingData) -> CircuitMap:
     """The same weights on the simulator, with the noise of the device's shots."""
     simulator = layer.on(NAME).train()
-    simulator.train_shots = layer.train_shots or layer.shots
+    shots = layer.shots
+    if shots and layer.head_kind == "network" and layer.device_spec.capabilities.is_noisy:
+        shots = min(shots, _MOST_USEFUL_SHOTS)
+    simulator.train_shots = layer.train_shots or shots
     simulator.device_spec.runner(_n_wires(layer, data))  # it draws a seed: before any checkpoint
     return simulator
 

@@ -37,7 +37,7 @@ _SCRATCH_STEPS, _FEWEST_SCRATCH_STEPS = 200, 10
 # From scratch: the rate, the share of `shots` that reads a row for each copy on the chip, and the
 # share of those for each shift. A fixed scale cannot shrink its noise away, so it reads with more.
 _WITH_TRAINED_HEAD, _WITH_SCALE = (0.12, 0.05, 1 / 24), (0.06, 0.08, 1 / 50)
-_SCRATCH_RATE = 0.01  # behind a network head
+_SCRATCH_RATE = 0.02  # behind a network head
 _SPARED_EARLY = 0.6  # of the shots of the first half of the steps, for the second half
 _FEW_SHOTS = 1 / 8  # of the final shots; with so many, half of a value is the last step's
 _MAX_SHARE_OF_JOBS = 0.4  # of the seconds for training; the rest buys shots

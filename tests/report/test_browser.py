@@ -222,6 +222,7 @@ def test_on_a_phone_every_class_is_seen_and_a_swipe_scrolls(
     assert area.rect["width"] > 0.75 * PHONE_WIDTH
 
     def has_every_colour():
+        browser.execute_script("document.getElementById('map').scrollIntoView()")
         pixels = matplotlib.image.imread(io.BytesIO(area.screenshot_as_png))[..., :3].reshape(-1, 3)
         colours = matplotlib.colormaps["tab10"].colors[: len(corners)]
         return (np.sum(cdist(colours, pixels) < 0.15, axis=1) > 5).all()

@@ -122,12 +122,12 @@ def test_a_warm_start_is_told_from_the_steps_on_the_device(report):
     with qp.Tracker(device) as tracker:
         model.set_params(callbacks=lambda _: steps.append(tracker.totals.get("shots", 0)))
         model.fit(ROWS[:6])
-    assert steps.count(0) == 15
+    assert steps.count(0) == 23
     assert (
-        "15 of the 25 steps ran on the simulator, and the other 10"
+        "23 of the 25 steps ran on the simulator, and the other 2"
         in report(model, ROWS[:6])["steps"]
     )
-    assert "15 of the 25 steps" in report(model)["steps"]
+    assert "23 of the 25 steps" in report(model)["steps"]
     assert (
         "All 2 steps ran on the device"
         in report(fitted(ROWS[:6], shots=64, strategy="textbook"))["steps"]
