@@ -84,8 +84,9 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         keep_rows: Whether the model, and so its file, holds up to 5,000 training rows, with whose
             help `transform` places new ones.
         decoder: Whether `fit` also trains `inverse_transform`, which takes no shots.
-        optimizer: "adam", or "sam" for sharpness-aware minimisation over Adam.
-        learning_rate: The highest rate for the angles. "auto" is 0.02 to 0.12.
+        optimizer: "adam", which is preconditioned behind a network head, or "sam" for
+            sharpness-aware minimisation over Adam.
+        learning_rate: The highest rate for the angles. "auto" is 0.02 to 0.15.
         max_iter: Training steps. "auto" suits the data, the strategy and the budget.
         device: A PennyLane device, its name, or the name or path of a hardware config.
         shots: Shots for each circuit. None is exact, except on a device that can only sample.
