@@ -38,6 +38,7 @@ _SCRATCH_STEPS, _FEWEST_SCRATCH_STEPS = 200, 10
 # share of those for each shift. A fixed scale cannot shrink its noise away, so it reads with more.
 _WITH_TRAINED_HEAD, _WITH_SCALE = (0.12, 0.05, 1 / 24), (0.06, 0.08, 1 / 50)
 _SCRATCH_RATE = 0.02  # behind a network head
+_MANY_SHOTS = 256
 _SPARED_EARLY = 0.6  # of the shots of the first half of the steps, for the second half
 _FEW_SHOTS = 1 / 8  # of the final shots; with so many, half of a value is the last step's
 _MAX_SHARE_OF_JOBS = 0.4  # of the seconds for training; the rest buys shots
@@ -291,7 +292,8 @@ class Scratch(_Frugal):
         n_wires = structures_of(layer, data.points)[0].n_wires
         n_copies = len(layer.device_spec.runner(n_wires).copies(n_wires)) or 1
         rate, share, shift_share = _WITH_TRAINED_HEAD if params.scale is None else _WITH_SCALE
-        rate = _SCRATCH_RATE if layer.head_kind == "network" else rate
+        if layer.head_kind == "network":  # with many shots, the circuit has little to gain
+            rate = _SCRATCH_RATE / (2 if (layer.shots or 0) >= _MANY_SHOTS else 1)
         n_steps = steps_or(params.max_iter, _SCRATCH_STEPS)
         full = cls(n_steps, learning_rate=rate, shift_share=shift_share)
         return full._with_shots(layer, share * n_copies)
