@@ -167,10 +167,11 @@ def test_more_columns_than_rows_are_not_memorised(optimizer):
 
 def test_an_encoding_without_a_derivative_is_named(iris):
     def encoding(x, wires):
-        qp.AngleEmbedding(x + qp.math.sqrt(x - x), wires)  # infinitely steep for every row
+        qp.AngleEmbedding(qp.math.sqrt(x + 1), wires)
 
     with pytest.raises(InputError, match=r"gradient by inputs.weight.*train_inputs=False"):
-        QuantumTSNE(encoding=encoding, random_state=0).fit(iris[0])
+        # With a scale, the first step has all the rows, and so one at −1.
+        QuantumTSNE(encoding=encoding, scale=10, random_state=0).fit(iris[0])
     model = QuantumTSNE(encoding=encoding, train_inputs=False, max_iter=30, random_state=0)
     assert model.fit(iris[0]).kl_divergence_ < 0.5
 
