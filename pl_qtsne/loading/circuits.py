@@ -9,7 +9,7 @@ import numpy as np
 from pl_qtsne.circuits.gates import Gate
 from pl_qtsne.circuits.preparation import Preparation
 from pl_qtsne.loading import blocks
-from pl_qtsne.loading.layout import Layout, centre_bond
+from pl_qtsne.loading.layout import Layout
 from pl_qtsne.mps.tensors import Mps, padded
 
 _N_STARTS = 3
@@ -36,7 +36,8 @@ class Circuits(NamedTuple):
         lasts = [np.flatnonzero(self.layout.sites == site)[-1] for site in range(n_sites)]
         gates = np.hstack([self.gates, other.gates[:, n_sites:]])
         gates[:, lasts] = other.gates[:, :n_sites] @ gates[:, lasts]
-        return Circuits(Layout(np.vstack([self.layout.counts, other.layout.counts])), gates)
+        counts = np.vstack([self.layout.counts, other.layout.counts])
+        return Circuits(Layout(counts, self.layout.centre), gates)
 
     def preparation(self, order: np.ndarray) -> Preparation:
         """The circuits as RY, RZ and CZ gates, with site k on the wire `order[k]`."""
@@ -92,10 +93,11 @@ def product_states(chains: Sequence[Mps], dtype: np.dtype) -> Circuits:
     return Circuits(layout, _completed(np.stack(columns, axis=1)))
 
 
-def first_staircase(chains: Sequence[Mps], dtype: np.dtype) -> Circuits:
+def first_staircase(chains: Sequence[Mps], dtype: np.dtype, centre: int | None = None) -> Circuits:
     """One layer that prepares right-canonical states, truncated to a bond dimension of 2."""
     n_states, n_sites = len(chains), len(chains[0])
-    centre, sites = centre_bond(n_sites), map(padded, zip(*chains, strict=True))
+    layout = Layout(np.full((1, n_sites - 1), 2), centre)
+    centre, sites = max(layout.centre, 0), map(padded, zip(*chains, strict=True))
     rest, isometries = next(sites)[:, 0].astype(dtype), []
     for tensor in sites:
         isometry, rest = _truncated(rest, tensor, 2)
@@ -110,7 +112,6 @@ def first_staircase(chains: Sequence[Mps], dtype: np.dtype) -> Circuits:
     wanted[:, centre, :, 0, 0] = state.reshape(-1, 4)
     for bond, isometry in enumerate(isometries):
         wanted[:, bond, :, 0, :] = isometry
-    layout = Layout(np.full((1, n_sites - 1), 2))
     table = _identities((n_states, 2 * n_sites - 1, 6), dtype)
     table[:, n_sites:], _ = fitted_blocks(wanted[:, layout.bonds].conj(), 2)
     return merged(layout, layout.sizes, table)

@@ -25,7 +25,10 @@ from pl_qtsne.mps.permutation import CentredMps, Truncation
 from pl_qtsne.mps.tensors import Mps
 
 _WORKING = Truncation(max_bond=32, cutoff=1e-7)
-_STEPS, _TOLERANCE = 400, 0.003
+# The most steps of L-BFGS, and its tolerance.
+_HASTY, _QUICK, _PATIENT = (60, 6e-3), (400, 3e-3), (2500, 2e-4)
+_DROPPED = 0.04  # the share of a loss that coarse copies of the states may lose
+_WORK_FOR_STARTS, _MOST_STARTS = 2e6, 5
 _SPREAD, _KICK = 0.2, 0.25
 
 
@@ -60,10 +63,21 @@ class Fitter:
         self.n_states, self.n_sites, self.goal = len(chains), len(chains[0]), goal
         self._dtype = np.result_type(*{tensor.dtype for chain in chains for tensor in chain})
         self._whole = [Target.of(chain, self._dtype) for chain in chains]
-        self._chains = [_truncated(chain) for chain in chains]
-        self._targets = [Target.of(chain, self._dtype) for chain in self._chains]
         self._offsets, self._report = -np.log1p(-lost.clip(0, 1 - 1e-16)), report
-        self._bonds = np.max([target.bonds for target in self._targets], axis=0)
+        self._effort = _QUICK
+        self._truncate(chains, _WORKING)
+
+    def coarse(self, loss: float) -> "Fitter":
+        """The fitter whose copies of the states are only as accurate as this loss needs."""
+        twin = copy.copy(self)
+        twin._truncate(self._chains, _WORKING._replace(cutoff=_DROPPED * loss / self.n_sites))
+        return twin
+
+    def hasty(self) -> "Fitter":
+        """A fitter for estimates, which is coarse and refines only briefly."""
+        twin = self.coarse(self.goal)
+        twin._effort = _HASTY
+        return twin
 
     def subset(self, rows: np.ndarray) -> "Fitter":
         """The fitter of the states at these positions."""
@@ -89,9 +103,9 @@ class Fitter:
         """The nearest product states."""
         return self._refined(product_states(self._chains, self._dtype))
 
-    def first_layer(self) -> Fit:
-        """One layer with two CZs in each block."""
-        return self._refined(first_staircase(self._chains, self._dtype))
+    def first_layer(self, centre: int | None = None) -> Fit:
+        """One layer with two CZs in each block, and this `Layout.centre`."""
+        return self._refined(first_staircase(self._chains, self._dtype, centre))
 
     def deepened(self, fit: Fit, size: int) -> Fit:
         """A fit of full layers, with one more that has `size` CZs in each block.
@@ -101,12 +115,26 @@ class Fitter:
         """
         layout, gates = fit.circuits
         rests = [disentangled(c, layout, own) for c, own in zip(self._chains, gates, strict=True)]
-        start = first_staircase(rests, self._dtype).then(fit.circuits)
+        start = first_staircase(rests, self._dtype, layout.centre).then(fit.circuits)
         if size == 1:
             return self.shrunk(start, np.where(start.layout.layers, start.layout.sizes, 1))
         deeper = self._refined(start)
         last = idle_layer(self.n_states, self.n_sites, self._dtype, _SPREAD, len(layout.counts))
         return self._improved(deeper, fit.circuits.then(last), deeper.losses > self.goal / 4)
+
+    def deepened_patiently(self, fit: Fit) -> Fit:
+        """`deepened` by two CZs a block, and refined for long enough to cross plateaus.
+
+        A poor local minimum stays poor in later layers, so cheap layers get several starts.
+        """
+        patient, best = copy.copy(self), self.deepened(fit, 2)
+        patient._effort = _PATIENT
+        best = patient._improved(best, best.circuits, best.losses > self.goal / 2)
+        n_starts = min(int(_WORK_FOR_STARTS / self.work(best.circuits.layout)), _MOST_STARTS)
+        for seed in range(n_starts):
+            idle = idle_layer(self.n_states, self.n_sites, self._dtype, _SPREAD, 100 + seed)
+            best = patient._improved(best, fit.circuits.then(idle), best.losses > self.goal)
+        return best
 
     def kicked(self, fit: Fit, chosen: np.ndarray, seed: int) -> Fit:
         """The fit after the states in the mask `chosen` have tried to leave their local minimum."""
@@ -149,6 +177,11 @@ class Fitter:
         lengths = bonds * (4 if self._dtype.kind == "c" else 1) + 8
         return int((last - first) @ (lengths * np.where(nodes < 0, bonds, 1)))
 
+    def _truncate(self, chains: Sequence[Mps], rule: Truncation) -> None:
+        self._chains = [_truncated(chain, rule) for chain in chains]
+        self._targets = [Target.of(chain, self._dtype) for chain in self._chains]
+        self._bonds = np.max([target.bonds for target in self._targets], axis=0)
+
     def _refined(self, circuits: Circuits) -> Fit:
         start = Fit(circuits, np.full(self.n_states, np.inf))
         return self._improved(start, circuits, np.ones(self.n_states, dtype=bool))
@@ -159,7 +192,7 @@ class Fitter:
 
         def refine(state: int, net: Network) -> None:
             own = start.gates[state].copy()
-            overlap.refine(net, own, _STEPS, _TOLERANCE, self.goal / 4)
+            overlap.refine(net, own, *self._effort, self.goal / 4)
             whole = self._whole[state].network(layout.contraction)
             if (loss := max(overlap.loss_of(whole, own), 0) + self._offsets[state]) < losses[state]:
                 gates[state], losses[state] = own, loss
@@ -180,7 +213,7 @@ class Fitter:
         run_in_threads(run, len(chosen), 100 * self.work(layout))
 
 
-def _truncated(chain: Mps) -> Mps:
+def _truncated(chain: Mps, rule: Truncation) -> Mps:
     centred = CentredMps(chain)
-    centred.compress(_WORKING)
+    centred.compress(rule)
     return centred.tensors

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 Leg = tuple[int, int]  # a site, and how many nodes have acted on it
+LEFT_END = -1  # as a centre: before the first bond
 
 
 class Contraction(NamedTuple):
@@ -26,12 +27,17 @@ class Contraction(NamedTuple):
 
 
 class Layout:
-    """The (layers, bonds) table of each block's CZ count. Empty layers are dropped."""
+    """The (layers, bonds) table of each block's CZ count. Empty layers are dropped.
 
-    def __init__(self, counts: np.ndarray) -> None:
+    Args:
+        centre: The bond at which each layer starts, by default the middle one. `LEFT_END` doubles
+            the depth, but L layers then cut L wires everywhere, and not 2L in the middle.
+    """
+
+    def __init__(self, counts: np.ndarray, centre: int | None = None) -> None:
         self.counts = counts[counts.any(axis=1)]
         self.n_sites, self.n_two_qubit_gates = counts.shape[1] + 1, int(counts.sum())
-        self.centre = centre_bond(self.n_sites)
+        self.centre = centre_bond(self.n_sites) if centre is None else centre
         outwards = np.argsort(np.abs(np.arange(self.n_sites - 1) - self.centre), kind="stable")
         self.layers, places = np.nonzero(self.counts[:, outwards])
         self.bonds = outwards[places]
@@ -48,7 +54,7 @@ class Layout:
         """The layout in which the blocks have these CZ counts."""
         counts = np.zeros_like(self.counts)
         counts[self.layers, self.bonds] = sizes
-        return Layout(counts)
+        return Layout(counts, self.centre)
 
     @cached_property
     def contraction(self) -> Contraction:
@@ -84,9 +90,8 @@ class Layout:
         blocks = zip(self.layers.tolist(), self.bonds.tolist(), strict=True)
         for node, (layer, bond) in enumerate(blocks, self.n_sites):
             side, diagonal = (1 if bond > self.centre else -1), abs(bond - self.centre) + layer
-            keys[node] = (
-                (0, bond, layer) if diagonal < depth else (side * diagonal, side * layer, 0)
-            )
+            meets = diagonal < depth and self.centre != LEFT_END
+            keys[node] = (0, bond, layer) if meets else (side * diagonal, side * layer, 0)
             # A first gate is absorbed on the side of its block that keeps the tensor small.
             for site in (bond, bond + 1):
                 keys.setdefault(site, (*keys[node], 0))

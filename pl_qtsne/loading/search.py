@@ -5,12 +5,17 @@ from collections.abc import Iterator
 import numpy as np
 
 from pl_qtsne.loading.fitting import Fit, Fitter
-from pl_qtsne.loading.layout import Layout
+from pl_qtsne.loading.layout import LEFT_END, Layout
 
 MAX_LAYERS = 12
 EXACT = 1e-7  # a loss that counts as 0
 _MAX_WORK, _SITES_FOR_WORK = 6e6, 50  # of one overlap; a longer chain may take more in proportion
 _NEAR_THE_GOAL, _WORK_NEAR_THE_GOAL = 5, 10  # factors on the loss, and on that work
+_REACH, _WORK_WITHIN_REACH = 0.01, 3  # a loss for each site, and a factor on that work
+_DEEP, _SLOW_WORK = 8, 1e6  # CZs on each bond, and the work, from which a search starts again
+_TIGHT = 3  # CZs on each bond
+_PRUNED_SHARES = [1.0, 1 / 3, 1 / 8]
+_SHORT_CHAIN = 24  # sites; on longer ones the last share takes too many steps
 _LEAST_GAIN = 0.02  # of the loss, for more gates to be worth it
 _NEGLIGIBLE = 0.003  # of the loss
 _RECOVERY = 4  # refining wins back most of the rise that removing a CZ causes
@@ -23,33 +28,41 @@ _MAX_FAILURES, _MAX_KICKS, _NEAR = 4, 2, 2
 def best(fitter: Fitter, max_gates: int | None) -> Fit:
     """The fewest gates found for losses within the goal, or the lowest loss within `max_gates`."""
     limit = np.inf if max_gates is None else max_gates
+    # The first layers often end in poor minima, which a deeper circuit leaves before it is pruned.
+    is_tight = limit < _TIGHT * (fitter.n_sites - 1)
+    shares = _PRUNED_SHARES if fitter.n_sites <= _SHORT_CHAIN else _PRUNED_SHARES[:2]
+    shares = shares if is_tight else shares[:1]
     kept: list[Fit] = []
-    for fits in _by_layers(fitter):
-        fits = [_rescued(fitter, fit) for fit in fits]
-        enough = [_fewest(fitter, fit) for fit in fits if fit.losses.max() <= fitter.goal]
-        fit = min(enough, key=lambda fit: fit.n_gates) if enough else min(fits, key=_mean_loss)
-        if fit.n_gates >= (1 - _UNUSED) * limit:
-            fit = _lean(fitter, fit)
-        is_beyond = fit.n_gates > limit
-        while fit.n_gates > limit:
-            fit = _pruned(fitter, fit, int(max(limit, _step_below(fitter, fit.n_gates))))
-        if fit.losses.max() <= fitter.goal:
-            return _fewest(fitter, fit) if is_beyond else fit
+    for depth, (own, fits) in enumerate(_towards_goal(fitter)):
+        fits = [_rescued(own, fit) for fit in fits]
+        if enough := [_fewest(own, fit) for fit in fits if fit.losses.max() <= own.goal]:
+            fits = [min(enough, key=lambda fit: fit.n_gates)]
+        elif not is_tight:
+            fits = [min(fits, key=_mean_loss)]
+        fits = [_lean(own, fit) if fit.n_gates >= (1 - _UNUSED) * limit else fit for fit in fits]
+        is_beyond = any(fit.n_gates > limit for fit in fits)
+        fit = min((_capped(own, f, limit, share) for f in fits for share in shares), key=_mean_loss)
+        if fit.losses.max() <= own.goal:
+            return _fewest(own, fit) if is_beyond else fit
         if not kept or _gains(fit, kept[0]):
-            kept = [fit]
+            kept, fitter = [fit], own
         # Where the gates allowed are nearly all in use, a pruned further layer gains little.
-        if is_beyond or fit.n_gates >= (1 - _UNUSED) * limit:
+        is_full = is_beyond or fit.n_gates >= (1 - _UNUSED) * limit
+        if is_full and (not is_tight or depth >= _MAX_THIN_LAYERS or not limit):
             break
     return _lean(fitter, kept[0])
 
 
-def rising(fitter: Fitter) -> Iterator[Fit]:
-    """Fits of more and more gates, each better than the last, by about half a CZ for each bond."""
+def rising(fitter: Fitter, prunes: bool = True) -> Iterator[Fit]:
+    """Fits of more and more gates, each better than the last, by about half a CZ for each bond.
+
+    Unless it `prunes`, there is only one for each number of layers.
+    """
     tops = (min(fits, key=_mean_loss) for fits in _by_layers(fitter))
     yield (last := next(tops))
     for top in tops:
-        fits = [_lean(fitter, top)] if _gains(top, last) else []
-        while fits and _gains(fits[-1], last):
+        fits = [_lean(fitter, top, is_thorough=prunes)] if _gains(top, last) else []
+        while prunes and fits and _gains(fits[-1], last):
             count = _step_below(fitter, fits[-1].n_gates)
             if count <= last.n_gates + fitter.n_sites // 6:
                 break
@@ -57,6 +70,35 @@ def rising(fitter: Fitter) -> Iterator[Fit]:
         for fit in reversed(fits):
             if fit.n_gates > last.n_gates and _gains(fit, last):
                 yield (last := fit)
+
+
+def _towards_goal(fitter: Fitter) -> Iterator[tuple[Fitter, list[Fit]]]:
+    """`_by_layers`, and deeper fits where those get slow, each with the fitter that made it.
+
+    The deeper ones start again from one end of the chain. A further layer then takes twice the
+    work and not four times, which leaves time for more layers and to refine them for longer.
+    """
+    n_sites, scale = fitter.n_sites, max(1, fitter.n_sites / _SITES_FOR_WORK)
+    for fits in _by_layers(fitter):
+        yield fitter, fits
+        top = min(fits, key=_mean_loss)
+        loss, layout = top.losses.max(), top.circuits.layout
+        is_within_reach = loss < max(_NEAR_THE_GOAL * fitter.goal, _REACH * n_sites)
+        is_deep = top.n_gates >= _DEEP * (n_sites - 1)
+        if is_within_reach and is_deep and fitter.work(layout) > _SLOW_WORK * scale:
+            break
+    if loss < EXACT or not is_within_reach:
+        return
+    fitter = fitter.coarse(max(fitter.goal, loss / _NEAR_THE_GOAL))
+    fit = fitter.first_layer(LEFT_END)
+    for n_layers in range(2, MAX_LAYERS + 1):
+        is_near = fit.losses.max() < _NEAR * fitter.goal
+        allowed = _MAX_WORK * scale * (_WORK_NEAR_THE_GOAL if is_near else _WORK_WITHIN_REACH)
+        if fitter.work(_full(fitter, n_layers, LEFT_END)) > allowed:
+            return
+        fit = fitter.deepened_patiently(fit)
+        if fit.losses.max() < loss:
+            yield fitter, [fit]
 
 
 def _by_layers(fitter: Fitter) -> Iterator[list[Fit]]:
@@ -88,19 +130,20 @@ def _by_layers(fitter: Fitter) -> Iterator[list[Fit]]:
             yield fits
 
 
-def _full(fitter: Fitter, n_layers: int) -> Layout:
-    return Layout(np.ones((n_layers, fitter.n_sites - 1), dtype=int))
+def _full(fitter: Fitter, n_layers: int, centre: int | None = None) -> Layout:
+    return Layout(np.ones((n_layers, fitter.n_sites - 1), dtype=int), centre)
 
 
 def _rescued(fitter: Fitter, fit: Fit) -> Fit:
     """The fit after new tries for the states that miss the goal, if all are near it."""
-    for seed in range(_MAX_KICKS):
+    is_settled = fit.circuits.layout.centre == LEFT_END  # a quick try does not beat a patient fit
+    for seed in range(0 if is_settled else _MAX_KICKS):
         if fitter.goal < fit.losses.max() < _NEAR * fitter.goal:
             fit = fitter.kicked(fit, fit.losses > fitter.goal, seed)
     return fit
 
 
-def _lean(fitter: Fitter, fit: Fit) -> Fit:
+def _lean(fitter: Fitter, fit: Fit, is_thorough: bool = True) -> Fit:
     """The fit without the CZs that gain next to nothing for any state."""
     slack = _NEGLIGIBLE * fit.losses + max(EXACT, fitter.goal / 100)
     while fit.n_gates:
@@ -111,6 +154,8 @@ def _lean(fitter: Fitter, fit: Fit) -> Fit:
         if (trial.losses > fit.losses + slack).any():
             break
         fit = trial
+        if not is_thorough:
+            break
     return fit
 
 
@@ -130,6 +175,9 @@ def _fewest(fitter: Fitter, fit: Fit) -> Fit:
             shares[:, changed, sizes[changed]] = 1e30
         else:
             allowed /= 2
+    if n_failures and len(changed) > 1:  # CZs that do nothing have been tried only with others
+        lean = _lean(fitter, fit)
+        return lean if lean.losses.max() <= fitter.goal else fit
     return fit
 
 
@@ -144,6 +192,14 @@ def _within(fit: Fit, shares: np.ndarray, allowed: float, at_least: int = 0) -> 
     totals = np.cumsum(shares[:, blocks, sizes], axis=1).max(axis=0)
     count = max(np.count_nonzero(totals <= allowed), at_least)
     return _sizes_with(fit, blocks[:count], sizes[:count])
+
+
+def _capped(fitter: Fitter, fit: Fit, limit: float, share: float) -> Fit:
+    """The fit pruned to `limit` CZs, by at most this `share` of the excess at a time."""
+    while (count := fit.n_gates) > limit:
+        below = max(count - np.ceil(share * (count - limit)), _step_below(fitter, count))
+        fit = _pruned(fitter, fit, int(below))
+    return fit
 
 
 def _pruned(fitter: Fitter, fit: Fit, n_gates: int) -> Fit:

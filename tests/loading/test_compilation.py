@@ -6,6 +6,7 @@ import pennylane as qp
 import pytest
 from qiskit.quantum_info import SparsePauliOp, Statevector
 from scipy.linalg import expm
+from scipy.stats import unitary_group
 
 from pl_qtsne import States, datasets
 from pl_qtsne.born import random_mps
@@ -15,10 +16,13 @@ from pl_qtsne.loading.compilation import (
     compilations,
     compile_states,
 )
+from pl_qtsne.loading.fitting import Fitter
+from pl_qtsne.loading.layout import LEFT_END
 from pl_qtsne.measure.distances import exact_fidelities
 from pl_qtsne.mps.permutation import Truncation, vector_as_mps
 from pl_qtsne.mps.tensors import amplitudes, right_canonical
 from pl_qtsne.seeds import random_sample
+from pl_qtsne.states.compiled import CompiledStates
 from pl_qtsne.states.exact import amplitudes_of
 
 
@@ -130,6 +134,62 @@ def test_known_states_take_no_more_gates_than_their_textbook_circuits(state, mos
     loaded = compile_states(States.from_mps([state(n_sites)]), fidelity=0.9999)
     assert loaded.n_two_qubit_gates <= most_gates(loaded.n_qubits)
     assert loaded.fidelities[0] >= 0.9999
+
+
+def disguised(tensors, seed):
+    """The (1, 2**n) state after a random unitary on each qubit, with its qubits shuffled."""
+    turned = map(np.matmul, unitary_group.rvs(2, len(tensors), random_state=seed), tensors)
+    return shuffled(amplitudes(right_canonical(list(turned)))[None], seed)
+
+
+@pytest.mark.parametrize(
+    ("state", "n_gates"),
+    [(product_state, 0), (singlets, 4), (ghz_state, 7), (cluster_state, 7), (w_state, 13)],
+)
+def test_known_states_in_disguise_are_exact_with_their_textbook_gates(state, n_gates):
+    vector = disguised(state(8), seed=4)
+    for arguments in [(0.99, None), (1, n_gates)]:
+        loaded = compile_states(States.from_vectors(vector), *arguments)
+        assert loaded.n_two_qubit_gates <= n_gates
+        assert qiskit_fidelities(loaded, vector) > arguments[0] - 1e-6
+
+
+def test_a_gate_that_does_nothing_goes_where_no_other_can():
+    assert compile_states(States.from_mps([w_state(30)])).n_two_qubit_gates <= 2 * 30 - 3
+
+
+@pytest.mark.parametrize(
+    ("state", "max_gates", "fidelity"),
+    [
+        *((w_state, 2 * m - 3, m / 10) for m in (5, 6, 8)),  # the W state of m qubits
+        (cluster_state, 7, 1 / 2),  # an inner qubit in |0⟩ spares both of its gates
+        (cluster_state, 5, 1 / 4),
+        (singlets, 3, 1 / 4),
+    ],
+)
+def test_a_tight_limit_prepares_a_part_of_the_state_exactly(state, max_gates, fidelity):
+    vector = amplitudes(right_canonical(state(10)))[None]
+    loaded = compile_states(States.from_vectors(vector), 1, max_gates)
+    assert loaded.n_two_qubit_gates <= max_gates
+    assert qiskit_fidelities(loaded, vector) > fidelity - 1e-3
+
+
+def test_a_tight_limit_is_no_worse_than_a_search_for_a_fidelity():
+    states = datasets.heisenberg_chains(10, 1, random_state=2)[0]
+    n_gates = compile_states(states, 0.97).n_two_qubit_gates
+    assert n_gates < 18 and compile_states(states, 1, n_gates).fidelities[0] >= 0.97
+
+
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_layers_from_the_end_of_the_chain_give_their_true_fidelity(dtype):
+    vectors, order = random_vectors(2, 6, dtype), np.arange(6)
+    chains = [vector_as_mps(vector, Truncation(8)).tensors for vector in vectors]
+    fitter = Fitter(chains, np.zeros(2), goal=0.01)
+    first = fitter.first_layer(LEFT_END)
+    fit = fitter.deepened_patiently(fitter.deepened_patiently(first))
+    loaded = CompiledStates(fit.circuits.preparation(order), np.exp(-fit.losses), order)
+    assert qiskit_fidelities(loaded, vectors) == pytest.approx(loaded.fidelities, abs=1e-9)
+    assert (fit.losses < first.losses / 3).all()
 
 
 def test_aklt_state_in_an_order_that_is_given():
@@ -250,25 +310,42 @@ def test_twenty_shuffled_heisenberg_chains():
         assert np.median(list(map(qiskit_fidelities, loaded, vectors))) >= least
 
 
+def quimb_fidelity(loaded, states):
+    import quimb.tensor as qtn
+
+    first, *bulk, last = states.tensors[0]
+    exact = qtn.MatrixProductState([first[0], *bulk, last[..., 0]], shape="lpr")
+    circuit, (part,) = qtn.CircuitMPS(states.n_qubits), loaded.preparations()
+    for gate in part.gates:
+        angle = () if gate.param_index is None else (part.angles[0, gate.param_index],)
+        circuit.apply_gate(gate.name, *angle, *gate.wires)
+    return abs(exact.H @ circuit.psi) ** 2
+
+
 @pytest.mark.slow
 def test_a_long_chain_against_quimb():
-    import quimb.tensor as qtn
     from tenpy import MPS, TFIChain
     from tenpy.algorithms import dmrg
 
     model = TFIChain({"L": 64, "J": 1.0, "g": 1.0, "bc_MPS": "finite", "conserve": "parity"})
     psi = MPS.from_lat_product_state(model.lat, [["up"]])
     dmrg.run(psi, model, {"trunc_params": {"chi_max": 16, "svd_min": 1e-5}, "max_E_err": 1e-6})
-    states = States.from_mps([psi])
-    first, *bulk, last = states.tensors[0]
-    exact = qtn.MatrixProductState([first[0], *bulk, last[..., 0]], shape="lpr")
-    loaded = compile_states(states, 0.9, 252)
-    circuit, (part,) = qtn.CircuitMPS(64), loaded.preparations()
-    for gate in part.gates:
-        angle = () if gate.param_index is None else (part.angles[0, gate.param_index],)
-        circuit.apply_gate(gate.name, *angle, *gate.wires)
-    assert abs(exact.H @ circuit.psi) ** 2 == pytest.approx(loaded.fidelities[0], abs=1e-5)
+    loaded = compile_states(states := States.from_mps([psi]), 0.9, 252)
+    assert quimb_fidelity(loaded, states) == pytest.approx(loaded.fidelities[0], abs=1e-5)
     assert loaded.fidelities[0] >= 0.9 and loaded.n_two_qubit_gates <= 189
+
+
+@pytest.mark.slow
+def test_a_gapless_chain_that_needs_many_layers_reaches_the_fidelity():
+    from tenpy import MPS, SpinChain
+    from tenpy.algorithms import dmrg
+
+    model = SpinChain({"L": 32, "Jz": -0.5, "bc_MPS": "finite", "conserve": "Sz"})
+    psi = MPS.from_lat_product_state(model.lat, [["up"], ["down"]])
+    dmrg.run(psi, model, {"trunc_params": {"chi_max": 40, "svd_min": 1e-6}, "max_E_err": 1e-6})
+    loaded = compile_states(states := States.from_mps([psi]), 0.99)
+    assert quimb_fidelity(loaded, states) == pytest.approx(loaded.fidelities[0], abs=1e-5)
+    assert loaded.fidelities[0] >= 0.99 and loaded.n_two_qubit_gates <= 400
 
 
 @pytest.mark.parametrize("has_stranger", [False, True])
