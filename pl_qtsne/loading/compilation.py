@@ -17,17 +17,23 @@ from pl_qtsne.errors import (
 from pl_qtsne.loading.fitting import Fit, Fitter
 from pl_qtsne.loading.order import chain_order, ordered_mps
 from pl_qtsne.loading.search import EXACT, best, rising
+from pl_qtsne.mps.permutation import Truncation, cut_entropies, truncated
 from pl_qtsne.mps.tensors import Mps
 from pl_qtsne.progress import showing
 from pl_qtsne.seeds import random_sample
 from pl_qtsne.states.arrays import VectorStates
 from pl_qtsne.states.base import States, require_states
 from pl_qtsne.states.compiled import CompiledStates
+from pl_qtsne.states.exact import amplitudes_of
 from pl_qtsne.states.mps import MpsStates
 
 _LEAST_BOND, _TOLERANCE = 64, 1e-9
 _BELOW_NOISE = 1e-3  # a loss for each qubit, less than one CZ costs on a chip
 _SAMPLED_STATES, _SAMPLING_ERROR = 20, 1.3  # the second is a factor on their mean loss
+_QUICK_WORK, _ROUGH = 200, Truncation(max_bond=32, cutoff=1e-6)
+_SEARCH_PER_FIT = 4  # a search for gates takes so many times the work of a fit to given ones
+
+Choose = Callable[[Iterator[CompiledStates]], CompiledStates]
 
 
 def compile_states(
@@ -103,7 +109,7 @@ def compilations(states: States, order: Sequence[int] | np.ndarray) -> Iterator[
 def chosen_compilation(
     states: States,
     order: Sequence[int] | np.ndarray,
-    choose: Callable[[Iterator[CompiledStates]], CompiledStates],
+    choose: Choose,
     least_fidelity: float,
 ) -> CompiledStates:
     """What `choose` takes from `compilations`. Of many states, it is shown only a sample.
@@ -112,21 +118,71 @@ def chosen_compilation(
     fall below `least_fidelity`, the choice is made again with all states.
     """
     fitter, order = _chip_fitter(states, order)
-
-    def choice(searched: Fitter) -> Fit:
-        by_count: dict[int, Fit] = {}
-        shown = (_compiled(by_count.setdefault(f.n_gates, f), order) for f in rising(searched))
-        return by_count[choose(shown).n_two_qubit_gates]
-
     if len(states) >= 2 * _SAMPLED_STATES:
-        sample = choice(fitter.subset(random_sample(len(states), _SAMPLED_STATES)))
+        sample = _choice(fitter.subset(random_sample(len(states), _SAMPLED_STATES)), order, choose)
         whole, most = fitter.like(sample.circuits), -np.log(least_fidelity)
         usual = _SAMPLING_ERROR * sample.losses.mean() + fitter.goal / 4
         if sample.losses.max() > most or (
             whole.losses.max() <= most and whole.losses.mean() <= usual
         ):
             return _compiled(whole, order)
-    return _compiled(choice(fitter), order)
+    return _compiled(_choice(fitter, order, choose), order)
+
+
+def is_quick_to_compile(states: States) -> bool:
+    """Whether `chosen_compilation` takes no more than about a second or two."""
+    n_searched = len(states) if len(states) < 2 * _SAMPLED_STATES else _SAMPLED_STATES
+    return (n_searched + len(states) / _SEARCH_PER_FIT) * _work(states) <= 3 * _QUICK_WORK
+
+
+def estimated_compilation(
+    states: States, order: np.ndarray | None, choose: Choose, least_fidelity: float, n_fitted: int
+) -> CompiledStates:
+    """As many circuits as `chosen_compilation` gives, of about its depth, but only for counting.
+
+    The gates are chosen on as many states as are quick to search. Those and the states of
+    `random_sample(len(states), n_fitted)` get their own circuits, which the others repeat.
+    Without an `order`, that of MPS is found from the most entangled of them.
+    """
+    n_searched = int(np.clip(round(_QUICK_WORK / _work(states)), 1, _SAMPLED_STATES))
+    rows = random_sample(len(states), max(n_searched, n_fitted))
+    sample = states[rows]
+    if isinstance(sample, MpsStates):
+        sample = MpsStates([truncated(chain, _ROUGH) for chain in sample.tensors], sample.sites)
+        if order is None:
+            order = chain_order(
+                sample[[np.argmax([cut_entropies(c).sum() for c in sample.tensors])]]
+            )
+    fitter, order = _chip_fitter(sample, chain_order(states) if order is None else order)
+    fitter = fitter.hasty()
+    searched = fitter.subset(np.arange(min(n_searched, len(rows))))
+    fit = _choice(searched, order, choose, prunes=2 * n_searched > _SAMPLED_STATES)
+    # States that the chosen gates do not hold are refused, whatever their forecast is.
+    if len(rows) > n_searched and fit.losses.max() <= -np.log(least_fidelity):
+        fit = fitter.like(fit.circuits)
+    rows = rows[: len(fit.losses)]
+    places = np.arange(len(states)) % len(rows)
+    places[rows] = np.arange(len(rows))
+    return _compiled(fit, order)._take(places)
+
+
+def _choice(fitter: Fitter, order: np.ndarray, choose: Choose, prunes: bool = True) -> Fit:
+    by_count: dict[int, Fit] = {}
+    shown = (_compiled(by_count.setdefault(f.n_gates, f), order) for f in rising(fitter, prunes))
+    return by_count[choose(shown).n_two_qubit_gates]
+
+
+def _work(states: States) -> float:
+    """That of searching for one state's circuit, in sites of a real MPS with a small bond."""
+    if isinstance(states, MpsStates):
+        is_complex = any(np.iscomplexobj(chain[0]) for chain in states.tensors)
+    else:
+        is_complex = bool(amplitudes_of(states[-1:].preparations()).imag.any())
+    return states.n_qubits * max(1, _bond(states) / 32) * (2 if is_complex else 1)
+
+
+def _bond(states: States) -> int:
+    return states.bond_dimension if isinstance(states, MpsStates) else 2 ** (states.n_qubits // 2)
 
 
 def _chip_fitter(states: States, order: Sequence[int] | np.ndarray) -> tuple[Fitter, np.ndarray]:
@@ -175,8 +231,7 @@ def _chains(states: States, order: np.ndarray) -> tuple[list[Mps], np.ndarray]:
         turned = vectors * np.sign(largest).conj()
         if np.linalg.norm(turned.imag, axis=1).max() < _TOLERANCE:
             states = VectorStates(turned.real.astype(complex))
-    bond = states.bond_dimension if isinstance(states, MpsStates) else 2 ** (states.n_qubits // 2)
-    return ordered_mps(states, order, max(bond, _LEAST_BOND), _TOLERANCE)
+    return ordered_mps(states, order, max(_bond(states), _LEAST_BOND), _TOLERANCE)
 
 
 def _compiled(fit: Fit, order: np.ndarray) -> CompiledStates:

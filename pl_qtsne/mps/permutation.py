@@ -104,6 +104,15 @@ def cut_entropies(tensors: Mps) -> np.ndarray:
     return np.array([renyi_entropy(weights) for weights in spectra])
 
 
+def truncated(tensors: Mps, rule: Truncation) -> Mps:
+    """A right-canonical state, truncated from the left so that no large matrix is decomposed."""
+    chain = CentredMps(tensors)
+    for site in range(len(tensors) - 1):
+        chain.cut(site, rule, swap=False, rightwards=True)
+    chain.move_centre(0)
+    return chain.tensors
+
+
 def while_swapping(tensors: Mps, max_bond: int, cutoff: float) -> Truncation:
     """On its way to a small bond, a state may need a larger one than it came with."""
     own = bond_dimension(tensors)

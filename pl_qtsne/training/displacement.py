@@ -16,7 +16,7 @@ from pl_qtsne.circuits.light_cone import cones_by_word
 from pl_qtsne.errors import NoSignalError
 from pl_qtsne.execution.context import ExecutionContext
 from pl_qtsne.execution.device_spec import DeviceSpec
-from pl_qtsne.measure.loading import loaded, require_held
+from pl_qtsne.measure.loading import TRIAL_POINTS, TRIAL_WIRES, loaded, require_held
 from pl_qtsne.nn.circuit_function import expectations
 from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.progress import showing
@@ -47,7 +47,7 @@ _MITIGATED_VARIANCE = 1.3  # of a shot, once readout error and the poorer copies
 _SAME_DAMPING = 0.15  # the relative change of ln(signal) within which a chip counts as unchanged
 _DRAWS = 32
 _USUAL_VALUE = 0.3  # of a word that cannot be simulated
-_TRIAL_POINTS, _TRIAL_STEPS, _TRIAL_WIRES = 100, 150, 10
+_TRIAL_STEPS = 150
 _SAFE_SIGNAL = 0.9  # with so much, a fit is spared the trial
 _WEAK_SIGNAL, _FEWEST_SHOTS = 0.5, 64  # where no trial can be simulated
 
@@ -171,7 +171,7 @@ def forecast_fit(config: TrainingConfig, data: TrainingData, layer: Any) -> Fore
     Args:
         layer: The untrained one, on the chip.
     """
-    if _widest(layer, sample := _sample(data.points)) > _TRIAL_WIRES:
+    if _widest(layer, sample := _sample(data.points)) > TRIAL_WIRES:
         return Forecast(float(np.mean(signals_of(layer, sample))), None)
     trial, points = _trial_fit(config, data, layer)
     on_chip = trial.module.on(layer.device_spec.context, packed=config.strategy.packed)
@@ -333,7 +333,7 @@ def _trial_fit(
     config: TrainingConfig, data: TrainingData, layer: CircuitMap
 ) -> tuple[FittedMap, Points]:
     """The same model, trained briefly on some of the points, and those points."""
-    rows, full = _sample(np.arange(len(data.points)), _TRIAL_POINTS), config.strategy
+    rows, full = _sample(np.arange(len(data.points)), TRIAL_POINTS), config.strategy
     exact = {"shots": None, "train_shots": layer.shots, "packed": False, "n_points": len(rows)}
     n_steps = min(_TRIAL_STEPS, full.n_warm_steps + full.n_steps)
     strategy = Exact(n_steps, exaggerates=full.exaggerates)

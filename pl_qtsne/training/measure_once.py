@@ -11,7 +11,7 @@ from pl_qtsne.execution.context import ExecutionContext
 from pl_qtsne.execution.device_spec import DEFAULT_SHOTS, DeviceSpec
 from pl_qtsne.measure.bases import LEAST_SETTINGS
 from pl_qtsne.measure.collection import LEAST_SHOTS, Collection
-from pl_qtsne.measure.loading import best_circuits, needs_loading, require_held
+from pl_qtsne.measure.loading import allow_estimates, best_circuits, needs_loading, require_held
 from pl_qtsne.progress import showing
 from pl_qtsne.seeds import even_sample, seed_identity
 from pl_qtsne.states.base import Estimates, States
@@ -45,9 +45,12 @@ def chosen_collection(
     """The collection of shadows that a fit of X begins with, or None if it has another route.
 
     Args:
-        only_plans: Whether it will not be run. Of many circuit structures, only a few are then
-            transpiled, so its seconds, depth and gates are estimates.
+        only_plans: Whether nothing will be run in this context. Of many circuit structures, only a
+            few are then transpiled, and of many vectors or MPS only a few are loaded, on either
+            route. The seconds, depth and gates are then estimates.
     """
+    if only_plans:
+        allow_estimates(context)
     if not isinstance(X, States) or isinstance(X, MeasuredStates):
         return None
     is_forced = params.strategy == STRATEGY or _is_long_and_loaded(params, X, context)

@@ -11,7 +11,10 @@ from pl_qtsne.circuits.readouts import local_words
 from pl_qtsne.errors import NoSignalError
 from pl_qtsne.execution.context import ExecutionContext
 from pl_qtsne.execution.device_spec import DeviceSpec
-from pl_qtsne.measure.loading import loaded
+from pl_qtsne.measure.loading import allow_estimates, loaded
+from pl_qtsne.seeds import random_sample
+from pl_qtsne.states.exact import amplitudes_of
+from pl_qtsne.training.measure_once import chosen_collection
 
 pytestmark = pytest.mark.filterwarnings("ignore::pl_qtsne.errors.ShotNoiseWarning")
 
@@ -90,9 +93,38 @@ def test_states_that_no_shallow_circuit_holds_are_refused_before_any_shot():
 
 
 def test_the_plan_of_long_chains_reports_their_loading():
-    tilted = [[np.reshape([np.cos(t), np.sin(t)], (1, 2, 1))] * 20 for t in np.linspace(0, 1, 6)]
-    plan = QuantumTSNE(device="fake_fez").plan(States.from_mps(tilted))
+    plan = QuantumTSNE(device="fake_fez").plan(States.from_mps(tilted_chains(6, 20)))
     assert plan.loading == pytest.approx((0, 1, 1, 1)) and str(plan.loading) in str(plan)
+
+
+def tilted_chains(count, n_sites):
+    angles = np.linspace(0, 1, count)
+    return [[np.reshape([np.cos(t), np.sin(t)], (1, 2, 1))] * n_sites for t in angles]
+
+
+def test_only_a_plan_estimates_the_loading_of_many_states():
+    chains, unseen = tilted_chains(100, 24), random_sample(100, 100)[-1]
+    pair = [np.eye(2)[None], np.eye(2)[..., None]]
+    chains[unseen] = pair * 12  # no product state is near it
+    states, model = States.from_mps(chains), QuantumTSNE(device="fake_fez", budget=60)
+    plan = model.plan(states)
+    assert plan.loading.n_two_qubit_gates == 0
+    context = ExecutionContext("fake_fez", budget=60, verbose=False)
+    counted = chosen_collection(model, states, None, context).plan.total
+    assert context.loading.n_two_qubit_gates >= 12 and context.loading.least_fidelity > 0.99
+    assert plan.qpu_seconds == pytest.approx(counted.qpu_seconds, rel=0.2)
+
+
+def test_an_estimate_has_the_depth_of_the_fit_and_the_true_circuits_of_a_trial():
+    states = shuffled(datasets.ising_chain(6, np.linspace(0.2, 1.8, 400))[0])
+    allow_estimates((spec := on("fake_fez")).context)
+    estimate, exact = loaded(states, spec), loaded(states, on("fake_fez"))
+    assert len(estimate) == 400 and len(set(estimate.fidelities)) == 100
+    assert len(set(exact.fidelities)) == 400
+    assert abs(estimate.n_two_qubit_gates - exact.n_two_qubit_gates) <= 3
+    rows = random_sample(400, 100)
+    found = np.abs(np.vecdot(amplitudes_of(estimate[rows].preparations()), states.vectors[rows]))
+    assert found**2 == pytest.approx(estimate.fidelities[rows], abs=1e-6)
 
 
 def test_small_random_states_are_still_held():
