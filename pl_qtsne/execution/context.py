@@ -111,16 +111,25 @@ class ExecutionContext:
 
     def name_of(self, kind: str, identity: Callable[[], Any]) -> RunName:
         """The name of a run on this device. `identity` gives its data and settings."""
-        return RunName(kind, lambda: [self.provider.identity(), identity()])
+        device = self.provider.former_identity
+        former = None if device is None else RunName(kind, lambda: [device(), identity()])
+        return RunName(kind, lambda: [self.provider.identity(), identity()], former)
 
     def refuse_if_renamed(self, name: RunName, former_identity: Callable[[], Any]) -> None:
         """Refuse a run that an earlier release began under another name, and paid for."""
         former = self.name_of(name.kind, former_identity)
         if self.provider.is_paid and former.fingerprint != name.fingerprint:
-            self.ledger.refuse_if_begun_earlier(former)
+            self.ledger.refuse_if_begun_earlier(former, "0.3.0", "That ran other circuits")
+            self._refuse_if_device_renamed(former)
+
+    def _refuse_if_device_renamed(self, name: RunName) -> None:
+        if self.provider.is_paid and name.former and name.former.fingerprint != name.fingerprint:
+            cause = "That did not record which machine ran them"
+            self.ledger.refuse_if_begun_earlier(name.former, "0.4.0", cause)
 
     def notes(self, name: RunName) -> dict[str, Any]:
         """What the run of this name has noted, if it has begun and would be resumed."""
+        self._refuse_if_device_renamed(name)
         return self.ledger.notes(name, self.provider.is_paid)
 
     @contextmanager
@@ -128,6 +137,10 @@ class ExecutionContext:
         """Start or resume a run, unless its plan exceeds what is left of the budget."""
         provider, costs = self.provider, self.provider.cost_model
         self.require_cap()
+        self._refuse_if_device_renamed(name)
+        if provider.is_paid and self.loading is not None:  # which the plan has found
+            cause = "That prepared vectors and MPS by other circuits than this one does"
+            self.ledger.refuse_if_begun_earlier(name, "0.4.0", cause)
         with provider.open_run(self, name) as run:
             run.verbose = self.verbose
             if plan is not None:

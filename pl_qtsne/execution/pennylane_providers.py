@@ -86,16 +86,9 @@ class PennyLaneProvider(Provider):
             if self._config is not None:
                 keywords |= self._config.options | {"shots": self._config.shots}
             return [self.device, keywords] if keywords else [self.device]
-        device, shots = (
-            getattr(self.device, "target_device", self.device),
-            self.device.shots.total_shots,
-        )
-        if self.name == _BRAKET or not (self.name in LOCAL_DEVICES or is_from_qiskit(device)):
-            return [self.name, shots, machine_identity(self.device)]
-        backend = device.backend if is_from_qiskit(device) else None
-        public = {key: value for key, value in vars(device).items() if key[0] != "_"}
-        settings = {k: v for k, v in public.items() if isinstance(v, str | int | float)}
-        return [self.name, getattr(backend, "name", None), shots, settings, noise_identity(backend)]
+        if self.name == _BRAKET or not (self.name in LOCAL_DEVICES or is_from_qiskit(self.device)):
+            return [self.name, self.device.shots.total_shots, machine_identity(self.device)]
+        return public_identity(self.device)
 
     def _n_jobs(self, device: Any, batch: Batch, n_settings: int) -> int:
         """Those that IBM would need, unless this is a vendor's own simulator."""
@@ -157,6 +150,11 @@ class NativeProvider(PennyLaneProvider):
 class PaidPennyLaneProvider(ShotBilledProvider, PennyLaneProvider):
     """Any device that is not known to be local. It only samples, even if it has no shots set."""
 
+    def __init__(self, device: Any, config: Config | None = None) -> None:
+        super().__init__(device, config)
+        if config is None:
+            self.former_identity = partial(public_identity, device)
+
     def runner(self, context: "ExecutionContext", options: RunnerOptions) -> Runner:
         inner = self._unmetered(context, options)
         cost, cuts = partial(self.cost, inner.device), partial(self._cuts, inner.device)
@@ -193,6 +191,17 @@ class PaidPennyLaneProvider(ShotBilledProvider, PennyLaneProvider):
     def _n_jobs(self, device: Any, batch: Batch, n_settings: int) -> int:
         spans = pairwise([*self._cuts(device, batch), len(batch)])
         return n_settings * sum(_n_sent(device, batch.take(slice(*span))) for span in spans)
+
+
+def public_identity(device: Any) -> list[Any]:
+    """A device's name and public settings. They tell simulators apart, but not all machines."""
+    if isinstance(device, str):
+        return [device]
+    target, shots = getattr(device, "target_device", device), device.shots.total_shots
+    backend = target.backend if is_from_qiskit(target) else None
+    public = {key: value for key, value in vars(target).items() if key[0] != "_"}
+    settings = {k: v for k, v in public.items() if isinstance(v, str | int | float)}
+    return [device.name, getattr(backend, "name", None), shots, settings, noise_identity(backend)]
 
 
 def _n_sent(device: Any, batch: Batch) -> int:

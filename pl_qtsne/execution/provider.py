@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -47,6 +47,7 @@ class Provider(ABC):
         sends_bills: Whether its jobs are billed in seconds, which correct the estimates.
         budget, max_shots, run_dir: The device's own, which apply unless the user gives others.
         prices: Those of its config.
+        former_identity: Gives the `identity` of releases up to 0.4.0, if that can be another.
     """
 
     is_paid = is_qpu_like = checks_signal = sends_bills = False
@@ -55,6 +56,7 @@ class Provider(ABC):
     max_shots: int | None = None
     run_dir: RunDir = None
     prices = Prices()
+    former_identity: Callable[[], list[Any]] | None = None
 
     def __init__(self, device: Any, name: str) -> None:
         self.device, self.name = device, name

@@ -1,6 +1,7 @@
 """From a user's `device` to its provider. A device is paid unless it is known to be local."""
 
 import difflib
+from functools import partial
 from typing import Any
 
 import pennylane as qp
@@ -14,6 +15,7 @@ from pl_qtsne.execution.pennylane_providers import (
     NativeProvider,
     PaidPennyLaneProvider,
     PennyLaneProvider,
+    public_identity,
 )
 from pl_qtsne.execution.provider import Provider
 from pl_qtsne.execution.stock import is_from_qiskit
@@ -73,7 +75,10 @@ def select_provider(device: Any, assume_local: bool = False) -> Provider:
     if is_local_backend(stock.backend):
         return PennyLaneProvider(device)
     shots = {"shots": device.shots.total_shots} if device.shots else {}
-    return _qiskit_provider(None, assume_local, backend=stock.backend, **shots)
+    provider = _qiskit_provider(None, assume_local, backend=stock.backend, **shots)
+    if not provider.sends_bills:  # releases up to 0.4.0 ran another vendor through the plugin
+        provider.former_identity = partial(public_identity, device)
+    return provider
 
 
 def _pennylane_provider(

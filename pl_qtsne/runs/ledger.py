@@ -10,7 +10,6 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from importlib import metadata
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,15 @@ import numpy as np
 
 from pl_qtsne.errors import BudgetError, FileFormatError, InputError
 from pl_qtsne.runs.journal import Journal, Record
-from pl_qtsne.runs.run import ROUNDING, PaidRun, Run, paid_shots, paid_usage, release_of
+from pl_qtsne.runs.run import (
+    ROUNDING,
+    PaidRun,
+    Run,
+    current_release,
+    paid_shots,
+    paid_usage,
+    release_of,
+)
 from pl_qtsne.runs.spending import Spending
 from pl_qtsne.runs.usage import Plan, Usage
 
@@ -33,10 +40,12 @@ class RunName:
     Args:
         kind: The call, such as "fit" or "transform".
         identity: Gives the device, data and settings. It is called only if the run is journalled.
+        former: Its name in releases up to 0.4.0, if those knew the device by another identity.
     """
 
     kind: str
     identity: Callable[[], Any]
+    former: "RunName | None" = None
 
     @cached_property
     def fingerprint(self) -> str:
@@ -175,16 +184,17 @@ class Ledger:
             return {}
         return {k["key"]: k["value"] for k in journal.table("memory").values() if k["run"] == id}
 
-    def refuse_if_begun_earlier(self, name: RunName) -> None:
-        """Refuse work that a release up to 0.3.0 began under `name`, and paid for."""
+    def refuse_if_begun_earlier(self, name: RunName, up_to: str, cause: str) -> None:
+        """Refuse work that a release `up_to` this one began under `name`, and paid for."""
         journal = self._journal_for(name)
         if (id := _resumable(journal, name)) is None or not _has_jobs(journal, id):
             return
-        if "release" not in (run := journal.table("run")[id]):
+        release = release_of(journal.table("run")[id])
+        if _numbers(release) <= _numbers(up_to):
             raise FileFormatError(
-                f"{journal.folder} holds paid jobs of this {name.kind}, which an earlier release "
-                "began and this one cannot carry on in the same way, so nothing was sent. Finish "
-                f"it with pl_qtsne {release_of(run)}, or start anew in another run_dir."
+                f"{journal.folder} holds paid jobs of this call, which an earlier release began. "
+                f"{cause}, so nothing was sent. Finish it with pl_qtsne {release}, or start anew "
+                "in another run_dir."
             )
 
     def _journal_for(self, name: RunName) -> Journal:
@@ -280,6 +290,10 @@ def default_root() -> Path:
     return Path(os.environ.get("PL_QTSNE_RUNS") or "~/.pl_qtsne/runs").expanduser().absolute()
 
 
+def _numbers(release: str) -> list[int]:
+    return list(map(int, release.split(".")[:2]))
+
+
 def _has_jobs(journal: Journal, id: str) -> bool:
     return any(job["run"] == id for job in journal.table("job").values())
 
@@ -299,7 +313,7 @@ def _resumable(journal: Journal, name: RunName) -> str | None:
 def _resumed_or_new(journal: Journal, name: RunName, counts: bool) -> str:
     if (id := _resumable(journal, name)) is not None:
         return id
-    id, seed, release = secrets.token_hex(8), secrets.randbelow(10**9), metadata.version("pl-qtsne")
+    id, seed, release = secrets.token_hex(8), secrets.randbelow(10**9), current_release()
     fields = {"kind": name.kind, "fingerprint": name.fingerprint, "seed": seed, "release": release}
     journal.put("run", id, **fields, counts=counts, finished=False, usage=asdict(Usage()))
     return id

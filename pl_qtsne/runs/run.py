@@ -7,6 +7,8 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import cache
+from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -119,6 +121,11 @@ class Run:
         if self.journal is not None:
             self.journal.put("memory", f"{self.id}/{key}", run=self.id, key=key, value=value)
 
+    def noted(self, key: str) -> Any:
+        """The value that this try or an earlier one has noted, or None."""
+        notes = {} if self.journal is None else self.journal.table("memory")
+        return notes.get(f"{self.id}/{key}", {}).get("value")
+
     def state(self) -> Record:
         """The usage and memory to store in a checkpoint."""
         return {"usage": asdict(self._usage), "memory": self.memory}
@@ -224,9 +231,9 @@ class PaidRun(Run):
     def upcoming_call(self) -> str:
         return f"{self._stage}.{self._n_calls}"
 
-    def has_begun(self, stage: str) -> bool:
-        """Whether a call has been made in this stage, by this try or an earlier one."""
-        return any(id.startswith(f"{self.id}/{stage}.") for id in self.journal.table("call"))
+    def has_sent(self, prefix: str) -> bool:
+        """Whether this try or an earlier one has a job whose key begins so."""
+        return any(job["key"].startswith(prefix) for job in self.records("job"))
 
     def next_call(
         self, signature: list[float], cuts: list[int], copies: int = 1, suffix: str = ""
@@ -335,6 +342,11 @@ def paid_shots(jobs: list[Record]) -> int:
     return sum(
         job["usage"]["shots"] for job in jobs if job["state"] == "done" or job["billed"] != 0
     )
+
+
+@cache
+def current_release() -> str:
+    return metadata.version("pl-qtsne")
 
 
 def release_of(run: Record) -> str:

@@ -9,6 +9,7 @@ import torch
 
 from pl_qtsne.analysis.landscape import Trajectory
 from pl_qtsne.execution.context import ExecutionContext
+from pl_qtsne.runs.run import current_release
 from pl_qtsne.storage import read_if_intact, remove_drafts, reporting_damage, write_archive
 from pl_qtsne.training.optimizers import Adam
 
@@ -110,6 +111,10 @@ class Checkpoints:
             return None
         if (saved := read_if_intact(self._path, KIND, VERSION)) is None:
             self._report_damage()
+        elif saved[0].get("release") != current_release() and self._run.noted(NOTHING_SPENT):
+            # Such a fit is sized anew, so these weights are those of other steps and optimisers.
+            self._path.unlink()
+            return None
         return saved
 
     def _report_damage(self) -> None:
@@ -130,6 +135,7 @@ class Checkpoints:
         header: dict[str, Any] = {
             "random_state": self._rng.bit_generator.state,
             "run": self._run.state(),
+            "release": current_release(),
         }
         arrays = self._tensors() | {f"moments.{k}": m for k, m in enumerate(optimizer.moments)}
         if self._trajectory is not None:

@@ -64,13 +64,16 @@ class Pacer:
             self._guard.keeps_readout = False
 
     def _to_drop(self, iteration: int, n_passed: int) -> int:
-        """A step that an earlier try began keeps its place, so that its jobs are found again."""
+        """A step that an earlier try began keeps its place, so that its jobs are found again.
+
+        An end of training is final only once the readout is sent, as a larger budget may follow.
+        """
         assert self._guard is not None and isinstance(self._run, PaidRun)
-        if (key := _DROPPED_NOTE.format(iteration)) in self._run.memory:
-            return self._run.memory[key]
-        if self._run.has_begun(f"step{iteration}"):  # by an earlier release
+        rest, noted = self._costs[n_passed:], self._run.memory.get(_DROPPED_NOTE.format(iteration))
+        if noted is not None and (noted < len(rest) or self._run.has_sent("end")):
+            return noted
+        if noted is None and self._run.has_sent(f"step{iteration}."):  # by an earlier release
             return 0
-        rest = self._costs[n_passed:]
         needed = self._guard.repriced(sum(rest, Usage()))
         left = self._run.left(False) - self._guard.readout_seconds(0) - OVERRUN_SECONDS
         n_fitting = len(rest) if needed <= left + ROUNDING else int(len(rest) * left / needed)
