@@ -1,3 +1,5 @@
+import socket
+
 import numpy as np
 import pennylane as qp
 import pytest
@@ -5,7 +7,8 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from sklearn.datasets import load_iris
 
-from pl_qtsne import QuantumTSNE
+from pl_qtsne import QuantumTSNE, storage
+from pl_qtsne.runs.journal import FILE_NAME, Journal
 
 settings.register_profile(
     "seeded",
@@ -30,6 +33,49 @@ def own_run_folders(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PL_QTSNE_RUNS", str(tmp_path_factory.mktemp("runs")))
         yield
+
+
+@pytest.fixture
+def offline(monkeypatch, tmp_path):
+    """The test opens no connection, and sees no other's run folders."""
+
+    def refuse(*_, **__):
+        raise AssertionError("A test tried to use the network.")
+
+    monkeypatch.setattr(socket.socket, "connect", refuse)
+    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+    monkeypatch.setenv("PL_QTSNE_RUNS", str(tmp_path / "default"))
+
+
+@pytest.fixture
+def mortal_writes(monkeypatch):
+    """Makes each write to disk one of a service's moments, at which it can raise `killed`."""
+    put, atomic_write = Journal.put, storage.atomic_write
+
+    def install(service, killed, on_written=lambda: None):
+        def mortal_put(self, *arguments, **fields):
+            service.moment()
+            path = self.folder / FILE_NAME
+            before = path.stat().st_size if path.exists() else 0
+            record = put(self, *arguments, **fields)
+            try:
+                service.moment()
+            except killed:  # in the middle of the line
+                path.write_bytes(path.read_bytes()[: (before + path.stat().st_size) // 2])
+                raise
+            on_written()
+            return record
+
+        monkeypatch.setattr(Journal, "put", mortal_put)
+        monkeypatch.setattr(storage, "atomic_write", lambda p: service.moment() or atomic_write(p))
+
+    return install
+
+
+@pytest.fixture(scope="session")
+def rows():
+    """A table that is small enough to fit on a stand-in for a paid device."""
+    return np.random.default_rng(0).normal(size=(6, 2))
 
 
 @pytest.fixture(scope="session")

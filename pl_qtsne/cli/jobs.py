@@ -19,6 +19,8 @@ from pl_qtsne.report.chip_plot import layout_figure
 from pl_qtsne.report.figures import FORMATS, SIZE, file_figure, plain_text, save_figure
 from pl_qtsne.report.map_plot import map_axes, panels_size
 from pl_qtsne.report.seriation_plots import FIGURE_SIZE, plot_seriation
+from pl_qtsne.runs.ledger import Ledger
+from pl_qtsne.runs.run import ROUNDING
 from pl_qtsne.runs.usage import PricedUsage
 from pl_qtsne.seriation import Seriation
 from pl_qtsne.states import States
@@ -81,7 +83,9 @@ def _checked_path(path: str | None, data: Dataset) -> str | bool:
 
 
 def plan(data: Dataset, paper: bool, settings: dict[str, Any]) -> None:
-    """Print what `embed` would take."""
+    """Print what `embed` would take. The exit status is 1 if that exceeds a cap."""
+    from pl_qtsne.execution.context import context_of
+
     model = _model(paper, settings)
     cost = model.plan(data.features)
     lines = {
@@ -99,17 +103,22 @@ def plan(data: Dataset, paper: bool, settings: dict[str, Any]) -> None:
         typer.echo(f"  {name:<16}{value:>16}")
     if isinstance(cost, PricedUsage) and cost.forecast():
         typer.echo(cost.forecast())
-    if model.budget is not None:
-        verdict = "exceeds" if cost.qpu_seconds > model.budget else "is within"
-        typer.echo(f"That {verdict} the budget of {model.budget:,g} QPU seconds.")
-    if model.max_shots is not None:
-        verdict = "exceeds" if cost.shots > model.max_shots else "is within"
-        typer.echo(f"That {verdict} the cap of {model.max_shots:,} shots.")
+    context, exceeds = context_of(model), False  # it knows a config's caps too
+    for needed, cap, words in [
+        (cost.qpu_seconds, context.budget, "the budget of {:,g} QPU seconds"),
+        (cost.shots, context.max_shots, "the cap of {:,} shots"),
+    ]:
+        if cap is not None:
+            exceeds |= (is_over := needed > cap + ROUNDING)
+            typer.echo(f"That {'exceeds' if is_over else 'is within'} {words.format(cap)}.")
+    if exceeds:
+        raise typer.Exit(1)
 
 
 def load(path: Path, settings: dict[str, Any], seed: int | None) -> "QuantumTSNE":
     """A saved model, on the device that the options name."""
-    model = pl_qtsne.QuantumTSNE.load(path / MODEL if path.is_dir() else path)
+    model = pl_qtsne.QuantumTSNE.load(file := path / MODEL if path.is_dir() else path)
+    model._ledger = Ledger(file.parent)  # for its fit's calibration. Caps are those of --out
     model.module_.rng = np.random.default_rng(seed)
     return model.set_params(**settings)
 

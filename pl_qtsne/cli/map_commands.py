@@ -124,7 +124,10 @@ def embed(
 
 
 def plan(**options: Any) -> None:
-    """Count the circuits, shots, jobs and QPU seconds of an embed command. Runs nothing."""
+    """Count the circuits, shots, jobs and QPU seconds of an embed command. Runs nothing.
+
+    The exit status is 1 if the plan exceeds the budget or the cap on shots.
+    """
     embed(**options | {"out": None, "scheduler": None})
 
 

@@ -14,8 +14,8 @@ from pl_qtsne.execution.runner import Runner
 from pl_qtsne.execution.selection import select_provider
 from pl_qtsne.parallel import require_executor
 from pl_qtsne.plugins.qubit import NAME
-from pl_qtsne.runs.ledger import Ledger, RunDir, RunName, require_affordable
-from pl_qtsne.runs.run import Run
+from pl_qtsne.runs.ledger import Ledger, RunDir, RunName, fingerprint, require_affordable
+from pl_qtsne.runs.run import BORROWED_NOTE, Run
 from pl_qtsne.runs.usage import Cap, Loading, Plan, PricedUsage, Usage
 
 T = TypeVar("T")
@@ -102,7 +102,20 @@ class ExecutionContext:
         twin.verbose = False
         notes = self.notes(name) if name else {}
         twin._run.memory = {key: notes[key] for key in notes if key.startswith(_PLACEMENTS)}
+        twin._run.borrowed = self._to_borrow(name) if name else {}
         return twin
+
+    def _to_borrow(self, name: RunName) -> dict[str, Any]:
+        """The calibrations that a `transform` need not measure. A resumed one keeps its own."""
+        if name.kind != "transform":
+            return {}
+        if notes := self.notes(name):
+            return notes.get(BORROWED_NOTE, {})
+        store = self.ledger.calibrations
+        return store.fresh(self._chip_key()) if store else {}
+
+    def _chip_key(self) -> str:
+        return fingerprint([self.provider.identity(), self.provider.chip_name(self)])
 
     def count(self, work: Callable[[Self], object], name: RunName | None = None) -> Plan:
         """The plan of `work(context)`, from a call with `counting`."""
@@ -141,8 +154,11 @@ class ExecutionContext:
         if provider.is_paid and self.loading is not None:  # which the plan has found
             cause = "That prepared vectors and MPS by other circuits than this one does"
             self.ledger.refuse_if_begun_earlier(name, "0.4.0", cause)
+        borrowed = self._to_borrow(name)
         with provider.open_run(self, name) as run:
-            run.verbose = self.verbose
+            run.verbose, run.borrowed = self.verbose, borrowed
+            if borrowed != (run.noted(BORROWED_NOTE) or {}):
+                run.note(BORROWED_NOTE, borrowed)
             if plan is not None:
                 on_account = provider.seconds_on_account(self)
                 spared = plan._replace(total=plan.total + Usage(qpu_seconds=costs.spare_seconds))
@@ -155,6 +171,8 @@ class ExecutionContext:
             try:
                 with run.logging_progress():
                     yield run
+                if calibrations := run.calibrations():
+                    self.ledger.calibrations.keep(self._chip_key(), calibrations)
             finally:
                 self._run = run.successor()
 

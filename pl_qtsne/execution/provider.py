@@ -73,6 +73,10 @@ class Provider(ABC):
     def identity(self) -> list[Any]:
         """What tells this device's results from another's."""
 
+    def chip_name(self, context: "ExecutionContext") -> str:
+        """The chip that serves it, which `identity` may leave open."""
+        return self.name
+
     def require_budget(self, budget: float | None) -> None:  # noqa: B027
         """Refuse to work without a budget, if the device costs anything."""
 

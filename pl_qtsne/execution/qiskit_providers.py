@@ -110,6 +110,9 @@ class IBMProvider(PaidProvider, QiskitProvider):
             name = settings["backend"] = USUAL_IBM_BACKEND
         return [name, given, shots, settings, noise]
 
+    def chip_name(self, context: "ExecutionContext") -> str:
+        return self._service(context).backend_to_plan_for().name
+
     def runner(self, context: "ExecutionContext", options: RunnerOptions) -> Runner:
         device = self.device.through(self._service(context), options.rng)
         return QiskitRunner(device, options.rng, options.packed)

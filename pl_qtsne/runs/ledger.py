@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from pl_qtsne.errors import BudgetError, FileFormatError, InputError
+from pl_qtsne.runs.calibrations import CalibrationStore
 from pl_qtsne.runs.journal import Journal, Record
 from pl_qtsne.runs.run import (
     ROUNDING,
@@ -61,6 +62,9 @@ def resumable_until_saved() -> Iterator[None]:
 
     If it is cut off before that, the same work takes up their jobs instead of paying again.
     """
+    if _unsaved_runs.get() is not None:  # an outer block ends later
+        yield
+        return
     unsaved: list[tuple[Journal, str]] = []
     token = _unsaved_runs.set(unsaved)
     try:
@@ -68,8 +72,7 @@ def resumable_until_saved() -> Iterator[None]:
     finally:
         _unsaved_runs.reset(token)
     for journal, id in unsaved:
-        with journal.held():
-            journal.put("run", id, finished=True)
+        journal.put("run", id, finished=True)  # with no lock, which a clone may hold by now
 
 
 class Ledger:
@@ -87,15 +90,17 @@ class Ledger:
     def __init__(self, run_dir: RunDir = None) -> None:
         self.folder = as_folder(run_dir)
         self._journal = None if self.folder is None else Journal(self.folder)
+        self.calibrations = CalibrationStore(self._journal)
         self._spending = Spending()  # where there is no shared folder
         self._uncapped = Usage()  # simulated, and no concern of the clones
 
     def under(self, run_dir: RunDir) -> "Ledger":
-        """This ledger if it is that of `run_dir`, or else a new one with the same clones."""
+        """This ledger if it is that of `run_dir`, or a new one with its clones and calibrations."""
         if as_folder(run_dir) == self.folder:
             return self
         moved = Ledger(run_dir)
         moved._spending = self._spending
+        moved.calibrations.include(self.calibrations)
         return moved
 
     def for_clone(self) -> "Ledger":

@@ -24,6 +24,10 @@ if TYPE_CHECKING:
 
 RESULT_KIND, RESULT_VERSION = "pl_qtsne job result", 1
 ROUNDING = 1e-6  # seconds
+OLDEST_CALIBRATION = 24 * 3600  # seconds, since IBM calibrates its chips daily
+BORROWED_NOTE = "borrowed"  # the key under which a journal keeps `Run.borrowed`
+GATES_KEY = "gates/{}"  # in the memory: the two-qubit gates of the circuits that a calibration ran
+_CALIBRATIONS = "agreement/", "readout/"  # the keys in the memory that take a job
 
 
 class Run:
@@ -35,6 +39,7 @@ class Run:
     Attributes:
         max_shots: The shots that it may use in all. Paid runs share them, as they share the budget.
         guard: That of a run whose device sends bills in seconds.
+        borrowed: The `calibrations` of earlier runs, which take the place of its own.
     """
 
     max_shots: float = math.inf
@@ -49,6 +54,7 @@ class Run:
     ) -> None:
         self.journal, self.id, self.allowance = journal, id, allowance
         self.memory: dict[str, Any] = {}
+        self.borrowed: dict[str, Record] = {}
         self.calibration = Usage()  # the part of the usage that went into the memory
         self.verbose = True
         self._usage = usage or Usage()
@@ -107,10 +113,25 @@ class Run:
     def remember(self, key: str, compute: Callable[[], Any]) -> Any:
         """A JSON value that is computed once for the whole run."""
         if key not in self.memory:
+            lent = self.borrowed.get(key)
+            if lent and lent["gates"] == self.memory.get(GATES_KEY.format(key)):
+                return lent["value"]
             # Its jobs get a stage of their own, since they do not recur when the run is resumed.
-            with self._aside(f"once{zlib.crc32(key.encode()):08x}"):
+            with self._aside(_stage_of(key)):
                 self._keep(key, compute())
         return self.memory[key]
+
+    def calibrations(self) -> dict[str, Record]:
+        """The `value`, `gates` and `time` of the latest of each calibration that it measured."""
+        return {
+            key.partition(".c")[0]: {
+                "value": value,
+                "gates": self.memory.get(GATES_KEY.format(key)),
+                "time": self._time_of(key),
+            }
+            for key, value in self.memory.items()
+            if key.startswith(_CALIBRATIONS)
+        }
 
     def pin(self, key: str, values: np.ndarray) -> np.ndarray:
         """`values`, or on a paid run those that it had under this key on its first try."""
@@ -155,6 +176,10 @@ class Run:
 
     def _keep(self, key: str, value: Any) -> None:
         self.memory[key] = value
+
+    def _time_of(self, key: str) -> float | None:
+        """When a calibration was sent, or None on a simulator, which does not drift."""
+        return None
 
     @contextmanager
     def _aside(self, stage: str) -> Iterator[None]:
@@ -235,6 +260,13 @@ class PaidRun(Run):
         """Whether this try or an earlier one has a job whose key begins so."""
         return any(job["key"].startswith(prefix) for job in self.records("job"))
 
+    def spans(self, call: str, states: tuple[str, ...]) -> list[tuple[int, int]]:
+        """The ranges of executions of a call's jobs on an IBM QPU that are in these states."""
+        jobs = (job for job in self.records("job") if job["state"] in states)
+        keys = (job["key"].partition("_") for job in jobs)
+        ranges = (executions.split("-") for own, _, executions in keys if own == call)
+        return [(int(first), int(last)) for first, last in ranges]
+
     def next_call(
         self, signature: list[float], cuts: list[int], copies: int = 1, suffix: str = ""
     ) -> tuple[str, list[int]]:
@@ -312,9 +344,22 @@ class PaidRun(Run):
         kept = self.journal.put("memory", f"{self.id}/{key}", run=self.id, key=key, value=value)
         self.memory[key] = kept["value"]
 
+    def _time_of(self, key: str) -> float:
+        jobs = (job for job in self.records("job") if job["key"].startswith(_stage_of(key)))
+        return min((job["time"] for job in jobs if job["state"] == "done"), default=0.0)
+
     def _result_path(self, key: str) -> Path:
         assert self.folder is not None
         return self.folder / f"{key}.npz"
+
+
+def _stage_of(key: str) -> str:
+    return f"once{zlib.crc32(key.encode()):08x}"
+
+
+def is_fresh(calibration: Record) -> bool:
+    """Whether one of `Run.calibrations` is young enough to use."""
+    return calibration["time"] is None or time.time() - calibration["time"] <= OLDEST_CALIBRATION
 
 
 def paid_usage(jobs: list[Record], sessions: list[Record], at_limits: bool = False) -> Usage:

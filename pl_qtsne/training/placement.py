@@ -13,6 +13,7 @@ from pl_qtsne.errors import InputError
 from pl_qtsne.execution.context import ExecutionContext, context_of
 from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.nn.head import cannot_place_new_points
+from pl_qtsne.runs.ledger import resumable_until_saved
 from pl_qtsne.states.base import States, require_states
 from pl_qtsne.states.measured import MeasuredStates
 from pl_qtsne.training.config import named_strategy
@@ -48,7 +49,8 @@ def place(model: Any, X: Any, stacklevel: int) -> Placement:
     """Read X, and warn of strangers. Only points that `novelty_of` has read are not read again."""
     fitted: FittedMap = model._fitted()
     key, kept = _kept_reading(model, X)
-    points, novelty, far = kept if kept and kept.points is not None else _read(model, X)
+    with resumable_until_saved():  # the shots are paid for before the novelty is worked out
+        points, novelty, far = kept if kept and kept.points is not None else _read(model, X)
     assert points is not None
     _keep(fitted, key, _Reading(None, novelty))
     if fitted.novelty is not None and novelty is not None:
@@ -70,7 +72,8 @@ def novelty_of(model: Any, X: Any) -> np.ndarray:
     if fitted.scaler is not None and fitted.correlators is None:
         return fitted.novelty(_row_features(fitted, checked_points(model, X, fitted)))
     key, kept = _kept_reading(model, X)
-    _keep(fitted, key, reading := kept or _read(model, X))
+    with resumable_until_saved():
+        _keep(fitted, key, reading := kept or _read(model, X))
     return np.array(reading.novelty)
 
 

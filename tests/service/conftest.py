@@ -1,5 +1,4 @@
 import runpy
-import socket
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -8,10 +7,10 @@ import pytest
 from qiskit_ibm_runtime.accounts import account, management
 from qiskit_ibm_runtime.api.session import RetrySession
 
-from pl_qtsne import QuantumTSNE, storage
+from pl_qtsne import QuantumTSNE
 from pl_qtsne.backends.config import load_config
 from pl_qtsne.backends.ibm import client, jobs
-from pl_qtsne.runs import journal, run
+from pl_qtsne.runs import run
 
 STAND_IN = SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("stand_in.py"))))
 
@@ -23,49 +22,23 @@ def stand_in():
 
 
 @pytest.fixture(autouse=True)
-def no_way_out(monkeypatch, tmp_path):
-    """No test here sees the user's accounts or run folders, or opens a connection."""
-
-    def refuse(*_, **__):
-        raise AssertionError("A test tried to use the network.")
-
-    monkeypatch.setattr(socket.socket, "connect", refuse)
-    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+def no_way_out(offline, monkeypatch, tmp_path):
+    """No test here sees the user's accounts."""
     monkeypatch.setattr(management, "_DEFAULT_ACCOUNT_CONFIG_JSON_FILE", str(tmp_path / "none"))
-    monkeypatch.setenv("PL_QTSNE_RUNS", str(tmp_path / "default"))
     for name in ("TOKEN", "URL", "INSTANCE", "CHANNEL"):
         monkeypatch.delenv(f"QISKIT_IBM_{name}", raising=False)
 
 
 @pytest.fixture
-def new_service(monkeypatch):
+def new_service(monkeypatch, mortal_writes):
     """Puts a fresh stand-in under IBM's client. Files are written at its mercy too."""
     monkeypatch.setenv("QISKIT_IBM_TOKEN", STAND_IN.TOKEN)
     monkeypatch.setenv("QISKIT_IBM_URL", "https://stand-in.invalid")
     monkeypatch.setenv("QISKIT_IBM_CHANNEL", "ibm_quantum_platform")
-    put, atomic_write = journal.Journal.put, storage.atomic_write
 
     def install():
         ibm = STAND_IN.StandIn()
-
-        def mortal_put(self, *arguments, **fields):
-            ibm.moment()
-            path = self.folder / journal.FILE_NAME
-            before = path.stat().st_size if path.exists() else 0
-            record = put(self, *arguments, **fields)
-            try:
-                ibm.moment()
-            except STAND_IN.Killed:  # in the middle of the line
-                path.write_bytes(path.read_bytes()[: (before + path.stat().st_size) // 2])
-                raise
-            return record
-
-        def mortal_write(path):
-            ibm.moment()
-            return atomic_write(path)
-
-        monkeypatch.setattr(journal.Journal, "put", mortal_put)
-        monkeypatch.setattr(storage, "atomic_write", mortal_write)
+        mortal_writes(ibm, STAND_IN.Killed)
         monkeypatch.setattr(RetrySession, "request", lambda *a, **k: ibm.request(*a, **k))
         listed = lambda _: [instance | {"tags": []} for instance in ibm.instances]  # noqa: E731
         monkeypatch.setattr(
@@ -81,11 +54,6 @@ def new_service(monkeypatch):
 @pytest.fixture
 def ibm(new_service):
     return new_service()
-
-
-@pytest.fixture(scope="session")
-def rows():
-    return np.random.default_rng(0).normal(size=(6, 2))
 
 
 @pytest.fixture(scope="session")

@@ -81,6 +81,31 @@ def test_a_collection_ends_within_its_budget_at_three_times_the_cost(dearer, ibm
     assert len(ibm.jobs) == n_jobs
 
 
+@pytest.mark.slow
+def test_a_collection_that_shrinks_pays_for_no_row_twice(ibm, chip, tmp_path, stand_in):
+    ibm.row_seconds, post = 0.012, ibm._post
+
+    def die_at_the_third(*request):
+        if ibm.n_posts == 2:
+            ibm._post = post
+            raise stand_in.Killed
+        return post(*request)
+
+    ibm._post = die_at_the_third
+    collect = partial(collect_shadows, states(300), chip, budget=65, run_dir=tmp_path)
+    with pytest.raises(stand_in.Killed):
+        collect()
+    shadows, (_, pilot, rest) = collect(), ibm.jobs.values()
+    assert pilot.pubs[0].shots > rest.pubs[0].shots
+    assert sum(len(pub.values) for pub in pilot.pubs + rest.pubs) == 300 * 5  # on two copies
+    assert shadows.usage.qpu_seconds == ibm.billed <= 65
+    errors = np.abs(shadows.local_expectations().means - states(300).local_expectations().means)
+    assert errors[:37].mean() == pytest.approx(errors[38:].mean(), rel=0.2)  # the pilot's states
+    ibm.dead_qubits = [1]
+    np.testing.assert_array_equal(collect().codes, shadows.codes)
+    assert len(ibm.jobs) == 3
+
+
 def call_a_qnode(device, budget):
     @qp.qnode(qp.device("qtsne.qiskit", hardware_config=device, budget=budget), shots=10_000)
     def circuit(angles):
@@ -109,6 +134,21 @@ def test_work_that_the_first_bill_puts_out_of_reach_is_not_sent(use, ibm, chip):
     with pytest.raises(BudgetError, match="left of the budget"):
         use(device=chip, budget=40)
     assert len(ibm.jobs) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["transform", "fidelity_matrix", "collect_shadows"])
+def test_other_calls_than_a_fit_are_killed_at_any_point(name, new_service, qpu, tmp_path, stand_in):
+    use, calm = partial(CANNOT_SHRINK[name], device=qpu(), budget=1000), new_service()
+    use(run_dir=tmp_path / "calm")
+    for at in range(calm.n_moments, 0, -9):
+        ibm = new_service()
+        ibm.dies_at = at
+        with pytest.raises(stand_in.Killed):
+            use(run_dir=tmp_path / str(at))
+        ibm.dies_at = math.inf
+        use(run_dir=tmp_path / str(at))
+        assert (len(ibm.jobs), ibm.billed) == (len(calm.jobs), calm.billed)
 
 
 @pytest.mark.parametrize("calibrates", [True, False])

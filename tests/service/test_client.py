@@ -159,3 +159,17 @@ def test_a_qubit_that_dies_between_tries_costs_a_calibration(
     next(tmp_path.rglob("checkpoint.npz")).unlink()
     np.testing.assert_array_equal(interrupted().fit(rows).embedding_, fitted.embedding_)
     assert len(ibm.jobs) == 6
+
+
+def test_a_job_that_was_entered_but_never_sent_does_not_go_to_a_dead_qubit(
+    interrupted, ibm, rows, stand_in, monkeypatch
+):
+    def kill(*_):
+        raise stand_in.Killed
+
+    with monkeypatch.context() as patch, pytest.raises(stand_in.Killed):
+        patch.setattr(ibm, "_post", kill)
+        interrupted().fit(rows)
+    ibm.dead_qubits = [1]
+    assert interrupted().fit(rows).spent_.qpu_seconds == ibm.billed
+    assert len(ibm.completed) == len(ibm.jobs) == 6

@@ -37,7 +37,7 @@ def test_devices_lists_configs_and_plugins():
 
 
 def test_plan_takes_embeds_options_and_writes_nothing(rows):
-    output = run(f"plan {SMALL} --device fake_manila --out out --budget 1")
+    output = run(f"plan {SMALL} --device fake_manila --out out --budget 1", 1)
     plan = QuantumTSNE(n_layers=1, max_iter=2, shots=32, device="fake_manila", budget=1).plan(rows)
     assert re.search(
         rf"Circuits +{plan.circuits:,}\n +Shots +{plan.shots:,}\n +Jobs +{plan.jobs}\n", output
@@ -45,6 +45,22 @@ def test_plan_takes_embeds_options_and_writes_nothing(rows):
     assert "exceeds the budget of 1 " in output and not Path("out").exists()
     rows_read = (64 + 64) + 9 * (150 + 64) + 150  # on the free map, on the KL, and at the end
     assert re.search(rf"Circuits +{rows_read:,}\n +Shots +0\n", run("plan iris --steps 10"))
+
+
+@pytest.mark.parametrize(("key", "enough"), [("budget", 100), ("max_shots", 10**6)])
+def test_plan_fails_over_a_cap_of_the_options_or_the_config(key, enough):
+    plan, option = f"plan {SMALL} --device own.toml", f"--{key.replace('_', '-')}"
+    Path("own.toml").write_text('backend = "fake_manila"')
+    assert "That " not in run(plan)
+    Path("own.toml").write_text(f'backend = "fake_manila"\n{key} = 1')
+    assert "exceeds" in run(plan, 1) and "is within" in run(f"{plan} {option} {enough}")
+
+
+def test_transform_takes_the_calibration_in_the_models_folder(ibm, model, rows):
+    model("fit", device="qpu.toml", max_iter=0).fit(rows).save("fit/model.npz")
+    before = len(ibm.jobs)
+    run("transform fit rows.csv --device qpu.toml --out placed --budget 5")
+    assert [job.work[1] for job in ibm.completed[before:]] == ["start.0"]
 
 
 @pytest.mark.slow
@@ -58,7 +74,7 @@ def test_embed_on_a_qpu_stops_plainly_and_carries_on(ibm):
     placing = "transform out rows.csv --device qpu.toml --out out --overwrite"
     assert "left of the budget" in run(f"{placing} --budget {ibm.billed + 1}", 1)
     run(f"{placing} --budget 60")
-    assert len(ibm.completed) == 8
+    assert len(ibm.completed) == 7
 
 
 @pytest.mark.slow
@@ -108,4 +124,4 @@ def test_a_command_that_is_cut_off_while_writing_pays_nothing_again(
     assert "--overwrite" in run(f"{command} 101", 1)
     if "embed" not in command:  # a finished readout is measured afresh
         run(f"{command} 200 --overwrite")
-        assert ibm.n_posts == 2 * n_paid
+        assert ibm.n_posts == 2 * n_paid - ("transform" in command)  # it has a calibration

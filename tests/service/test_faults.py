@@ -14,6 +14,7 @@ import pytest
 from pl_qtsne import States
 from pl_qtsne.errors import BudgetError, FileFormatError, InputError, ServiceError
 from pl_qtsne.runs.journal import Journal
+from pl_qtsne.training import placement
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::pl_qtsne.errors.ShotNoiseWarning", "ignore:The RuntimeOptions:DeprecationWarning"
@@ -265,15 +266,27 @@ def test_equal_circuits_get_fresh_shots(ibm, model, rows):
     fitted = model(max_iter=0).fit(rows)
     before = ibm.n_posts
     fitted.transform(rows), fitted.transform(rows)
-    assert ibm.n_posts == before + 4 and not ibm.paid_twice()
+    assert ibm.n_posts == before + 2 and not ibm.paid_twice()
 
 
 def test_an_interrupted_transform_collects_its_job(ibm, model, rows):
     fitted = model(max_iter=0).fit(rows)
-    before, ibm.faults = ibm.n_posts, {ibm.n_posts + 2: "long queue"}
+    before, ibm.faults = ibm.n_posts, {ibm.n_posts + 1: "long queue"}
     die(ibm, lambda: fitted.transform(rows), 150, KeyboardInterrupt)
-    assert ibm.n_posts == before + 2
-    assert fitted.transform(rows).shape == (6, 2) and ibm.n_posts == before + 2
+    assert ibm.n_posts == before + 1
+    assert fitted.transform(rows).shape == (6, 2) and ibm.n_posts == before + 1
+
+
+def test_a_transform_that_is_stopped_after_its_last_job(ibm, model, rows, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    fitted = model(max_iter=0).fit(rows)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(placement, "_row_features", interrupt)
+        fitted.transform(rows)
+    before = ibm.n_posts
+    assert fitted.transform(rows).shape == (6, 2) and ibm.n_posts == before
 
 
 def test_a_quota_that_runs_out_in_the_queue_does_not_mean_waiting_for_ever(ibm, model, rows):

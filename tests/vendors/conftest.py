@@ -1,9 +1,7 @@
 import runpy
-import socket
 from pathlib import Path
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 
 from pl_qtsne import QuantumTSNE
@@ -23,20 +21,8 @@ def service():
 
 
 @pytest.fixture(autouse=True)
-def no_way_out(monkeypatch, tmp_path):
-    """No test here opens a connection, or sees another's run folders."""
-
-    def refuse(*_, **__):
-        raise AssertionError("A test tried to use the network.")
-
-    monkeypatch.setattr(socket.socket, "connect", refuse)
-    monkeypatch.setattr(socket, "getaddrinfo", refuse)
-    monkeypatch.setenv("PL_QTSNE_RUNS", str(tmp_path / "default"))
-
-
-@pytest.fixture(scope="session")
-def rows():
-    return np.random.default_rng(0).normal(size=(6, 2))
+def no_way_out(offline):
+    """For every test here."""
 
 
 @pytest.fixture

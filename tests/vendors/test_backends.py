@@ -13,12 +13,11 @@ from qiskit import QuantumCircuit
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
-from pl_qtsne import storage
 from pl_qtsne.backends.pubs import Pub
 from pl_qtsne.backends.vendor import backend as backend_module
+from pl_qtsne.backends.vendor import paid
 from pl_qtsne.backends.vendor.jobs import JobLimits, split_into_jobs
 from pl_qtsne.errors import BudgetError, InputError, ServiceError
-from pl_qtsne.runs.journal import FILE_NAME, Journal
 
 pytestmark = pytest.mark.filterwarnings("ignore::pl_qtsne.errors.ShotNoiseWarning")
 
@@ -134,13 +133,22 @@ def test_the_shipped_ion_trap_counts_jobs_by_its_limits(model):
     assert (fitted.usage_.circuits, fitted.usage_.shots, fitted.usage_.jobs) == (120, 240_000, 3)
 
 
+@pytest.mark.parametrize("kind", ["Backend", "Forgetful"])
 @pytest.mark.parametrize(("fault", "n_again"), [("offline", 0), ("fails", 1)])
-def test_only_a_job_that_failed_is_sent_again(fault, n_again, mocks, service, model, rows):
+def test_only_a_job_that_failed_is_sent_again(fault, n_again, kind, mocks, service, model, rows):
     service.faults = {1: fault}
-    fit = model(on(mocks.Backend(service)), max_shots=10**4, max_iter=0).fit
+    fit = model(on(getattr(mocks, kind)(service)), max_shots=10**4, max_iter=0).fit
     with pytest.raises(ServiceError, match=r"no result for job job1 .*(no route|an ion was lost)"):
         fit(rows)
     assert fit(rows).spent_.shots == service.shots and service.n_paid_twice == n_again
+
+
+def test_a_transform_takes_the_calibration_of_its_fit(mocks, service, model, rows):
+    fitted = model(on(mocks.Backend(service)), max_shots=10**4, max_iter=0).fit(rows)
+    calibrated = service.shots
+    assert calibrated > 6 * 64
+    fitted.set_params(max_shots=calibrated + 6 * 64).transform(rows)
+    assert fitted.spent_.shots == service.shots == calibrated + 6 * 64
 
 
 def test_ctrl_c_during_a_submission_keeps_its_receipt(mocks, service, model, rows):
@@ -160,28 +168,12 @@ def test_ctrl_c_during_a_submission_keeps_its_receipt(mocks, service, model, row
 
 
 @pytest.fixture
-def mortal(monkeypatch, mocks):
+def mortal(mortal_writes, mocks):
     """Makes a service at whose moments the process can die, with those of each write to disk."""
-    put, atomic_write = Journal.put, storage.atomic_write
 
     def install():
         service = mocks.Service()
-
-        def mortal_put(self, *arguments, **fields):
-            service.moment()
-            path = self.folder / FILE_NAME
-            before = path.stat().st_size if path.exists() else 0
-            record = put(self, *arguments, **fields)
-            try:
-                service.moment()
-            except mocks.Killed:  # in the middle of the line
-                path.write_bytes(path.read_bytes()[: (before + path.stat().st_size) // 2])
-                raise
-            service.is_unconfirmed = False
-            return record
-
-        monkeypatch.setattr(Journal, "put", mortal_put)
-        monkeypatch.setattr(storage, "atomic_write", lambda p: service.moment() or atomic_write(p))
+        mortal_writes(service, mocks.Killed, lambda: setattr(service, "is_unconfirmed", False))
         return service
 
     return install
@@ -204,6 +196,7 @@ def test_runs_killed_at_random_points(kind, n_runs, mortal, mocks, model, rows, 
         with pytest.raises(mocks.Killed):
             fit(service, f"run{at}", cap)
         service.dies_at = math.inf
+        paid._held.clear()  # as in a new process
         try:
             resumed = fit(service, f"run{at}", cap)
         except BudgetError:  # a job that may have been sent counts as spent

@@ -54,6 +54,7 @@ class JobManager:
         self._backend, self._service = backend, backend.service
         self._config, self._run, self.guard = config, run, guard
         self.mode = ExecutionMode(backend, config.mode, run)
+        self._settle_submissions()
         self.book_late_bills()
         self._was_unbilled = bool(self._unbilled())  # an earlier try has stopped and said so
 
@@ -122,13 +123,18 @@ class JobManager:
         self._run.log(f"Job {job.key}: {failure.reason}. {self._run.spending()}.")
         return failure
 
-    def stored(self, job: Job) -> list[Counts] | None:
+    def enter(self, job: Job, counts: list[Counts]) -> None:
+        """Book counts that another job has paid for as this one's result."""
+        self._run.store(job.key, _as_arrays(counts), most_copies(job.pubs))
+        self._put(job._replace(usage=Usage()), 0, state="done", billed=0, time=0)
+
+    def stored(self, key: str) -> list[Counts] | None:
         """The result of a job that has been collected and booked."""
-        record = self.record(job.key)
-        arrays = self._run.result(job.key) if record and record["state"] == "done" else None
+        record = self.record(key)
+        arrays = self._run.result(key) if record and record["state"] == "done" else None
         if arrays is None:
             return None
-        n_pubs = len(job.pubs)
+        n_pubs = len(arrays) // len(Counts._fields)
         return [Counts(*(arrays[f"{k}.{name}"] for name in Counts._fields)) for k in range(n_pubs)]
 
     def book_late_bills(self) -> None:
@@ -139,6 +145,18 @@ class JobManager:
                 if charge.seconds is not None:
                     fields = {"billed": charge.seconds, "executed": charge.executed}
                     self._run.journal.put("job", id, **fields)
+
+    def _settle_submissions(self) -> None:
+        """Find out whether the jobs that an earlier try got no receipt for were sent.
+
+        One that was not must not keep its call on a dead qubit or an old calibration.
+        """
+        for record in self._run.records("job"):
+            if record["state"] == "sent" and record["job_id"] is None:
+                usage, seconds = Usage(**record["usage"]), record.get("circuit_seconds", 0.0)
+                job = Job(record["key"], [], usage, seconds)
+                if not self._adopt(job, record["attempt"]):
+                    self._put(job, record["attempt"], state="unsent", billed=0)
 
     def _unbilled(self) -> list[Record]:
         """The run's jobs that have ended with no bill, and are not billed with a session."""

@@ -10,11 +10,10 @@ from typing import Any
 from qiskit.providers import BackendV2
 
 from pl_qtsne.backends.compile.chip import Chip, calibration_of
-from pl_qtsne.runs.run import PaidRun
+from pl_qtsne.runs.run import BORROWED_NOTE, OLDEST_CALIBRATION, PaidRun, is_fresh
 
 _NOTE = "recalibrations"  # for each, whether the circuits were placed anew
 _PLACEMENTS = "errors", "layout/", "copies/"
-_OLDEST_SECONDS = 24 * 3600  # IBM calibrates its chips daily
 
 
 class Calibrations:
@@ -57,20 +56,19 @@ class Calibrations:
     def _is_kept(self, number: int) -> bool:
         """Whether the next call has jobs under this calibration: all, if it can send no more."""
         key = self._run.upcoming_call + _suffix(number)
-        spans = [
-            job["key"].removeprefix(f"{key}_").split("-")
-            for job in self._run.records("job")
-            if job["key"].startswith(f"{key}_") and job["state"] in ("sent", "done")
-        ]
+        spans = self._run.spans(key, ("sent", "done"))
         if not spans or not any(self._moves[number:]):
             return bool(spans)
         cuts = self._run.journal.table("call")[f"{self._run.id}/{key}"]["cuts"]
-        return sum(int(last) - int(first) for first, last in spans) == cuts[-1]
+        return sum(last - first for first, last in spans) == cuts[-1]
 
     def _placed_in(self, number: int) -> int:
         return max((k + 1 for k in range(number) if self._moves[k]), default=0)
 
     def _is_old(self) -> bool:
+        borrowed = self._run.memory.get(BORROWED_NOTE, {}).values()
+        if not self._moves and self._run.records("job") and not all(map(is_fresh, borrowed)):
+            return True
         measured = [
             self._run.age_of(job)
             for job in self._run.records("job")
@@ -78,7 +76,7 @@ class Calibrations:
             and job["key"].startswith("once")
             and _number(job["key"].partition("_")[0]) == len(self._moves)
         ]
-        return bool(measured) and max(measured) > _OLDEST_SECONDS
+        return bool(measured) and max(measured) > OLDEST_CALIBRATION
 
     def _has_dead_parts(self, backend: BackendV2, dead_error: float) -> bool:
         number = self._placed_in(len(self._moves))

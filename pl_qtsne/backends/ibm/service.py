@@ -15,6 +15,7 @@ from pl_qtsne.backends.config import ANY_IBM_BACKEND, USUAL_IBM_BACKEND, Config
 from pl_qtsne.backends.cost import JobSplitter, QPUCostModel, formula_for
 from pl_qtsne.backends.fake.backends import fake_backends, local_backend
 from pl_qtsne.backends.ibm import billing, client
+from pl_qtsne.backends.ibm.carry_over import Span, paid_rows
 from pl_qtsne.backends.ibm.jobs import Failure, Job, JobManager
 from pl_qtsne.backends.ibm.recalibration import Calibrations
 from pl_qtsne.backends.pubs import Counts, Pub, most_copies
@@ -27,7 +28,6 @@ from pl_qtsne.runs.run import PaidRun
 from pl_qtsne.runs.usage import Plan, Usage
 
 _MAX_FAILURES = 4  # in one call, after which the cause is unlikely to pass
-Span = tuple[int, int]
 
 
 class ServicePubRunner:
@@ -154,9 +154,12 @@ def _run_jobs(
 ) -> list[Counts]:
     """Send as many jobs ahead as the budget has room for, then collect them in turn."""
     cuts, guard = work.cuts(), manager.guard
-    if (n_parts := guard.pilot_parts(work.total())) > 1:
-        cuts = sorted({*cuts, work.first_part(0, cuts[1], n_parts)})
     suffix, copies = calibrations.next_suffix(), most_copies(work.pubs)
+    paid = paid_rows(work, run, manager, suffix)
+    if (n_parts := 1 if paid else guard.pilot_parts(work.total())) > 1:
+        cuts = sorted({*cuts, work.first_part(0, cuts[1], n_parts)})
+    for first, last in paid:
+        cuts = sorted({first, last, *(cut for cut in cuts if not first < cut < last)})
     call, cuts = run.next_call(work.signature(), cuts, copies, suffix)
     waiting: deque[Span] = deque(pairwise(cuts))
     pilot = waiting[0] if n_parts > 1 and len(waiting) > 1 else None
@@ -171,6 +174,9 @@ def _run_jobs(
     def unsent(spans: Iterable[Span]) -> Usage:
         return sum((job.usage for job in map(job_of, spans) if not manager.is_sent(job)), Usage())
 
+    for span in paid.keys() & waiting:
+        if not manager.is_sent(job := job_of(span)):
+            manager.enter(job, paid[span])
     while waiting or sent:
         if waiting and (
             not sent or (sent[0] != pilot and manager.has_room_for(job_of(waiting[0])))
@@ -182,7 +188,7 @@ def _run_jobs(
                 if middle == span[0]:
                     raise ServiceError(f"Job {job.key} ran past its time limit with a single shot.")
                 waiting.extendleft([(middle, span[1]), (span[0], middle)])
-            elif (counts := manager.stored(job)) is not None:
+            elif (counts := manager.stored(job.key)) is not None:
                 results[span] = counts
             else:
                 if not sent and not manager.is_sent(job):

@@ -10,6 +10,7 @@ from pl_qtsne.backends.packing.assignment import assign_rows
 from pl_qtsne.backends.pipeline import Pipeline, PubGroup, Request, word_means
 from pl_qtsne.backends.pubs import Counts, PubRunner
 from pl_qtsne.runs.ledger import fingerprint
+from pl_qtsne.runs.run import GATES_KEY
 
 # The calibration of copies is one job, so all its rows have equal shots.
 _READOUT_ROWS, _PROBE_ROWS = 3, 14  # the first for |0…0⟩, and as many for |1…1⟩
@@ -103,7 +104,11 @@ class PackedRows:
             return dict.fromkeys(qubits, np.eye(2)), alike
         name = fingerprint([self._qubits, [(r.words, r.values) for r in self._requests]])
         # Journals hold the cross-calibration under this key.
-        kept = self._pipeline.pub_runner.remember(f"agreement/{name}", self._calibrate)
+        key, remember = f"agreement/{name}", self._pipeline.pub_runner.remember
+        # Copies differ more in a deeper circuit, so another run's serves only at the same depth.
+        gates = (gate for request in self._requests for gate in request.spec.gates)
+        remember(GATES_KEY.format(key), lambda: sum(len(gate.wires) > 1 for gate in gates))
+        kept = remember(key, self._calibrate)
         response = Response(*(np.array(kept[field]) for field in Response._fields))
         return mitigation.inverses_of(qubits, np.array(kept["flips"])), response
 
