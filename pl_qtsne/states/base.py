@@ -10,6 +10,8 @@ from pl_qtsne.errors import InputError
 from pl_qtsne.mps.conversion import holds_mps
 
 if TYPE_CHECKING:
+    from pennylane.operation import Operator
+
     from pl_qtsne.circuits.preparation import Preparation
     from pl_qtsne.circuits.readouts import Word
     from pl_qtsne.states.mps import MpsStates
@@ -219,6 +221,36 @@ class States(ABC):
     def identity(self) -> list[Any]:
         """The arrays and gates that identify these states, for hashing."""
         return [self.n_qubits, self.preparations()]
+
+    def expval(self, observables: "Operator | Sequence[Operator]") -> np.ndarray:
+        """The (N,) expectation values of a PennyLane observable, or (N, k) of a list of k.
+
+        Wire k is qubit k, and no device is used. Measured states estimate each Pauli word from the
+        shots whose bases match it, and refuse an observable with a word that has none.
+
+        Examples:
+            >>> import pennylane as qp
+            >>> from pl_qtsne import States
+            >>> States.from_vectors([[1, 0], [0.6, 0.8]]).expval(qp.X(0) + qp.Z(0)).round(2)
+            array([1.  , 0.68])
+            >>> States.from_samples([{"01": 75, "11": 25}]).expval([qp.Z(0), qp.Z(1)])
+            array([[-1. ,  0.5]])
+        """
+        from pl_qtsne.circuits.readouts import Readouts
+
+        is_list = isinstance(observables, list | tuple)
+        readouts = Readouts.of(observables if is_list else [observables])
+        if (last := max(readouts.wires, default=0)) >= self.n_qubits:
+            raise InputError(
+                f"An observable acts on wire {last}, but these states have the qubits 0 to "
+                f"{self.n_qubits - 1}."
+            )
+        means = self._word_means(readouts.words) if readouts.words else np.zeros((len(self), 0))
+        values = means @ readouts.coefficients + readouts.offsets
+        return values if is_list else values[:, 0]
+
+    def _word_means(self, words: "Sequence[Word]") -> np.ndarray:
+        return self.expectations(words).means
 
     def expectations(self, words: "Sequence[Word]") -> Estimates:
         """The (states, words) expectation values of Pauli words, found without a device."""

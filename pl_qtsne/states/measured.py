@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any, NoReturn
 
 import numpy as np
@@ -53,16 +54,25 @@ class MeasuredStates(States):
         found = self.estimates(words)
         weights = np.array(list(map(len, words)))
         missing = self._missing(found, weights) | ((found.shots == 0) & _is_mostly_missing(found))
+        self._refuse_missing(missing, words)
+        return Estimates(found.means, found.shots.clip(1))
 
+    def _word_means(self, words: Sequence[Word]) -> np.ndarray:
+        """Unlike in `expectations`, no word may count as 0 because chance gave it no shot."""
+        found = self.estimates(words)
+        self._refuse_missing(found.shots == 0, words)
+        return found.means
+
+    def _refuse_missing(self, missing: np.ndarray, words: Sequence[Word]) -> None:
         def reason(state: int) -> str:
             word = words[missing[state].argmax()]
             name = " ".join(f"{pauli}{wire}" for wire, pauli in word)
             return f"has no shots in a basis that measures {name}"
 
         if missing.any():
-            self.require_weight(weights[missing.any(axis=0)].max(), "An observable acts on")
+            weight = max(map(len, compress(words, missing.any(axis=0))))
+            self.require_weight(weight, "An observable acts on")
         refuse_first(missing.any(axis=1), reason)
-        return Estimates(found.means, found.shots.clip(1))
 
     def local_expectations(self) -> Estimates:
         """Words that these bases do not measure are given as exactly 0 in every state."""

@@ -16,8 +16,6 @@ fidelities, and chooses the number of phases itself. The map [#kawase]_ is there
 
 import matplotlib.pyplot as plt
 import numpy as np
-import pennylane as qp
-import torch
 
 from pl_qtsne import QuantumTSNE, States, datasets, find_phases
 from pl_qtsne.report import plot_map, plot_phases
@@ -68,17 +66,9 @@ print(
 h2 = np.linspace(-1.5, 1.5, 25)
 cut, _ = datasets.cluster_ising_chain(N_QUBITS, np.c_[np.full(25, 0.5), h2])
 points = model.transform(cut)
-print(model.inverse_transform(points).n_two_qubit_gates, "two-qubit gates in each circuit")
-
-
-@qp.qnode(qp.device("default.qubit"))
-def order_of(prepare):
-    prepare()
-    return qp.expval(string.observable)
-
-
-decoded = order_of(lambda: model.decoder_.queue(torch.tensor(points))).detach().numpy()
-true = order_of(lambda: qp.StatePrep(cut.vectors, range(N_QUBITS)))
+circuits = model.inverse_transform(points)
+print(circuits.n_two_qubit_gates, "two-qubit gates in each circuit")
+true, decoded = cut.expval(string.observable), circuits.expval(string.observable)
 
 _, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
 plot_map(points, h2, backdrop=model.embedding_, path=True, ax=left).set_title("The cut at h1 = 0.5")

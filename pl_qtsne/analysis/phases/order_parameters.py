@@ -30,7 +30,7 @@ class OrderParameter:
 
     Attributes:
         name: A short name, such as "mean ZXZ".
-        observable: A PennyLane operator, or the column's name or position.
+        observable: A PennyLane operator for `States.expval`, or the column's name or position.
         phase: The label of the phase that it marks.
         score: From 0 to 1, the share of its variance that being in this phase explains, over the
             half of the points that took no part in choosing it. With one phase, the share that
