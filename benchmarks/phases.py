@@ -1,7 +1,7 @@
 """`find_phases` on families with known phases, each beside a control. Times are CPU seconds.
 
-`python benchmarks/phases.py --aquila aquila_sweep_time.npz` adds QuEra's sweep. The seeds here, and
-the families of the last table, played no part in choosing the constants.
+`python benchmarks/phases.py --aquila aquila_sweep_time.npz` adds QuEra's sweep. These families
+were in view when the constants were chosen.
 """
 
 import argparse
@@ -113,6 +113,7 @@ def other_families():
     def blockade(n):
         return 30 * sum(chain(n, "N" + "I" * k + "N") * (2 / (k + 1)) ** 6 for k in range(3)) / 8
 
+    xy = -0.6 * chain(8, "XX") - 0.4 * chain(8, "YY")
     # The fixed part of H, the part that the parameter multiplies, its range, and what is expected.
     families = {
         "Dimerised Heisenberg, 12": (spins(12, "SS"), spins(12, "SS", -1), -0.8, 0.8, "0"),
@@ -125,10 +126,18 @@ def other_families():
         ),
         "Cluster to ferromagnet, 10": (-chain(10, "ZXZ"), -chain(10, "YY"), 0.1, 2.5, "1"),
         "Rydberg, period 3, 10": (chain(10, "X") / 2 + blockade(10), -chain(10, "N"), -2, 4, "one"),
+        "XY in a field, 8": (xy, -chain(8, "Z"), 0.05, 1.8, "1"),
+        "XY in a weak field, 8": (xy, -chain(8, "Z"), 0.02, 0.7, "none"),
         "J1–J2 Heisenberg, 10": (spins(10, "SS"), spins(10, "SIS"), -0.5, 0.2, "none"),
         "Tilted field, 10": (-chain(10, "ZZ") - chain(10, "Z"), -chain(10, "X"), 0, 1, "none"),
     }
-    print_header("Family, sites", "Infinite chain", "Vectors", "Shadows, 1,000 shots")
+    print_header(
+        "Family, sites",
+        "Infinite chain",
+        "Vectors",
+        "Shadows, 1,000 shots",
+        "Phases without parameters",
+    )
     for title, (fixed, varied, low, high, expected) in families.items():
         values, starts = np.linspace(low, high, 30), rng.normal(size=(30, fixed.shape[0]))
         lowest = [
@@ -137,7 +146,9 @@ def other_families():
         ]
         states = States.from_vectors(lowest)
         shadows = collect_shadows(states, shots=1000, random_state=200)
-        print_row([title, expected, *(places(timed(s, values)[0]) for s in (states, shadows))])
+        found = [places(timed(s, values)[0]) for s in (states, shadows)]
+        counts = " and ".join(str(timed(s)[0].n_phases) for s in (states, shadows))
+        print_row([title, expected, *found, counts])
 
 
 def shot_noise():
@@ -159,6 +170,7 @@ def few_shots():
         "Ising, h from 0.2": (-zz, 0.2, 2),
         "Ising with 1/r² couplings": (-far, 0.1, 4),
         "Control: Ising, h from 1.1": (-zz, 1.1, 3),
+        "Control: tilted field": (-zz - z, 0, 5),
         "Control: free spins": (-z, -4, 4),
     }
     print_header("Z samples of 8 qubits: two phases in", "100 shots", "500 shots", "3,000 shots")

@@ -39,8 +39,8 @@ plt.show()
 print(phases)
 
 middle = phases.labels[np.hypot(fields["h1"], fields["h2"]).argmin()]
-string = next(found for found in phases.order_parameters if found.phase == middle)
-print("The phase of small fields is marked by", string.observable)
+order = next(found for found in phases.order_parameters if found.phase == middle)
+print("The phase of small fields is marked by", order.observable)
 
 ###############################################################################
 # Strangers
@@ -68,13 +68,13 @@ cut, _ = datasets.cluster_ising_chain(N_QUBITS, np.c_[np.full(25, 0.5), h2])
 points = model.transform(cut)
 circuits = model.inverse_transform(points)
 print(circuits.n_two_qubit_gates, "two-qubit gates in each circuit")
-true, decoded = cut.expval(string.observable), circuits.expval(string.observable)
+true, decoded = cut.expval(order.observable), circuits.expval(order.observable)
 
 _, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
 plot_map(points, h2, backdrop=model.embedding_, path=True, ax=left).set_title("The cut at h1 = 0.5")
 right.plot(h2, true, label="ground states")
 right.plot(h2, decoded, "o", label="decoded from the map")
-right.set(xlabel="h2", ylabel=string.name)
+right.set(xlabel="h2", ylabel=order.name)
 right.legend()
 plt.show()
 

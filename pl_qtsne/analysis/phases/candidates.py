@@ -10,6 +10,8 @@ from pl_qtsne.circuits.readouts import Word
 
 _MAX_CORRELATED = 16  # qubits, in the middle of the chain, whose pairs are all summed
 _STRING_LENGTHS = (4, 5, 6, 7, 8, 9, 16, 17)
+# How readily each kind of observable is named. Strings count as sums.
+_CORRELATOR, _LONG_PERIOD, _SUM, _WORD = 1.0, 0.99, 0.9, 0.75
 
 
 class Candidate(NamedTuple):
@@ -18,17 +20,20 @@ class Candidate(NamedTuple):
     name: str
     family: str
     terms: dict[Word, float]
-    is_long_range: bool = False
+    kind: float = _SUM
 
     @property
     def weight(self) -> int:
         return max(map(len, self.terms))
 
     @property
+    def is_correlator(self) -> bool:
+        return self.kind > _SUM
+
+    @property
     def preference(self) -> float:
         """A factor that, among observables that do about as well, favours sums and short words."""
-        kind = 1.0 if self.is_long_range else 0.9 if len(self.terms) > 1 else 0.75
-        return kind * self.weight**-0.2
+        return self.kind * self.weight**-0.2
 
 
 def candidates(local: list[Word], n_qubits: int, paulis: str, max_weight: int) -> list[Candidate]:
@@ -54,7 +59,7 @@ def _local(words: list[Word]) -> Iterator[Candidate]:
             yield Candidate(f"mean {name}", family, dict.fromkeys(copies, 1.0))
             yield Candidate(f"staggered {name}", family, {w: (-1.0) ** w[0][0] for w in copies})
         for word in copies:
-            yield Candidate(_spelled(word), family, {word: 1.0})
+            yield Candidate(_spelled(word), family, {word: 1.0}, _WORD)
 
 
 def _correlators(n_qubits: int, paulis: str) -> Iterator[Candidate]:
@@ -70,7 +75,8 @@ def _correlators(n_qubits: int, paulis: str) -> Iterator[Candidate]:
             if f
         }
         if n_qubits > max(period, 2):
-            yield Candidate(f"{name} {2 * pauli} correlator", f"{pauli} correlator", terms, True)
+            kind = _CORRELATOR if period <= 2 else _LONG_PERIOD
+            yield Candidate(f"{name} {2 * pauli} correlator", f"{pauli} correlator", terms, kind)
 
 
 def _strings(n_qubits: int, paulis: str) -> Iterator[Candidate]:
@@ -92,4 +98,4 @@ def _strings(n_qubits: int, paulis: str) -> Iterator[Candidate]:
                 if first + length <= n_qubits:
                     word = tuple((first + k, p) for k, p in enumerate(letters) if p != "I")
                     name = f"string {letters} on qubits {first} to {first + length - 1}"
-                    yield Candidate(name, family, {word: 1.0}, True)
+                    yield Candidate(name, family, {word: 1.0})

@@ -3,9 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import pdist, squareform
 
-from pl_qtsne.analysis.phases.marginals import Marginals
+from pl_qtsne.analysis.phases.long_range import LongRange, long_range_of
+from pl_qtsne.analysis.phases.marginals import Marginals, paulis_of
 from pl_qtsne.analysis.phases.mesh import Mesh
 from pl_qtsne.analysis.phases.symmetry import roughness, symmetrised
 from pl_qtsne.analysis.phases.words import estimates_of
@@ -16,6 +18,7 @@ from pl_qtsne.states.measured import MeasuredStates
 _ROUNDING = 1e-10  # of −log F
 _NOISE_MARGIN = 1.4  # over the largest singular value of the resampled shot noise
 _MAX_NONLOCAL = 15  # the ratio of a squared distance to the part of it that marginals show
+_DISTINCT = 0.5  # a squared distance between marginals
 _INVARIANT_SPREAD = 0.01
 _ORTHOGONAL = 3.0  # −log F
 _SMOOTH, _NOISE = 0.3, 0.7  # of the roughness of independent values
@@ -28,8 +31,10 @@ class Distances(NamedTuple):
     `only_rotations` says that the states differ by changes of single qubits, and no more.
     `are_independent` says that the qubits are not even correlated.
     `are_fidelities` says that the squares are −log F.
+    `is_order` says that they are those of a long-range order which is known to set in.
     `crossings` marks the (N, N) pairs that are orthogonal but locally alike.
     `means` are the states' (N, words) local expectation values.
+    `n_paulis` is the number of bases that the squares are the mean over.
     """
 
     squares: np.ndarray
@@ -38,9 +43,12 @@ class Distances(NamedTuple):
     only_rotations: bool = False
     are_fidelities: bool = False
     is_table: bool = False
+    is_order: bool = False
     are_independent: bool = False
     crossings: np.ndarray | None = None
     means: np.ndarray | None = None
+    long_range: LongRange | None = None
+    n_paulis: int = 3
 
     def among(self, rows: np.ndarray) -> "Distances":
         pairs = np.ix_(rows, rows)
@@ -49,7 +57,16 @@ class Distances(NamedTuple):
             variances=self.variances[rows],
             crossings=None if self.crossings is None else self.crossings[pairs],
             means=None if self.means is None else self.means[rows],
+            long_range=self.long_range and self.long_range.among(rows),
         )
+
+    def in_long_range_order(self) -> "Distances | None":
+        """The distances in a long-range order alone, if one sets in among these states."""
+        if self.only_rotations or not self.long_range or (k := self.long_range.onset()) is None:
+            return None
+        values, _, errors = (part[:, [k]] for part in self.long_range)
+        shares = self.variances / max(self.variances.mean(), 1e-300)  # as the shots are unequal
+        return Distances(_squares(values), shares * errors.var(), int(errors.any()), is_order=True)
 
 
 def table_distances(rows: np.ndarray, mesh: Mesh | None) -> Distances:
@@ -79,7 +96,7 @@ def state_distances(
 
     Marginals also stand in where ground states are degenerate: F is then an accident of the solver.
     """
-    means = marginals.estimates.means
+    means = again = marginals.estimates.means
     project = None if mesh is None else symmetrised(marginals.estimates, mesh.neighbouring_points)
     roots = marginals.root_probabilities(project(means) if project else means)
     invariants = marginals.rotation_invariants(means)
@@ -96,19 +113,36 @@ def state_distances(
         whole = _log_infidelities(states)
         # Far apart but locally alike, as states of either parity are.
         is_unseen = whole > np.maximum(_MAX_NONLOCAL * local, 0.1)
-        jumps_unseen = mesh is not None and is_unseen[*mesh.neighbouring_points.T].any()
+        if mesh is not None:
+            jumps_unseen = is_unseen[*mesh.neighbouring_points.T].any()
+        else:  # states that are all locally alike, as random ones are, differ only in F
+            near = minimum_spanning_tree(local + 1).nonzero()
+            jumps_unseen = is_unseen[near].any() and local.max() > _DISTINCT
         squares = local if project or jumps_unseen else whole
         squares[squares < _ROUNDING] = 0
         found = Distances(squares, np.zeros(len(states)), are_fidelities=squares is whole)
-        if jumps_unseen:
-            found = found._replace(crossings=is_unseen & (whole > _ORTHOGONAL))
+        if jumps_unseen and mesh is not None:
+            crossings = is_unseen & (whole > _ORTHOGONAL)
+            if project and mesh.is_line:
+                # A solver's random choices are orthogonal too, and bridging them fills in a peak.
+                crossings &= _are_jumps(local, mesh.neighbouring_points)
+            found = found._replace(crossings=crossings)
     are_independent = marginals.are_independent()
     only_rotations = are_independent or _main_variance(invariants) < tolerance
     return found._replace(
         only_rotations=only_rotations,
         are_independent=are_independent,
         means=project(means) if project else means,
+        long_range=long_range_of(marginals, again - means),
+        n_paulis=len(paulis_of(states)),
     )
+
+
+def _are_jumps(squares: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """The (N, N) pairs twice as far apart as one of them is from a neighbour in `pairs`."""
+    nearest = np.full(len(squares), np.inf)
+    np.minimum.at(nearest, pairs, squares[*pairs.T][:, None])
+    return squares > 4 * np.minimum.outer(nearest, nearest)
 
 
 def _main_variance(values: np.ndarray) -> float:

@@ -8,7 +8,7 @@ from scipy.spatial.distance import squareform
 from pl_qtsne.analysis.phases.boundaries import peak_on_line
 from pl_qtsne.analysis.phases.density import spacings
 from pl_qtsne.analysis.phases.distances import Distances
-from pl_qtsne.analysis.phases.jumps import with_smooth_changes_joined
+from pl_qtsne.analysis.phases.jumps import with_small_steps_joined, with_smooth_changes_joined
 from pl_qtsne.analysis.phases.marginals import Marginals
 from pl_qtsne.analysis.phases.mesh import Mesh
 from pl_qtsne.analysis.phases.spectrum import are_phases, has_order, orthogonal_groups
@@ -23,6 +23,7 @@ _PRECISE = 0.05  # the relative error of a peak's height
 _NEARLY = 1.12  # the factor by which a near miss falls short
 _JUMP = 0.3  # of the largest distance
 _TABLE_PEAK = 1.8  # of the median speed
+_FEW_BETWEEN = 0.25  # of the points, in the middle third of an order's range
 _FLAT_TOP = 0.85  # of a ridge's speed
 
 
@@ -49,12 +50,13 @@ def labels_on_mesh(distances: Distances, mesh: Mesh, count: int | None) -> tuple
     def segmented(speed: Speed, count: int | None) -> np.ndarray:
         sizes = np.bincount(speed.node_of, minlength=len(speed.relief.floors))
         least = 1 if mesh.is_line else _MIN_NODES_IN_PLANE
-        relief = speed.relief
+        # The narrower margins would let noise on the shoulder of a crossover pass as a peak.
+        relief = speed.relief if distances.is_order else speed.relief._replace(margins=None)
         if distances.only_rotations:  # a rotation that merely slows down elsewhere is no transition
-            relief = relief._replace(upper=relief.upper.clip(np.median(speed.values)), margins=None)
+            relief = relief._replace(upper=relief.upper.clip(np.median(speed.values)))
         elif distances.is_table:  # columns may rise and fall, and only a narrow peak stands out
             is_high = relief.heights > _TABLE_PEAK * np.median(speed.values)
-            relief = relief._replace(lower=relief.lower * is_high, margins=None)
+            relief = relief._replace(lower=relief.lower * is_high)
         labels = basins(relief, prominence, count, sizes / least)[speed.node_of]
         labels = _centred(labels, speed) if mesh.is_line else _tidied(labels, squares, mesh)
         labels = np.unique(labels, return_inverse=True)[1]
@@ -74,6 +76,13 @@ def labels_on_mesh(distances: Distances, mesh: Mesh, count: int | None) -> tuple
     most = max(labels.max() for labels, _ in found)
     found = [pair for pair in found if pair[0].max() == most]
     labels, speed = next((pair for pair in found if _is_precise(*pair, mesh)), found[-1])
+    of_points = with_small_steps_joined(labels[mesh.node_of], distances, mesh.neighbouring_points)
+    labels[mesh.node_of] = of_points
+    # On a short chain the state's other changes may hide the peak of the order's own speed.
+    if not labels.any() and (order := distances.in_long_range_order()):
+        own, own_speed = labels_on_mesh(order, mesh, None)
+        if own.any() and count in (None, own.max() + 1):
+            return own, own_speed
     if count is not None and count != labels.max() + 1:
         labels = segmented(speed, count)
         if count != labels.max() + 1:
@@ -119,8 +128,18 @@ def labels_without_mesh(
                 groups, squares, marginals.estimates.means
             ):
                 labels = groups
+            labels = with_small_steps_joined(labels, distances)
             labels = with_branches_joined(labels, marginals.words, marginals.estimates.means)
+        if not labels.any() and (order := distances.in_long_range_order()):
+            labels = _at_either_end(order.squares)
     return labels if count in (None, labels.max() + 1) else _ward(squares, count)
+
+
+def _at_either_end(squares: np.ndarray) -> np.ndarray:
+    """The (N,) half of a line that each point is on, or 0 unless the points shun its middle."""
+    places = np.sqrt(squares[squares.max(axis=0).argmax()] / squares.max())
+    first, middle, last = np.histogram(places, 3)[0] / len(places)
+    return (places > 0.5) * int(middle < min(first, last, _FEW_BETWEEN))
 
 
 def _split(

@@ -46,7 +46,7 @@ class Marginals:
             probabilities = table[:, members].reshape(-1, size) @ (hadamard(size) / size)
             parts.append(np.sqrt(probabilities.clip(0)).reshape(len(means), -1))
         # Scaled by the bases that each qubit is in, squared distances are of the size of −log F.
-        per_qubit = sum(len(b) * np.log2(b.shape[1]) for b in self.bases) / self._n_qubits
+        per_qubit = sum(len(b) * np.log2(b.shape[1]) for b in self.bases) / self.n_qubits
         return np.hstack(parts) / np.sqrt(per_qubit / 2)
 
     def rotation_invariants(self, means: np.ndarray) -> np.ndarray:
@@ -77,7 +77,7 @@ class Marginals:
         apart = [np.prod([column[letter,] for letter in word], axis=0) for word in self.words]
         is_used = (np.median(shots, axis=0) > 0) & [len(word) > 1 for word in self.words]
         if not is_used.any():
-            return self._n_qubits == 1
+            return self.n_qubits == 1
         sigmas = ((means - np.transpose(apart)) * np.sqrt(shots.clip(max=_EXACT)))[:, is_used]
         pooled = sigmas.sum(axis=0) / np.sqrt(len(sigmas))
         return bool(
@@ -86,7 +86,7 @@ class Marginals:
         )
 
     @property
-    def _n_qubits(self) -> int:
+    def n_qubits(self) -> int:
         return 1 + max(word[-1][0] for word in self.words)
 
 

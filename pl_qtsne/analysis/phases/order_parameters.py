@@ -18,7 +18,8 @@ from pl_qtsne.states.rotated import RotatedShots
 
 _PER_PHASE = 3
 _RESOLUTION = 0.05  # of a Pauli word: a smaller change counts for little, however cleanly it splits
-_MIN_MERIT, _NEARLY_AS_GOOD = 0.1, 0.75
+_MIN_MERIT, _NEARLY_AS_GOOD, _TIED_MERIT = 0.1, 0.75, 0.5
+_TIE = 0.05  # in a score
 _SIGN_CHANGE = 0.7
 _MIN_ONSET = 0.4  # of an order that sets in without a boundary
 _MAX_ROTATED_WEIGHT = 4
@@ -62,7 +63,7 @@ def of_states(
         flips = (within * outside < 0).all(axis=0) & (abs(within) > abs(outside.mean(axis=0)) / 2)
         vanishing = np.maximum(vanishing, _SIGN_CHANGE * flips)
         families = [each.family for each in options]
-        best = _best(values, inside, choosing, preferences * vanishing, families)
+        best = _best(values, inside, choosing, vanishing, families, preferences)
         # Strings are listed only for a phase that no local observable marks as well.
         has_local_order = bool(best) and options[best[0][0]].weight < 3
         for k, score in best:
@@ -80,7 +81,7 @@ def of_crossover(
     options, values = _evaluated(states, marginals)
     sizes = np.abs(values[choosing])
     sets_in = (np.ptp(sizes, axis=0) > _MIN_ONSET) & (sizes.min(axis=0) < sizes.max(axis=0) / 3)
-    weights = sets_in * [each.is_long_range and len(each.terms) > 1 for each in options]
+    weights = sets_in * [each.is_correlator for each in options]
     first, last = np.unravel_index(distances.squares.argmax(), distances.squares.shape)
     progress = distances.squares[first] - distances.squares[last]
     best = _best(values, progress, choosing, weights, [each.family for each in options])[:1]
@@ -142,23 +143,37 @@ def _best(
     choosing: np.ndarray,
     weights: np.ndarray,
     families: Sequence[str],
+    preferences: np.ndarray | None = None,
 ) -> list[tuple[int, float]]:
-    """The columns that follow the (N,) `target` best, one of a family, with held-out scores."""
+    """The columns that follow the (N,) `target` best, one of a family, with held-out scores.
+
+    Those that do about as well as the best are taken in the order of their `preferences`.
+    """
     target = target.astype(float)
     if not (np.ptp(target[choosing]) and (~choosing).any() and np.ptp(target[~choosing])):
         return []  # no held-out point could confirm a choice
     correlations = _correlations(values[choosing], target[choosing], _RESOLUTION)
-    merits = weights * correlations**2
-    least = max(_MIN_MERIT, _NEARLY_AS_GOOD * merits.max())
+    shares = correlations**2
+    preferences = np.ones(len(shares)) if preferences is None else preferences
+    merits = (preferences * weights * shares).round(9)
+    is_tied = shares > _tied_with(shares[merits.argmax()], choosing.sum())
+    is_good = merits >= np.where(is_tied, _TIED_MERIT, _NEARLY_AS_GOOD) * merits.max()
+    order = np.lexsort([-merits, -preferences * is_tied])
     chosen: dict[str, int] = {}
-    for k in np.argsort(-merits.round(9), kind="stable").tolist():
-        if len(chosen) == _PER_PHASE or merits[k] < least:
-            break
+    for k in order[(is_good & (merits >= _MIN_MERIT))[order]].tolist():
         chosen.setdefault(families[k], k)
-    best = list(chosen.values())
+    best = np.array([*chosen.values()][:_PER_PHASE], int)
     held_out = _correlations(values[:, best][~choosing], target[~choosing], 1e-9)
     scores = (held_out * np.sign(correlations[best])).clip(0, 1) ** 2
-    return list(zip(best, scores.tolist(), strict=True))
+    # The list is read by score, so a slight lead over a simpler observable must not be in it.
+    leads = (scores[:, None] >= scores) & (scores > _tied_with(scores, (~choosing).sum())[:, None])
+    is_kept = ~(leads & (preferences[best, None] < preferences[best])).any(axis=1)
+    return list(zip(best[is_kept].tolist(), scores[is_kept].tolist(), strict=True))
+
+
+def _tied_with(shares: np.ndarray, n_points: int) -> np.ndarray:
+    """The least r² that is about as good as these: within `_TIE` and their standard error."""
+    return shares - _TIE - 2 * np.sqrt(shares / n_points) * (1 - shares)
 
 
 def _correlations(values: np.ndarray, target: np.ndarray, resolution: float) -> np.ndarray:

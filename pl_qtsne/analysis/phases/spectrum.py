@@ -8,12 +8,12 @@ import numpy as np
 from scipy.linalg import eigh
 from sklearn.cluster import KMeans
 
+from pl_qtsne.analysis.phases.long_range import SATURATED
 from pl_qtsne.seeds import random_sample
 
 _MAX_GROUPS, _MAX_STATES = 8, 600
 _LARGE, _GAP = 0.3, 2.0
 _PILE_UP = 2.5  # the ratio of the wide spacings between states to the narrow ones
-_SATURATED = 0.7
 
 
 def orthogonal_groups(squares: np.ndarray) -> np.ndarray:
@@ -56,4 +56,4 @@ def has_order(means: np.ndarray, inside: np.ndarray, percentile: float = 90) -> 
     signs = np.sign(means[inside].mean(axis=0))
     highest = np.percentile(signs * means[inside], percentile, axis=0)
     outside = signs * means[~inside].mean(axis=0)
-    return bool(np.any((highest > _SATURATED) & (outside < highest / 2)))
+    return bool(np.any((highest > SATURATED) & (outside < highest / 2)))

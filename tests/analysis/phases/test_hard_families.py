@@ -8,7 +8,7 @@ import pytest
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
-from pl_qtsne import States, datasets, find_phases
+from pl_qtsne import States, collect_shadows, datasets, find_phases
 from pl_qtsne.errors import InputError
 
 FIELDS = np.linspace(0.1, 2, 30)
@@ -31,8 +31,8 @@ def test_500_shots_show_the_transition_wherever_the_scan_starts(
 
 
 def test_a_near_miss_says_where_and_what_would_help(ising):
-    near = find_phases(ising[6:], FIELDS[6:])
-    assert near.n_phases == 1 and "a peak near parameter = 0.6" in str(near)
+    near = find_phases(datasets.ising_chain(5, FIELDS[3:])[0], FIELDS[3:])
+    assert near.n_phases == 1 and "a peak near parameter = 0.5" in str(near)
     assert "wider range" in str(near)
     assert "No boundary stands out." in str(find_phases(ising[14:], FIELDS[14:]))
     assert "stands out" not in str(find_phases(ising, FIELDS, n_phases=1))
@@ -92,6 +92,70 @@ def test_crossings_of_parity_are_no_boundaries(xy, anisotropy):
     fields = np.linspace(-1.7, 1.8, 45)
     phases = find_phases(xy((anisotropy, h) for h in fields), fields)
     np.testing.assert_allclose(phases.boundaries.ravel(), [-0.85, 0.85], atol=0.15)
+
+
+@pytest.mark.parametrize("kind", ["samples", "shadows"])
+@pytest.mark.parametrize("top, places", [(0.72, []), (1.8, [0.9])])
+def test_crossings_of_parity_are_no_boundaries_in_shots(xy, sampled, kind, top, places):
+    fields = np.linspace(-0.5, top, 36)
+    states = xy((0.2, h) for h in fields)
+    draw = (
+        sampled if kind == "samples" else lambda s, n: collect_shadows(s, shots=n, random_state=0)
+    )
+    shots = draw(states, 2000)
+    np.testing.assert_allclose(find_phases(shots, fields).boundaries.ravel(), places, atol=0.07)
+    assert find_phases(shots).n_phases == len(places) + 1
+
+
+def test_sectors_of_parity_are_no_phases_without_parameters(xy):
+    fields = np.linspace(0.05, 1.8, 40)
+    labels = find_phases(xy((0.4, h) for h in fields)).labels
+    assert set(labels[fields < 0.7]) == {0} and set(labels[fields > 1]) == {1}
+
+
+def test_clusters_that_are_locally_alike_or_few_stay_apart(sampled):
+    rng = np.random.default_rng(0)
+    truth = np.arange(3).repeat(8)
+    vectors = rng.normal(size=(3, 512))[truth] + 0.1 * rng.normal(size=(24, 512))
+    generic = States.from_vectors(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+    settings = sampled(datasets.ising_chain(6, np.array([0.2, 0.7, 2])[truth])[0], 4000)
+    for states in (generic, settings):
+        assert adjusted_rand_score(truth, find_phases(states).labels) == 1
+
+
+@pytest.mark.parametrize("low, high, count", [(0.1, 2.5, 2), (0.02, 0.5, 1), (1.5, 4, 1)])
+def test_order_that_sets_in_on_a_weak_peak_is_a_boundary(chain, ground_states, low, high, count):
+    """The infinite chain's cluster phase ends at 1. Its edge modes are degenerate."""
+    couplings, zxz, yy = np.linspace(low, high, 24), chain(8, "ZXZ"), chain(8, "YY").real
+    states = ground_states(-zxz - j * yy for j in couplings)
+    phases = find_phases(states, couplings)
+    np.testing.assert_allclose(phases.boundaries.ravel(), [1] * (count - 1), atol=0.15)
+    if high > 1:  # without parameters, the edge modes' sectors still split the cluster phase
+        assert find_phases(states).n_phases == count
+
+
+def test_a_solvers_random_choices_hide_no_peak(chain, ground_states):
+    """An idle spin in a random state makes some neighbours orthogonal, as crossings do."""
+    fixed, x = -chain(6, "ZZ") - 0.05 * chain(6, "Z"), chain(6, "X")
+    states = ground_states(fixed - h * x for h in FIELDS)
+    places = []
+    for angles in np.random.default_rng(0).uniform(0, np.pi, (8, 30)):
+        idle = np.c_[np.cos(angles), np.sin(angles)]
+        both = States.from_vectors(list(map(np.kron, states.vectors, idle)))
+        places += find_phases(both, FIELDS).boundaries.ravel().tolist()
+    assert places == pytest.approx([find_phases(states, FIELDS).boundaries.item()] * 8, abs=0.03)
+
+
+def test_samples_show_the_ferromagnet_without_parameters(ising, sampled):
+    labels = find_phases(sampled(ising, 500)).labels
+    assert set(labels[FIELDS < 0.65]) == {0} and set(labels[FIELDS > 0.95]) == {1}
+
+
+def test_noise_on_the_shoulder_of_a_crossover_is_no_peak(chain, ground_states, sampled):
+    fields, fixed, x = np.linspace(0, 5, 40), -chain(7, "ZZ") - chain(7, "Z"), chain(7, "X")
+    states = ground_states(fixed - h * x for h in fields)
+    for seed in range(15):
+        assert find_phases(sampled(states, 1000, seed), fields).n_phases == 1
 
 
 def test_the_xy_chain_has_two_ferromagnets(xy):

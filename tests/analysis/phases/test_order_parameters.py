@@ -32,6 +32,30 @@ def test_values_are_those_of_the_observable_in_default_qubit():
     assert all(text in str(phases) for text in ("2 phases", "Boundary at field = 0.6", *marks))
 
 
+@pytest.mark.parametrize("n_qubits, highest", [(4, 2), (5, 1.3), (6, 2), (8, 1.3)])
+def test_the_ising_chain_gets_its_textbook_order_parameters(
+    chain, ground_states, sampled, n_qubits, highest
+):
+    fields, zz, x = np.linspace(0.2, highest, 20), chain(n_qubits, "ZZ"), chain(n_qubits, "X")
+    states = ground_states(-zz - h * x for h in fields)
+    for data, expected in [
+        (states, {0: "uniform ZZ correlator", 1: "mean X"}),
+        (sampled(states, 300), {0: "uniform ZZ correlator"}),
+    ]:
+        found = find_phases(data, fields, 2).order_parameters
+        assert {each.phase: each.name for each in reversed(found)} == expected
+        for each in found:
+            np.testing.assert_allclose(data.expval(each.observable), each.values, atol=1e-6)
+
+
+@pytest.mark.parametrize("noise, first", [(0.1, 0), (0.4, 1)])
+def test_the_simpler_observable_is_first_unless_it_is_clearly_worse(noise, first):
+    inside, choosing = np.arange(400) < 200, np.arange(400) % 2 == 0
+    values = inside[:, None] + np.random.default_rng(0).normal(0, [noise, 0.05], (400, 2))
+    best = order_parameters._best(values, inside, choosing, np.ones(2), "ab", np.array([0.9, 0.7]))
+    assert max(best, key=lambda pair: pair[1])[0] == first
+
+
 def test_scores_come_from_states_that_took_no_part_in_the_choice(sampled):
     """Of hundreds of noisy words some fit chance labels, but only on the half that chose them."""
     states = sampled(States.from_vectors(np.full((16, 1024), 1 / 32)), 10)
@@ -118,3 +142,4 @@ def test_order_that_sets_in_without_a_boundary_is_named():
     phases = find_phases(States.from_samples(shots), times)
     assert phases.n_phases == 1
     assert [each.name for each in phases.order_parameters] == ["staggered ZZ correlator"]
+    assert find_phases(States.from_samples(shots)).n_phases == 1
