@@ -175,7 +175,8 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
             require_decoder_input(self, X, distances)
             draft = copy.copy(self)
             context = context_of(draft)
-            if collection := chosen_collection(self, X, distances, context, only_plans=True):
+            context.only_plans = True
+            if collection := chosen_collection(self, X, distances, context):
                 return context.quote(collection.plan)
             if takes_correlators(self, X):
                 require_fit_keywords(self, X, distances)

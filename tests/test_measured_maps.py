@@ -147,7 +147,9 @@ def test_new_states_are_measured_as_the_first_were():
     assert (model.strategy_, model.usage_.jobs) == (STRATEGY, 2)
     new = quenches(30, 6, seed=1)
     assert trustworthiness(new.local_expectations().means, model.transform(new)) > 0.95
-    assert model.spent_.shots == 2 * model.usage_.shots
+    placed = model.spent_.plus(model.usage_, -1)  # with the fit's calibration
+    calibration = model.usage_.plus(placed, -1)
+    assert (placed.jobs, calibration.jobs, calibration.circuits) == (1, 1, 2)
 
 
 @pytest.mark.slow

@@ -29,7 +29,13 @@ class ExecutionContext:
     Args:
         device, assume_local, budget, run_dir, verbose, executor, max_shots: As in `QuantumTSNE`.
         ledger: What the owner has spent before. It is kept if it is that of `run_dir`.
+
+    Attributes:
+        only_plans: Whether nothing will be run. Of many circuit structures only a few are then
+            transpiled, and of many vectors or MPS only a few are loaded, so counts are estimates.
     """
+
+    only_plans = False
 
     def __init__(
         self,

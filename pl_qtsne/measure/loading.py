@@ -8,7 +8,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from pl_qtsne.errors import NoSignalError
-from pl_qtsne.execution.context import ExecutionContext
 from pl_qtsne.execution.device_spec import DeviceSpec
 from pl_qtsne.execution.provider import CountingProvider
 from pl_qtsne.loading.compilation import (
@@ -30,7 +29,6 @@ _LEAST_FIDELITY = 0.8  # of each state's circuit, without errors
 _LEAST_LEFT_BY_NOISE = 0.7  # no deeper circuit is tried
 _SHALLOW = 4  # two-qubit gates for each qubit, within which a circuit must hold its state
 _NOISE_WEIGHT = 0.5  # most noise is damping, which a map allows for
-_ESTIMATES = "estimates_loading"
 # A plan's forecast trains on so many states, if they are so narrow, and needs their own circuits.
 TRIAL_POINTS, TRIAL_WIRES = 100, 10
 
@@ -40,11 +38,6 @@ _chosen: WeakKeyDictionary[States, dict[tuple, CompiledStates]] = WeakKeyDiction
 def needs_loading(states: object, spec: DeviceSpec) -> bool:
     """Whether these are vectors or MPS, and the device's gates have errors."""
     return isinstance(states, VectorStates | MpsStates) and spec.capabilities.is_noisy
-
-
-def allow_estimates(context: ExecutionContext) -> None:
-    """Let a context that will run nothing, and its counting copies, load only a few states."""
-    vars(context)[_ESTIMATES] = True
 
 
 def loaded(states: States, spec: DeviceSpec, order: np.ndarray | None = None) -> States:
@@ -72,7 +65,7 @@ def best_circuits(states: States, spec: DeviceSpec, order: np.ndarray | None = N
     if not needs_loading(states, spec):
         return states
     known, error = _chosen.setdefault(states, {}), _gate_error(states, spec)
-    estimates = _ESTIMATES in vars(spec.context) and not is_quick_to_compile(states)
+    estimates = spec.context.only_plans and not is_quick_to_compile(states)
     if (key := (error, None if order is None else tuple(order), estimates)) not in known:
         choose, least = partial(_best, states, error), _least(_LEAST_FIDELITY, states)
         n_fitted = TRIAL_POINTS if states.n_qubits <= TRIAL_WIRES else 0

@@ -70,7 +70,7 @@ class MeasuredStates(States):
             return f"has no shots in a basis that measures {name}"
 
         if missing.any():
-            weight = max(map(len, compress(words, missing.any(axis=0))))
+            weight = max(map(len, compress(words, missing.sum(axis=0))))
             self.require_weight(weight, "An observable acts on")
         refuse_first(missing.any(axis=1), reason)
 

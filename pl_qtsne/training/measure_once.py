@@ -11,7 +11,7 @@ from pl_qtsne.execution.context import ExecutionContext
 from pl_qtsne.execution.device_spec import DEFAULT_SHOTS, DeviceSpec
 from pl_qtsne.measure.bases import LEAST_SETTINGS
 from pl_qtsne.measure.collection import LEAST_SHOTS, Collection
-from pl_qtsne.measure.loading import allow_estimates, best_circuits, needs_loading, require_held
+from pl_qtsne.measure.loading import best_circuits, needs_loading, require_held
 from pl_qtsne.progress import showing
 from pl_qtsne.seeds import even_sample, seed_identity
 from pl_qtsne.states.base import Estimates, States
@@ -40,17 +40,9 @@ _MOST_PAIRED, _PAIRED_STRUCTURES = 4, 2
 
 
 def chosen_collection(
-    params: Any, X: Any, distances: Any, context: ExecutionContext, only_plans: bool = False
+    params: Any, X: Any, distances: Any, context: ExecutionContext
 ) -> Collection | None:
-    """The collection of shadows that a fit of X begins with, or None if it has another route.
-
-    Args:
-        only_plans: Whether nothing will be run in this context. Of many circuit structures, only a
-            few are then transpiled, and of many vectors or MPS only a few are loaded, on either
-            route. The seconds, depth and gates are then estimates.
-    """
-    if only_plans:
-        allow_estimates(context)
+    """The collection of shadows that a fit of X begins with, or None if it has another route."""
     if not isinstance(X, States) or isinstance(X, MeasuredStates):
         return None
     is_forced = params.strategy == STRATEGY or _is_long_and_loaded(params, X, context)
@@ -64,7 +56,7 @@ def chosen_collection(
     shares = min(LEAST_SETTINGS, math.ceil(_QUBITS_FOR_ONE_SHARE / X.n_qubits))
     shots, seed = max(shares * (spec.shots or DEFAULT_SHOTS), LEAST_SHOTS), params.random_state
     name = context.name_of("shadows", lambda: ["fit", X.identity(), shots, seed_identity(seed)])
-    counted = stand_ins(X, _MOST_TRANSPILED, _PLANNED_STRUCTURES) if only_plans else X
+    counted = stand_ins(X, _MOST_TRANSPILED, _PLANNED_STRUCTURES) if context.only_plans else X
     with showing("Counting the circuits"):
         collection = Collection.planned(counted, context, name, shots, True)._replace(states=X)
     if is_forced or context.notes(name) or X.n_qubits > _MOST_TESTED_QUBITS:

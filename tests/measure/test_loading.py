@@ -11,7 +11,7 @@ from pl_qtsne.circuits.readouts import local_words
 from pl_qtsne.errors import NoSignalError
 from pl_qtsne.execution.context import ExecutionContext
 from pl_qtsne.execution.device_spec import DeviceSpec
-from pl_qtsne.measure.loading import allow_estimates, loaded
+from pl_qtsne.measure.loading import loaded
 from pl_qtsne.seeds import random_sample
 from pl_qtsne.states.exact import amplitudes_of
 from pl_qtsne.training.measure_once import chosen_collection
@@ -117,7 +117,7 @@ def test_only_a_plan_estimates_the_loading_of_many_states():
 
 def test_an_estimate_has_the_depth_of_the_fit_and_the_true_circuits_of_a_trial():
     states = shuffled(datasets.ising_chain(6, np.linspace(0.2, 1.8, 400))[0])
-    allow_estimates((spec := on("fake_fez")).context)
+    (spec := on("fake_fez")).context.only_plans = True
     estimate, exact = loaded(states, spec), loaded(states, on("fake_fez"))
     assert len(estimate) == 400 and len(set(estimate.fidelities)) == 100
     assert len(set(exact.fidelities)) == 400

@@ -30,10 +30,8 @@ def test_each_structure_gives_way_to_the_largest_of_its_group():
 def test_the_plan_of_many_structures_is_close_above_their_count():
     states = ladders(range(1, 17))
     model = QuantumTSNE(device="fake_fez", strategy="shadows")
-    exact, estimate = (
-        chosen_collection(model, states, None, context_of(model), only_plans).plan.total
-        for only_plans in (False, True)
-    )
+    exact = chosen_collection(model, states, None, context_of(model)).plan.total
+    estimate = model.plan(states)
     assert (estimate.circuits, estimate.shots) == (exact.circuits, exact.shots)
     assert exact.qpu_seconds <= estimate.qpu_seconds <= 1.02 * exact.qpu_seconds
 
