@@ -2,7 +2,8 @@
 
 A purification of n qubits has up to 2n, and outgrows the cache. States of low rank are therefore
 run as their eigenvectors. Otherwise the circuit's unitary U is simulated once, and each
-Tr(ρ U† Π U) is a dot product, for projectors Π that span the words.
+Tr(ρ U† Π U) is a dot product, for projectors Π that span the words. For states within a subspace,
+pure ones too, U is needed only on that subspace.
 """
 
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import qr
+from scipy.sparse import csr_array
 
 from pl_qtsne._kernels.threads import one_blas_thread
 from pl_qtsne.circuits.batch import Batch, Structure, row_chunks
@@ -19,6 +21,7 @@ from pl_qtsne.execution.runner import Pullback
 from pl_qtsne.simulator.simulation import Simulation
 
 _BYTES_PER_GATE = 24  # that BLAS multiplies while a gate passes over one amplitude and back
+_PRODUCTS_PER_COPY = 200  # that BLAS makes while a kept amplitude is gathered and scattered
 _MOST_PROJECTOR_ENTRIES = 2**27
 
 
@@ -29,10 +32,14 @@ class MixedRunner:
 
     Args:
         dtype: Of the dot products. Single precision halves their time, and errs by about 1e-6.
+        span: Orthonormal rows. A run with a pullback may project the states onto them.
     """
 
-    def __init__(self, factors: np.ndarray, dtype: type = np.float64) -> None:
-        self._factors, self._dtype = factors, dtype
+    def __init__(
+        self, factors: np.ndarray, dtype: type = np.float64, span: np.ndarray | None = None
+    ) -> None:
+        self._factors, self._dtype, self._span = factors, dtype, span
+        self._rank = factors.shape[1] if span is None else len(span)
         self._is_used: Any = factors.any(axis=1)  # ranks are padded to a common power of two
         self._last_values: dict[tuple, np.ndarray] = {}
 
@@ -52,16 +59,17 @@ class MixedRunner:
 
     def takes_projectors(self, batch: Batch) -> bool:
         """Whether projectors make a gradient faster. They need words that share one basis."""
-        (n_wires, gates, words), size = batch.structure, self._factors.shape[1]
+        (n_wires, gates, words), rank = batch.structure, self._rank
         n_vectors = self._is_used[_positions(batch)].sum()
-        if n_vectors <= size or len(settings_for(words)) != 1:
+        if n_vectors <= rank or len(settings_for(words)) != 1:
             return False
-        if len(words) * size**2 > _MOST_PROJECTOR_ENTRIES:
+        if len(words) * rank * 2**n_wires > _MOST_PROJECTOR_ENTRIES:
             return False
-        outcomes = _projectors(words, n_wires).outcomes
-        products = size * (6 * sum(map(len, outcomes)) + 2 * len(outcomes) * len(batch))
-        n_bytes = products * np.dtype(self._dtype).itemsize
-        return bool(n_bytes < _BYTES_PER_GATE * len(gates) * (n_vectors - size))
+        projectors = _projectors(words, n_wires)
+        n_kept = sum(group.outcomes.size for group in projectors.groups)
+        products = rank**2 * (6 * n_kept + 2 * len(projectors.coefficients) * len(batch))
+        n_bytes = (products + _PRODUCTS_PER_COPY * rank * n_kept) * np.dtype(self._dtype).itemsize
+        return bool(n_bytes < _BYTES_PER_GATE * len(gates) * 2**n_wires * (n_vectors - rank))
 
     def _by_eigenvectors(self, batch: Batch, differentiable: bool) -> tuple[np.ndarray, Pullback]:
         positions = _positions(batch)
@@ -80,55 +88,68 @@ class MixedRunner:
     def _by_projectors(self, batch: Batch) -> tuple[np.ndarray, Pullback]:
         """With V = A + iB for the rows of U that Π keeps, V†V is AᵀA + BᵀB + i(AᵀB − BᵀA)."""
         (n_wires, gates, words), positions = batch.structure, _positions(batch)
-        outcomes, coefficients = _projectors(words, n_wires)
-        size, rotated = 2**n_wires, Structure(n_wires, gates + settings_for(words)[0].rotations)
-        basis = Batch(rotated, batch.shared, np.zeros((size, 0)), np.eye(size, dtype=complex))
+        groups, coefficients = _projectors(words, n_wires)
+        rank, rotated = self._rank, Structure(n_wires, gates + settings_for(words)[0].rotations)
+        span = np.eye(rank) if self._span is None else self._span
+        basis = Batch(rotated, batch.shared, np.zeros((rank, 0)), span.astype(complex))
         simulation = Simulation(basis, differentiable=True)
-        unitary = simulation.states.T
-        parts: np.ndarray = np.array([unitary.real, unitary.imag], self._dtype, order="C")
-        turned = np.array([parts[0] + parts[1], parts[1] - parts[0]])
+        columns = simulation.states.T
+        # For each outcome, its row of A and of B.
+        parts: np.ndarray = np.stack([columns.real, columns.imag], 1).astype(self._dtype, order="C")
+        turned = np.stack([parts[:, 0] + parts[:, 1], parts[:, 1] - parts[:, 0]], 1)
 
-        def factors() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-            return (
-                (parts[:, k].reshape(-1, size), turned[:, k].reshape(-1, size)) for k in outcomes
-            )
+        def kept(rows: np.ndarray, group: _Group) -> np.ndarray:
+            return rows[group.outcomes].reshape(len(group.outcomes), -1, rank)
 
-        evolved = np.empty((len(outcomes), size, size), self._dtype)
-        for matrix, (left, right) in zip(evolved, factors(), strict=True):
-            np.matmul(left.T, right, out=matrix)
+        evolved: np.ndarray = np.empty((len(coefficients), rank, rank), self._dtype)
+        for group in groups:
+            np.matmul(kept(parts, group).mT, kept(turned, group), out=evolved[group.projectors])
         is_whole = np.array_equal(positions, np.arange(len(self._factors)))
         table = self._table if is_whole else self._table[positions]
-        values = table @ evolved.reshape(len(outcomes), -1).T @ coefficients
+        values = table @ evolved.reshape(len(evolved), -1).T @ coefficients
 
         @one_blas_thread()
         def pullback(cotangents: np.ndarray, _: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             weights = (coefficients @ cotangents.T).astype(self._dtype)
-            np.matmul(weights, table, out=evolved.reshape(len(outcomes), -1))
-            by_parts, by_turned = np.zeros_like(parts), np.zeros_like(parts)
-            for kept, matrix, (left, right) in zip(outcomes, evolved, factors(), strict=True):
-                by_parts[:, kept] += (right @ matrix.T).reshape(2, -1, size)
-                by_turned[:, kept] += (left @ matrix).reshape(2, -1, size)
-            by_real = by_parts[0] + by_turned[0] - by_turned[1]
-            by_imag = by_parts[1] + by_turned[0] + by_turned[1]
-            gradient = simulation.gradient((by_real + 1j * by_imag).T)
+            np.matmul(weights, table, out=evolved.reshape(len(evolved), -1))
+            by_parts: np.ndarray = np.zeros((len(parts), 2 * rank), self._dtype)
+            for group in groups:
+                # With M = S + T for symmetric S, the gradient by (A, B) is 2(AS − BT, BS + AT).
+                matrices = evolved[group.projectors]
+                even, odd = matrices + matrices.mT, matrices - matrices.mT
+                blocks = np.block([[even, odd], [-odd, even]])
+                by_kept = kept(parts, group).reshape(len(blocks), -1, 2 * rank) @ blocks
+                by_parts += group.sums @ by_kept.reshape(-1, 2 * rank)
+            gradient = simulation.gradient((by_parts[:, :rank] + 1j * by_parts[:, rank:]).T)
             return gradient.shared, np.zeros_like(batch.varying)
 
         return values, pullback
 
     @cached_property
     def _table(self) -> np.ndarray:
-        """Re ρ + Im ρ as (states, 4**n). For Hermitian matrices, its dot products are Tr(ρσ)."""
-        table = np.empty((len(self._factors), self._factors.shape[1] ** 2), self._dtype)
-        for row, factor in zip(table, self._factors, strict=True):
+        """Re ρ + Im ρ as one row for each state. For Hermitian ρ and σ, dot products are Tr(ρσ)."""
+        table = np.empty((len(self._factors), self._rank**2), self._dtype)
+        factors = self._factors
+        if self._span is not None:
+            factors = np.tensordot(factors, self._span.conj(), (1, 1)).mT
+        for row, factor in zip(table, factors, strict=True):
             matrix = (factor @ factor.conj().T).ravel()
             row[:] = matrix.real + matrix.imag
         return table
 
 
-class _Projectors(NamedTuple):
-    """The outcomes that each projector keeps, and the (projectors, words) sums that give words."""
+class _Group(NamedTuple):
+    """Projectors that keep equally many outcomes. `sums` adds up rows by their outcome."""
 
-    outcomes: list[np.ndarray]
+    projectors: slice
+    outcomes: np.ndarray
+    sums: csr_array
+
+
+class _Projectors(NamedTuple):
+    """The projectors in groups, and the (projectors, words) sums that give words."""
+
+    groups: list[_Group]
     coefficients: np.ndarray
 
 
@@ -151,7 +172,20 @@ def _projectors(words: tuple[Word, ...], n_wires: int) -> _Projectors:
         cells = np.vstack([bits == np.unique(bits)[:, None] for bits in read])
     triangle, order = qr(cells.T.astype(float), mode="r", pivoting=True)
     cells = cells[order[: np.count_nonzero(np.abs(triangle.diagonal()) > 1e-9)]]
-    return _Projectors(list(map(np.flatnonzero, cells)), np.linalg.lstsq(cells.T, signs.T)[0])
+    cells = cells[np.argsort(cells.sum(axis=1), kind="stable")]
+    return _Projectors(list(_groups(cells)), np.linalg.lstsq(cells.T, signs.T)[0])
+
+
+def _groups(cells: np.ndarray) -> Iterator[_Group]:
+    """Together, those of a group keep at most as many outcomes as there are, to bound memory."""
+    first, counts, size = 0, cells.sum(axis=1), cells.shape[1]
+    while first < len(cells):
+        n_alike = min(np.count_nonzero(counts[first:] == counts[first]), size // counts[first])
+        projectors = slice(first, first := first + int(n_alike))
+        outcomes = np.nonzero(cells[projectors])[1]
+        ones = np.ones(len(outcomes), np.float32)
+        sums = csr_array((ones, (outcomes, np.arange(len(ones)))), (size, len(ones)))
+        yield _Group(projectors, outcomes.reshape(n_alike, -1), sums)
 
 
 def _positions(batch: Batch) -> np.ndarray:

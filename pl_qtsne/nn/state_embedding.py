@@ -22,7 +22,7 @@ from pl_qtsne.execution.provider import CountingProvider
 from pl_qtsne.measure.distances import contracted
 from pl_qtsne.measure.loading import best_circuits, loaded, require_held
 from pl_qtsne.measure.mixed_circuits import MixedRunner
-from pl_qtsne.nn.circuit_function import GradientEstimator, expectations
+from pl_qtsne.nn.circuit_function import GradientEstimator, as_batch, expectations
 from pl_qtsne.nn.circuit_map import DEFAULT_LAYERS, CircuitMap
 from pl_qtsne.nn.mps_input import MpsInput, by_position, charge
 from pl_qtsne.nn.shadow_input import ShadowInput
@@ -32,9 +32,12 @@ from pl_qtsne.states.base import States, require_states
 from pl_qtsne.states.exact import amplitudes_of
 from pl_qtsne.states.mps import MAX_DENSE_SITES, MpsStates
 from pl_qtsne.states.shadows import Shadows
+from pl_qtsne.states.span import span_of
 
 _MAX_KEPT_AMPLITUDES = 2**26
 _COUNTED_STATES = 8
+# A weight w outside a subspace moves a value by up to 2√w, so this is a fifth of the shot noise.
+_LOST_TIMES_SHOTS, _LARGEST_SPAN = 0.01, 96
 _WIDE_WINDOW = 3  # wires; one more makes the widest reduced states of an MPS 16 times as large
 _MAX_REDUCED_BYTES = 2**24  # of one circuit's state; beyond this its own gates are simulated
 
@@ -48,12 +51,15 @@ class PreparedStates:
             need not run the gates in every step.
         rows: The positions of these states in that set, or None for all.
         mixed: Gives the runner of the whole set in a precision, if it is of density matrices.
+        spanned: Gives a runner for gradients through the noise of so many shots, or None if the
+            set is not one of vectors within a small subspace.
     """
 
     parts: list[Preparation]
     simulated: Callable[[], np.ndarray] | None = None
     rows: np.ndarray | None = None
     mixed: Callable[[type], MixedRunner] | None = None
+    spanned: Callable[[int], MixedRunner | None] | None = None
 
     def for_simulator(self) -> list[Preparation]:
         if self.simulated is None:
@@ -72,6 +78,12 @@ class PreparedStates:
                 members = order[np.searchsorted(part.rows, rows[places], sorter=order)]
                 taken.append(part.take(members)._replace(rows=places))
         return replace(self, parts=taken, rows=rows if self.rows is None else self.rows[rows])
+
+
+def _runner_in_span(amplitudes: np.ndarray, shots: int) -> MixedRunner | None:
+    most = min(_LARGEST_SPAN, len(amplitudes) // 2)
+    span = span_of(amplitudes, _LOST_TIMES_SHOTS / shots, most)
+    return None if span is None else MixedRunner(amplitudes[..., None], np.float32, span)
 
 
 class StateEmbedding(CircuitMap):
@@ -147,7 +159,9 @@ class StateEmbedding(CircuitMap):
         if len(states) << parts[0].n_wires > _MAX_KEPT_AMPLITUDES:
             return PreparedStates(parts)
         if self.device_spec.capabilities.is_native:
-            return PreparedStates([Preparation.of_amplitudes(amplitudes_of(parts))])
+            amplitudes = amplitudes_of(parts)
+            spanned = cache(partial(_runner_in_span, amplitudes))
+            return PreparedStates([Preparation.of_amplitudes(amplitudes)], spanned=spanned)
         return PreparedStates(parts, cache(partial(amplitudes_of, parts)))
 
     def as_run(self, points: Any) -> Any:
@@ -215,14 +229,23 @@ class StateEmbedding(CircuitMap):
         if isinstance(x, MpsInput):
             return x.measure(x.batch(self.circuit, self.weights, words), spec, self.rng)
         is_run = spec.is_exact_simulator and not self._only_counts
-        if x.mixed is None or not is_run or gradient is not expectations:
+        runner = self._own_runner(x) if is_run and gradient is expectations else None
+        if runner is None:
             return super()._measure(x, words, gradient)
-        (purified,) = self.batches(x, words)
-        charge(spec, purified)
-        positions = np.arange(len(purified.varying)) if x.rows is None else x.rows
+        positions = np.arange(len(x.parts[0].rows)) if x.rows is None else x.rows
         batch = by_position(self.circuit, self.weights, words, positions)
-        is_noisy = self.training and self.train_shots  # far more than single precision is
-        return expectations([batch], x.mixed(np.float32 if is_noisy else np.float64), None)
+        if x.mixed is None and not runner.takes_projectors(as_batch(batch, None)):
+            return super()._measure(x, words, gradient)
+        charge(spec, *self.batches(x, words))
+        return expectations([batch], runner, None)
+
+    def _own_runner(self, x: PreparedStates) -> MixedRunner | None:
+        """The runner that holds these states. Under shot noise, it may be less precise."""
+        shots = self.train_shots if self.training else None
+        if x.mixed is not None:
+            return x.mixed(np.float32 if shots else np.float64)
+        is_trained = torch.is_grad_enabled() and self.weights.requires_grad
+        return x.spanned(shots) if x.spanned and shots and is_trained else None
 
     @property
     def _only_counts(self) -> bool:

@@ -61,6 +61,26 @@ def test_values_and_gradients_are_those_of_the_matrices(
     torch.testing.assert_close(*gradients, **tolerance)
 
 
+@pytest.mark.parametrize(("dimension", "in_span"), [(5, True), (128, False)])
+def test_training_steps_on_vectors_are_those_of_the_whole_states(dimension, in_span, mocker):
+    rng = np.random.default_rng(0)
+    span = rng.normal(size=(dimension, 128, 2)) @ [1, 1j]
+    vectors = rng.normal(size=(100, dimension, 2)) @ [1, 1j] @ span
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    order, rows = [3, 0, 1, 2, 6, 5, 4], np.array([7, 7, *range(99, 10, -1)])
+    layer = StateEmbedding(7, n_layers=3, train_shots=1024, wire_order=order, random_state=0)
+    mocker.patch.object(layer, "noise", return_value=np.zeros(1))
+    runs = mocker.spy(MixedRunner, "run_with_pullback")
+    ours = layer(layer.prepare(States.from_vectors(vectors))[rows])
+    assert runs.call_count == in_span
+    theirs = layer.eval()(States.from_vectors(vectors[rows]))
+    assert runs.call_count == in_span
+    weights = torch.tensor(rng.normal(size=ours.shape))
+    gradients = [torch.autograd.grad(y, layer.weights, weights) for y in (ours, theirs)]
+    torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=1e-4)
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
 def test_a_layer_reads_subsets_on_reordered_and_further_wires_as_its_weights_change():
     rhos, rows = matrices(2, [4, 2, 3, 4]), np.array([3, 1, 1])
     layer = StateEmbedding(2, n_qubits=3, n_layers=2, wire_order=[1, 0], random_state=0)
