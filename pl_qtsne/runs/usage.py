@@ -97,14 +97,19 @@ class ChipPlan(PricedUsage):
         displacement: How far the fit's points would move, in radii of their neighbourhoods, or
             None for a model that is too wide for a trial on the simulator.
         transform_displacement: The same for `transform` of the data, if the model is fitted.
+        holds_states: False if vectors or MPS are refused, as too far from any shallow circuit.
     """
 
     signal: float = 1.0
     displacement: float | None = None
     transform_displacement: float | None = None
+    holds_states: bool = True
 
     def forecast(self) -> str:
         """The prediction in words."""
+        if not self.holds_states:
+            refusal = "A fit would be refused, since no shallow circuit holds these states."
+            return f"{refusal} {super().forecast()}"
         figures = [
             ("a fit", self.displacement, MAX_FIT_DISPLACEMENT),
             ("transform", self.transform_displacement, MAX_TRANSFORM_DISPLACEMENT),

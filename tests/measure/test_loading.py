@@ -87,7 +87,8 @@ def test_states_that_no_shallow_circuit_holds_are_refused_before_any_shot():
         with pytest.raises(NoSignalError, match=message):
             call()
     assert model.spent_.shots == 0
-    assert model.plan(states).loading.fidelity < 0.7
+    assert (plan := model.plan(states)).loading.fidelity < 0.7 and not plan.holds_states
+    assert "would be refused" in str(plan) and "within the limit" not in str(plan)
     waived = qp.device("qtsne.qiskit", backend="fake_fez", mitigation={"min_signal": 0})
     assert collect_shadows(states[:1], waived, 200).loading.fidelity < 0.78
 
@@ -153,6 +154,7 @@ def test_a_fit_on_a_chip_runs_the_circuits_of_its_plan(tmp_path):
     y = model.fit(states).embedding_
     assert (plan.depth, plan.shots) == (model.usage_.depth, model.usage_.shots)
     assert plan.loading == model.loading_ and plan.loading.n_two_qubit_gates < 25
+    assert plan.holds_states
     model.save(tmp_path / "model.npz")
     assert QuantumTSNE.load(tmp_path / "model.npz").loading_ == plan.loading
     assert spearmanr(np.linalg.norm(y - y[0], axis=1), fields).statistic > 0.95
