@@ -19,7 +19,7 @@ timed = partial(median_seconds, budget=0.5, lost=1.0)
 
 
 def tables() -> None:
-    """`transform` places the first 30% of the rows again. The last two tables were not tuned on."""
+    """`transform` places the first 30% of the rows again."""
     named = {name: datasets.load(name)[0] for name in ("iris", "wine", "digits")}
     named |= {
         "diabetes": load_diabetes().data,

@@ -86,7 +86,8 @@ class QuantumTSNE(Params, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         decoder: Whether `fit` also trains `inverse_transform`, which takes no shots.
         optimizer: "adam", which is preconditioned behind a network head, or "sam" for
             sharpness-aware minimisation over Adam.
-        learning_rate: The highest rate for the angles. "auto" is 0.02 to 0.15.
+        learning_rate: The highest rate for the angles. "auto" is 0.01 to 0.15. A network head and
+            its inputs follow a lower rate, but not a higher one.
         max_iter: Training steps. "auto" suits the data, the strategy and the budget.
         device: A PennyLane device, its name, or the name or path of a hardware config.
         shots: Shots for each circuit. None is exact, except on a device that can only sample.

@@ -52,12 +52,12 @@ class AffineBlock:
 
     def angles(self, arguments: torch.Tensor) -> torch.Tensor:
         """The angles of a tensor of arguments, in order. (count, size) gives (count, angles)."""
-        if self._factor is not None:
-            return scaled(arguments, self._factor)
+        if self.factor is not None:
+            return scaled(arguments, self.factor)
         return linear(arguments.reshape(-1, len(self.matrix)), self.matrix, self.offsets.numpy())
 
     @cached_property
-    def _factor(self) -> float | None:
+    def factor(self) -> float | None:
         """c if angles = c · argument, else None."""
         matrix = self.matrix.numpy()
         factor = float(matrix.flat[0]) if matrix.size and not self.offsets.any() else math.nan

@@ -184,6 +184,8 @@ def read_model(
                 trained[role], settings[role] = restore_block(role, record, arrays, given)
 
         trained |= {"wire_order": header.wire_order, "n_points": len(arrays["embedding"])}
+        if "module.hidden.layers.1" in arrays:
+            trained["head_width"] = min(arrays["module.hidden.layers.1"].shape, default=0)
         trained["random_state"] = settings["random_state"]
         if header.takes == "states":
             del trained["reupload"], trained["train_inputs"]

@@ -33,7 +33,7 @@ DEFAULT_LAYERS = 6
 _WEIGHT_SPREAD = 0.3
 _SPREAD_FOR_MIXES = 1.0  # so that each readout responds to other mixes of the columns
 _REACH = 3  # of a correlator, in wires
-_NETWORK_WIDTH, _WIDTH_FOR_MIXES = 64, 128
+NETWORK_WIDTH, _WIDTH_FOR_MIXES = 64, 128
 
 # From a number of shots and of draws to so many maps, each as fresh shots would give it.
 Redraw = Callable[[int, int], list[np.ndarray]]
@@ -45,8 +45,9 @@ class CircuitMap(HostModule):
     A site is a column or a qubit. `wire_order[k]` is the site on wire k, and `observables` are
     given by site. Without them, a network head reads every product of X within four neighbouring
     wires. Other trained heads read X on each wire, and with `correlators` also XX on near pairs.
-    With `packed`, a chip runs many copies of the circuit side by side. The other keywords are
-    those of `QuantumTSNE`.
+    A network's layers have `head_width` units, by default 64, or 128 for mixed columns. With
+    `packed`, a chip runs many copies of the circuit side by side. The other keywords are those of
+    `QuantumTSNE`.
     """
 
     circuit: AnsatzCircuit
@@ -62,6 +63,7 @@ class CircuitMap(HostModule):
         wire_order: Sequence[int] | np.ndarray | None = None,
         scale: float | str | None = None,
         head: str = "auto",
+        head_width: int | None = None,
         correlators: bool = False,
         train_circuit: bool = True,
         n_points: int | None = None,
@@ -101,7 +103,8 @@ class CircuitMap(HostModule):
         n_readouts = len(self.readouts.offsets)
         self.hidden: HiddenLayer | Network | None = None
         if self.head_kind == "network":
-            width = _WIDTH_FOR_MIXES if n_features > self.n_qubits else _NETWORK_WIDTH
+            width = _WIDTH_FOR_MIXES if n_features > self.n_qubits else NETWORK_WIDTH
+            width = width if head_width is None else require_count("head_width", head_width)
             self.hidden = Network(n_readouts, width, self._weight_rng)
         elif self.head_kind == "shallow":
             self.hidden = HiddenLayer(n_readouts, self._weight_rng)
@@ -147,7 +150,7 @@ class CircuitMap(HostModule):
             return self._answer(y + (shots / variance).rsqrt() * noise, x)
         values = self._measure(x, self.readouts.words, gradient)
         if shots:
-            values = values + torch.from_numpy(self._noise(x, numbers(values), shots))
+            values = values + torch.from_numpy(self.noise(x, numbers(values), shots))
         return self._answer(self.apply_head(values), x)
 
     def with_variance(self, x: Any) -> tuple[torch.Tensor, torch.Tensor]:
@@ -237,7 +240,7 @@ class CircuitMap(HostModule):
         batches = self.batches(x, words)
         return gradient(batches, self.device_spec.runner(batches[0].structure.n_wires), self.shots)
 
-    def _noise(self, x: Any, values: np.ndarray, shots: int) -> np.ndarray:
+    def noise(self, x: Any, values: np.ndarray, shots: int) -> np.ndarray:
         """The errors of fresh shots on the simulator, where `values` are the words' exact ones."""
         if sampler := window_sampler(self.readouts.words):
             return sampler.noise(values, shots, self.rng)

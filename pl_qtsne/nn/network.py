@@ -1,5 +1,6 @@
 """The hidden layers of a network head."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
@@ -10,6 +11,7 @@ from pl_qtsne._kernels.bridge import numbers, once_differentiable
 from pl_qtsne._kernels.threads import one_blas_thread
 from pl_qtsne.circuits.batch import row_chunks
 
+_BUFFERS = "centre", "spread", "gain", "scale", "offset"
 _DAMPING_SPREAD = 0.05  # by how much a readout's damping is expected to differ from the mean
 
 
@@ -34,24 +36,58 @@ class Network(torch.nn.Module):
             for n_in, n_out in pairwise((n_readouts, width, width))
         )
         zeros, ones = np.zeros(n_readouts), np.ones(n_readouts)
-        starts = {"centre": zeros, "spread": 0.25, "gain": 3.0, "scale": ones, "offset": zeros}
-        for name, start in starts.items():
+        for name, start in zip(_BUFFERS, (zeros, 0.25, 3.0, ones, zeros), strict=True):
             self.register_buffer(name, torch.tensor(start, dtype=torch.float64))
 
     def forward(self, readouts: torch.Tensor, head: torch.Tensor) -> torch.Tensor:
         """The (rows, outputs) map, from (rows, readouts) values and the last linear map."""
-        centre, spread, scale, offset = map(
-            numbers, (self.centre, self.spread, self.scale, self.offset)
-        )
-        affine = offset + scale * centre, 1 / (scale * spread), float(self.gain)
-        # Single precision halves a training step, and its error is far below the shot noise.
-        precision = np.float32 if self.training else np.float64
         if torch.is_grad_enabled():
-            return _Network.apply(readouts, *self.layers, head, affine, precision)
+            return _Network.apply(self, readouts, *self.layers, head)
         values, weights = numbers(readouts), [numbers(w) for w in (*self.layers, head)]
         chunks = row_chunks(len(values), 8 * self.width) if len(values) else [slice(0)]
-        parts = [_forward(values[rows], weights, affine, precision)[0] for rows in chunks]
+        parts = [self.with_pullback(values[rows], weights)[0] for rows in chunks]
         return torch.from_numpy(np.concatenate(parts))
+
+    @one_blas_thread()
+    def with_pullback(
+        self, readouts: np.ndarray, weights: list[np.ndarray]
+    ) -> tuple[np.ndarray, Callable[[np.ndarray], list[np.ndarray]]]:
+        """`forward` in NumPy, for the `weights` of the layers and the head.
+
+        The pullback gives the gradients by the readouts and by each of the weights. torch's
+        products would leave threads spinning beside the simulator.
+        """
+        centre, spread, gain, scale, offset = (numbers(getattr(self, name)) for name in _BUFFERS)
+        # Single precision halves a training step, and its error is far below the shot noise.
+        precision = np.float32 if self.training else np.float64
+        # With h half of a unit's input, silu = h · (1 + tanh h).
+        layers = [np.multiply(matrix, 0.5, dtype=precision) for matrix in weights[:-1]]
+        head, factor = np.multiply(weights[-1], gain, dtype=precision), 1 / (scale * spread)
+        # Each is (units, rows), and ends in a row of ones for the bias.
+        inputs = [np.empty((len(m), len(readouts)), precision) for m in (*layers, head)]
+        inputs[0][:-1] = ((readouts - (offset + scale * centre)) * factor).T
+        sigmoids = []  # twice their values
+        for matrix, given, outputs in zip(layers, inputs, inputs[1:], strict=False):
+            given[-1] = 1
+            halves = np.matmul(matrix.T, given, out=outputs[: self.width])
+            sigmoids.append(doubled := np.tanh(halves))
+            doubled += 1
+            halves *= doubled
+
+        @one_blas_thread()
+        def pullback(by_y: np.ndarray) -> list[np.ndarray]:
+            flow = by_y.astype(precision)
+            gradients, flow = [np.multiply(inputs[-1] @ flow, gain, dtype=float)], head @ flow.T
+            for k in reversed(range(len(layers))):
+                slopes = 2 - sigmoids[k]
+                slopes *= inputs[k + 1][: self.width]
+                slopes += sigmoids[k]
+                flow *= slopes
+                gradients.append(np.multiply(inputs[k] @ flow.T, 0.5, dtype=float))
+                flow = layers[k][:-1] @ flow
+            return [np.multiply(flow.T, factor, order="C"), *reversed(gradients)]
+
+        return (inputs[-1].T @ head).astype(float), pullback
 
     @torch.no_grad()
     def normalize(self, readouts: np.ndarray, spread: float, gain: float) -> None:
@@ -71,47 +107,14 @@ class Network(torch.nn.Module):
         self.offset.copy_(torch.from_numpy((measured - scale * exact).mean(axis=0)))
 
 
-@one_blas_thread()
-def _forward(
-    values: np.ndarray, weights: list[np.ndarray], affine: Any, precision: Any
-) -> tuple[np.ndarray, list[Any], list[Any]]:
-    """The outputs, each layer's inputs, and twice each hidden layer's sigmoids."""
-    centre, factor, gain = affine
-    inputs, sigmoids = [((values - centre) * factor).astype(precision)], []
-    for matrix in weights[:-1]:
-        halved = np.multiply(matrix, 0.5, dtype=precision)
-        halves = inputs[-1] @ halved[:-1]
-        halves += halved[-1]
-        sigmoids.append(doubled := np.tanh(halves))
-        doubled += 1
-        inputs.append(np.multiply(halves, doubled, out=halves))
-    return gain * (inputs[-1] @ weights[-1].astype(precision)).astype(float), inputs, sigmoids
-
-
 class _Network(torch.autograd.Function):
-    """In NumPy, since torch's products would leave threads spinning beside the simulator."""
-
     @staticmethod
-    def forward(ctx: Any, readouts: torch.Tensor, *arguments: Any) -> torch.Tensor:
-        *weights, ctx.affine, ctx.precision = arguments
-        ctx.weights = [matrix.numpy().astype(ctx.precision) for matrix in weights]
-        y, ctx.inputs, ctx.sigmoids = _forward(readouts.numpy(), ctx.weights, *arguments[-2:])
+    def forward(ctx: Any, network: Network, *tensors: torch.Tensor) -> torch.Tensor:
+        readouts, *weights = map(numbers, tensors)
+        y, ctx.pullback = network.with_pullback(readouts, weights)
         return torch.from_numpy(y)
 
     @staticmethod
     @once_differentiable
-    @one_blas_thread()
     def backward(ctx: Any, upstream: torch.Tensor) -> Any:
-        (_, factor, gain), (*layers, head) = ctx.affine, ctx.weights
-        flow = (gain * upstream.numpy()).astype(ctx.precision)
-        gradients, flow = [ctx.inputs[-1].T @ flow], flow @ head.T
-        for k in reversed(range(len(layers))):
-            slopes = 2 - ctx.sigmoids[k]  # twice those of SiLU, in the end
-            slopes *= ctx.inputs[k + 1]
-            slopes += ctx.sigmoids[k]
-            flow *= slopes
-            by_bias = np.ones(len(flow), flow.dtype) @ flow
-            gradients.append(0.5 * np.vstack([ctx.inputs[k].T @ flow, by_bias]))
-            flow = flow @ (0.5 * layers[k][:-1].T)
-        found = (torch.from_numpy(g.astype(float)) for g in (flow * factor, *gradients[::-1]))
-        return *found, None, None
+        return None, *map(torch.from_numpy, ctx.pullback(upstream.numpy()))

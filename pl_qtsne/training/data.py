@@ -16,7 +16,7 @@ from pl_qtsne.loading.order import search_chain_order
 from pl_qtsne.loading.pure_states import are_pure
 from pl_qtsne.measure.distances import contracted
 from pl_qtsne.measure.information import qubit_information
-from pl_qtsne.nn.circuit_map import DEFAULT_LAYERS, CircuitMap
+from pl_qtsne.nn.circuit_map import DEFAULT_LAYERS, NETWORK_WIDTH, CircuitMap
 from pl_qtsne.nn.embedding import MAX_AUTO_QUBITS, QuantumEmbedding
 from pl_qtsne.nn.scaling import ColumnScaler
 from pl_qtsne.nn.state_embedding import StateEmbedding
@@ -39,6 +39,7 @@ MAX_SIMULATED_WIRES = 16  # in one light cone
 MAX_WHOLE_BATCH = 3000  # points; more are trained in mini-batches
 _MIXED_WIRES, _MOST_MIXED_WIRES = 4, 6
 _LAYERS_FOR_WIDE_MIXES = 8
+SMALL_TABLE = 600  # rows
 _LAYERS_FOR_SHOTS = 4
 _MAX_SHADOW_READOUTS = 256
 _SERIATED_STATES, _SERIATED_ROWS = 200, 5000  # an even sample of more gives the same order
@@ -172,7 +173,16 @@ class TableData(TrainingData):
         is_wide_mix = params.n_qubits == "auto" != keywords["n_qubits"] and width != _MIXED_WIRES
         if is_wide_mix and params.n_layers == "auto" and params.train_shots is None:
             n_layers = _LAYERS_FOR_WIDE_MIXES
+        if is_default and self._is_small(params, for_shots):
+            keywords["head_width"] = NETWORK_WIDTH
+            n_layers = DEFAULT_LAYERS if params.n_layers == "auto" else n_layers
         return keywords | {"n_layers": n_layers}
+
+    def _is_small(self, params: "Params", for_shots: bool) -> bool:
+        """Whether the rows are too few to gain from a deeper circuit or a wider network."""
+        is_plain = params.n_qubits == "auto" and params.head in ("auto", "network")
+        is_exact = not for_shots and params.train_shots is None
+        return is_plain and is_exact and len(self.points) <= SMALL_TABLE
 
     def _mixed_wires(self, params: "Params", for_shots: bool) -> int:
         """A network's readouts bound the directions that it can tell apart, so many get more."""

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
 
+from pl_qtsne._kernels.simd import kernel
 from pl_qtsne._kernels.threads import one_blas_thread
 from pl_qtsne.tsne.loss import DenseKL, Loss, SparseKL
 from pl_qtsne.tsne.neighbours import nearest_anchors, nearest_rows
@@ -59,7 +59,10 @@ class SyntheticRows:
         count: int,
         rng: np.random.Generator,
     ) -> None:
-        self._rows, self._member_rows, self._coordinates = rows, rows[members], coordinates
+        self._rows = rows
+        self._member_rows, self._coordinates = map(
+            np.ascontiguousarray, (rows[members], coordinates)
+        )
         self.real = torch.from_numpy(rows)
         near = nearest_rows(coordinates, min(_NEIGHBOURS, (len(members) + 1) // 3)).indices
         own = rng.integers(len(members), size=(count, 1))
@@ -74,17 +77,20 @@ class SyntheticRows:
 
     def __getitem__(self, indices: np.ndarray) -> torch.Tensor:
         """Real rows must come first among the indices."""
-        real, blends = np.split(indices, [np.count_nonzero(indices < len(self._rows))])
-        blends = blends - len(self._rows)
-        blended = self._blended(blends, self._member_rows)
-        return torch.from_numpy(np.vstack([self._rows[real], blended.clip(-1, 1)]))
+        n_real = np.count_nonzero(indices < len(self._rows))
+        taken = np.empty((len(indices), self._rows.shape[1]))
+        taken[:n_real] = self._rows[indices[:n_real]]
+        blends = indices[n_real:] - len(self._rows)
+        _blend(self._member_rows, self._terms, self._factors, blends, 1.0, taken[n_real:])
+        return torch.from_numpy(taken)
 
     @one_blas_thread()
     def targets(self, y: np.ndarray) -> np.ndarray:
         """Where the blends belong on the members' map y: at a median of their nearest members."""
         points, parts = self._coordinates, []
-        for first in range(0, len(self._terms), 2048):
-            blends = self._blended(slice(first, first + 2048), points)
+        for chosen in np.split(np.arange(len(self._terms)), range(2048, len(self._terms), 2048)):
+            blends = np.empty((len(chosen), points.shape[1]))
+            _blend(points, self._terms, self._factors, chosen, np.inf, blends)
             voters = nearest_anchors(blends, points, min(_VOTERS, len(points)))
             gaps = points[voters] - blends[:, None]
             squares = np.vecdot(gaps, gaps)
@@ -94,12 +100,26 @@ class SyntheticRows:
             parts.append(_geometric_median(y[voters], votes))
         return np.vstack(parts)
 
-    def _blended(self, chosen: np.ndarray | slice, members: np.ndarray) -> np.ndarray:
-        """A sparse product, which does not gather each blend's ten rows first."""
-        factors, terms = self._factors[chosen], self._terms[chosen]
-        starts = np.arange(len(terms) + 1) * terms.shape[1]
-        shape = len(terms), len(members)
-        return csr_array((factors.ravel(), terms.ravel(), starts), shape) @ members
+
+@kernel
+def _blend(
+    members: np.ndarray,
+    terms: np.ndarray,
+    factors: np.ndarray,
+    chosen: np.ndarray,
+    limit: float,
+    out: np.ndarray,
+) -> None:
+    """Write Σ factor · members[term] for each of the `chosen` blends, held within ±`limit`."""
+    for row, blend in enumerate(chosen):
+        for j in range(out.shape[1]):
+            out[row, j] = 0.0
+        for k in range(terms.shape[1]):
+            member, factor = members[terms[blend, k]], factors[blend, k]
+            for j in range(out.shape[1]):
+                out[row, j] += factor * member[j]
+        for j in range(out.shape[1]):
+            out[row, j] = min(max(out[row, j], -limit), limit)
 
 
 class GuidedKL:

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from pl_qtsne._kernels.bridge import all_finite
 from pl_qtsne.errors import CircuitError
 from pl_qtsne.progress import showing
+from pl_qtsne.training.backpropagation import pass_of
 from pl_qtsne.training.checkpoints import Checkpoints
 from pl_qtsne.training.distillation import SyntheticRows
 from pl_qtsne.training.optimizers import Adam
@@ -59,29 +61,23 @@ def train(
         all_points: Gives the whole map at no cost, for callbacks between mini-batches.
     """
 
-    def forward(step: ScheduledStep) -> tuple[Any, torch.Tensor, float, np.ndarray]:
+    on_device = pass_of(module, gradient)
+    on_simulator = on_device if simulator is None else pass_of(simulator)
+
+    def forward(step: ScheduledStep) -> tuple[Any, np.ndarray, float, Callable[[], None]]:
         optimizer.zero_grad()
         rows = loss.next_rows(step.iteration)
-        if step.on_simulator and simulator is not None:
-            y = simulator(take_rows(x, rows))
-        else:
-            y = module(take_rows(x, rows), *[] if gradient is None else [gradient])
-        return (
-            rows,
-            y,
-            *loss.evaluate(y.double().numpy(force=True), rows, step.iteration, step.exaggeration),
-        )
-
-    def backward(y: torch.Tensor, by_y: np.ndarray) -> None:
-        y.backward(torch.from_numpy(by_y).to(y))
+        y, pullback = (on_simulator if step.on_simulator else on_device)(take_rows(x, rows))
+        kl, by_y = loss.evaluate(y, rows, step.iteration, step.exaggeration)
+        return rows, y, kl, partial(pullback, by_y)
 
     def closure(step: ScheduledStep) -> None:
-        _, y, _, by_y = forward(step)
-        backward(y, by_y)
+        *_, backward = forward(step)
+        backward()
 
     history, stopped = checkpoints.restore(optimizer) if checkpoints else [], False
     module.train()
-    pacer = pacer or Pacer()
+    pacer, parameters = pacer or Pacer(), dict(module.named_parameters())
     latest = all_points() if all_points else None
     n_steps = schedule.n_warm_steps + schedule.n_steps
     with showing("Training", verbose, n_steps, len(history)) as task:
@@ -89,9 +85,8 @@ def train(
             if checkpoints:
                 checkpoints.before_step(optimizer, history, step.on_simulator)
             with pacer.optional(step), optimizer.perturbed():
-                rows, y, kl, by_y = forward(step)
+                rows, points, kl, backward = forward(step)
                 history.append(kl)
-                points = y.numpy(force=True)
                 if rows is not None and latest is not None:
                     n_real = np.count_nonzero(rows < len(latest))  # synthetic rows come after them
                     latest[rows[:n_real]], points = points[:n_real], latest
@@ -100,10 +95,10 @@ def train(
                 answers = [callback(shown) for callback in callbacks]
                 if stopped := any(isinstance(a, bool | np.bool_) and a for a in answers):
                     break
-                backward(y, by_y)
+                backward()
             if pacer.has_ended:
                 break
-            _require_finite_gradients(module, step.iteration)
+            _require_finite_gradients(parameters, step.iteration)
             optimizer.step(step.rate, partial(closure, step))
             task.done, task.detail = len(history), f"KL {kl:.3f}"
     if checkpoints:
@@ -119,9 +114,9 @@ def take_rows(x: Any, rows: np.ndarray | None) -> Any:
     return torch.from_numpy(x.numpy()[rows]) if torch.is_tensor(x) else x[rows]
 
 
-def _require_finite_gradients(module: torch.nn.Module, iteration: int) -> None:
-    for name, weights in module.named_parameters():
-        if weights.grad is not None and not np.isfinite(weights.grad.numpy()).all():
+def _require_finite_gradients(parameters: dict[str, Any], iteration: int) -> None:
+    for name, weights in parameters.items():
+        if weights.grad is not None and not all_finite(weights.grad.numpy()):
             raise CircuitError(
                 f"At step {iteration}, the gradient by {name} is NaN or infinite: the encoding or "
                 "the ansatz has no derivative there. For an encoding, pass train_inputs=False."

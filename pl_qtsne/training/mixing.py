@@ -21,7 +21,7 @@ _DECAY = 6.0  # divided by the number of rows, since more of them need less of a
 _SPREAD, _FROZEN_SPREAD = 0.1, 0.3  # radians of an input at the start: a small map has no tangles
 # Radians that coefficients of 1 give an input, as a standard deviation.
 _UNIT = {"linear": 1.3, "shallow": 1.3, "network": 0.8}
-_NETWORK_DECAY = 0.1  # as a share of `_DECAY`, since synthetic rows do most of its work
+_NETWORK_DECAY = 0.04  # as a share of `_DECAY`, since synthetic rows do most of its work
 
 
 @one_blas_thread()  # or a seed's map would depend on the thread count
@@ -56,12 +56,10 @@ def _in_span(
         start = directions @ layer.weight.detach().flatten(1).numpy()
         spread = _SPREAD if is_trained else _FROZEN_SPREAD
         start *= spread / max(unit * (scores @ start).std(), 0.01)
-    span = _Span(unit * directions.T, start, layer.weight.shape)
+    decay = _DECAY / len(x) * (_NETWORK_DECAY if head == "network" else 1)
+    span = Span(unit * directions.T, start, layer.weight.shape, decay)
     parametrize.register_parametrization(layer, "weight", span)
-    free, decay = (
-        next(layer.parameters()),
-        _DECAY / len(x) * (_NETWORK_DECAY if head == "network" else 1),
-    )
+    free = next(layer.parameters())
     hook = free.register_hook(lambda g: g + decay * free.detach()) if is_trained else None
     try:
         yield
@@ -74,15 +72,18 @@ def _in_span(
         layer.zero_grad()
 
 
-class _Span(torch.nn.Module):
-    """weight = basis · coefficients."""
+class Span(torch.nn.Module):
+    """weight = basis · coefficients. `decay` times the coefficients is added to their gradient."""
 
-    def __init__(self, basis: np.ndarray, start: np.ndarray, shape: torch.Size) -> None:
+    def __init__(
+        self, basis: np.ndarray, start: np.ndarray, shape: torch.Size, decay: float
+    ) -> None:
         super().__init__()
-        self._basis, self._start, self._shape = torch.tensor(basis), torch.tensor(start), shape
+        self.basis, self.decay = torch.tensor(basis), decay
+        self._start, self._shape = torch.tensor(start), shape
 
     def forward(self, coefficients: torch.Tensor) -> torch.Tensor:
-        return linear(self._basis, coefficients).view(self._shape)
+        return linear(self.basis, coefficients).view(self._shape)
 
     def right_inverse(self, _: torch.Tensor) -> torch.Tensor:
         return self._start

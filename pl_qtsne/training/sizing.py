@@ -22,13 +22,15 @@ _FEWEST_STEPS, _MOST_STEPS = 400, 1200
 _WORK_OF_A_QUICK_FIT, _WORK_OF_A_LONG_FIT = 1e9, 1.2e11
 _BATCH_ROWS, _RATE_OF_BATCHES = (256, 2048), 0.03
 # Behind a network head: the steps that follow the free map, and those that minimise the KL.
-_GUIDED_STEPS, _GUIDED_STEPS_PER_CELL = (40, 1500), 0.009
-_KL_STEPS, _KL_STEPS_PER_ROW, _KL_ROWS, _FEWEST_PASSES = (170, 220), 0.5, 1.3e5, 110
-_GUIDED_STEPS_FOR_STATES, _KL_STEPS_FOR_STATES, _WORK_FOR_STATES = 80, (70, 300), 6e9
+_GUIDED_STEPS, _GUIDED_STEPS_PER_CELL = (35, 1500), 0.008
+_KL_STEPS, _KL_STEPS_PER_ROW, _KL_ROWS, _FEWEST_PASSES = (100, 200), 0.3, 1.3e5, 110
+_GUIDED_STEPS_FOR_STATES, _KL_STEPS_FOR_STATES, _WORK_FOR_STATES = 60, (45, 180), 3.6e9
 GUIDED_SHARE, _GUIDED_VISITS = 0.25, 10  # of the steps; and of each of many states
 _FEWEST_NETWORK_STEPS, _NETWORK_BATCHES = 200, 1500
 _REAL_ROWS, _SYNTHETIC_ROWS, _SYNTHETIC_SHARE = 64, (64, 192), 0.25  # of a step
-_SLOWED_BY_NOISE, _FEW_POINTS = 3, 500  # more points average the noise of their shots
+_TABLES_SLOWED_BY_NOISE, _STATES_SLOWED_BY_NOISE = 3, 2
+_FEW_POINTS = 500  # more points average the noise of their shots
+_SLOWED_WITHOUT_SOAP = 2
 _SOAP_RATE = 1.5  # as a multiple of Adam's
 _VISITS, _MOST_BATCHES = 100, 3000  # of each point
 
@@ -57,19 +59,20 @@ def sized_for_simulator(
         guided = np.clip(_GUIDED_STEPS_PER_CELL * n_points * min(data.n_sites, 100), *_GUIDED_STEPS)
         passes = np.clip(_KL_STEPS_PER_ROW * n_points, *_KL_STEPS)
         passes = min(passes, max(_KL_ROWS / n_points, _FEWEST_PASSES))
-        is_noisy = kind.for_shots or params.train_shots or data.has_noisy_rows
-        if is_noisy and n_points <= _FEW_POINTS:
-            guided, passes = _SLOWED_BY_NOISE * guided, _SLOWED_BY_NOISE * passes
     else:
         guided = max(
             _GUIDED_STEPS_FOR_STATES, min(_GUIDED_VISITS * n_points / n_real, _GUIDED_STEPS[1])
         )
         passes = np.clip(_WORK_FOR_STATES / (n_points * (work + n_points)), *_KL_STEPS_FOR_STATES)
+    is_soap = params.optimizer == "adam"
+    slowed = 1 if is_soap else _SLOWED_WITHOUT_SOAP
+    if (kind.for_shots or params.train_shots or data.has_noisy_rows) and n_points <= _FEW_POINTS:
+        slowed *= _TABLES_SLOWED_BY_NOISE if data.is_table else _STATES_SLOWED_BY_NOISE
+    guided, passes = slowed * guided, slowed * passes
     later = min(passes * n_points / n_rows, _NETWORK_BATCHES)
     rows = guided * (n_real + n_synthetic) + later * (n_rows + n_synthetic)
     share = max(_WORK_OF_A_LONG_FIT / (rows * work), _FEWEST_NETWORK_STEPS / (guided + later))
     n_steps = steps_or(params.max_iter, int(min(1, share) * (guided + later)))
-    is_soap = params.optimizer == "adam"
     return kind(
         n_steps,
         batch_rows=plain.batch_rows,

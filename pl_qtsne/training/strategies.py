@@ -26,6 +26,7 @@ from pl_qtsne.training.sizing import (
     steps_or,
     structures_of,
 )
+from pl_qtsne.training.soap_settings import rate_factors, scale_first_weights, stretch_for
 from pl_qtsne.tsne.loss import SparseKL
 
 if TYPE_CHECKING:
@@ -109,6 +110,8 @@ class Strategy:
 
     def initialize(self, layer: CircuitMap) -> None:
         """Adjust the layer's first weights."""
+        if self.guidance.is_preconditioned:
+            scale_first_weights(layer)
 
     def gradient(
         self, layer: CircuitMap, n_points: int, loss: Any = None
@@ -116,11 +119,19 @@ class Strategy:
         """The gradient estimator for steps on the device, or None for the layer's own."""
         return None
 
-    def optimizer(self, name: str, module: torch.nn.Module, rate: float | None) -> Adam:
+    def optimizer(self, name: str, module: Any, rate: float | None) -> Adam:
         """Adam or SAM, at the user's `rate` or else at this strategy's."""
-        if self.guidance.is_preconditioned:
-            return SOAP(module, rate or self.learning_rate)
-        return (SAM if name == "sam" else Adam)(module, rate or self.learning_rate)
+        is_soap = self.guidance.is_preconditioned
+        stretch = stretch_for(self.n_exact_steps) if is_soap else 1
+        own = self.learning_rate / stretch
+        factors = rate_factors(module) if is_soap else getattr(module, "rate_factors", {})
+        if rate and rate > own and getattr(module, "head_kind", None) == "network":
+            # Longer steps of its inputs or its head would throw the map to one point.
+            others = (name for name, _ in module.named_parameters() if name != "weights")
+            factors |= {name: factors.get(name, 1) * own / rate for name in others}
+        if is_soap:
+            return SOAP(module, rate or own, factors, stretch)
+        return (SAM if name == "sam" else Adam)(module, rate or own, factors=factors)
 
     def shrunk(self, plan: Callable[["Strategy"], Plan], seconds: float, keeps_steps: bool) -> Self:
         """A smaller fit whose `plan` is within `seconds`, or else the smallest.
@@ -204,7 +215,7 @@ class _Frugal(Strategy):
             _FEW_SHOTS * (layer.shots or 0),
         )
 
-    def optimizer(self, name: str, module: torch.nn.Module, rate: float | None) -> Adam:
+    def optimizer(self, name: str, module: Any, rate: float | None) -> Adam:
         if self.guidance.is_preconditioned:
             return super().optimizer(name, module, rate)
         kind = MomentumSAM if name == "sam" else Adam

@@ -17,8 +17,10 @@ _FAR_AWAY = 1e40  # where a point stands while it is not to count: the padding, 
 _COLUMNS, _COORDINATES = 4, 4 + WIDTH
 
 
-def divergence(y: np.ndarray, affinities: np.ndarray) -> tuple[float, np.ndarray]:
-    """KL(P ‖ Q) and its gradient by y, for a C-contiguous P of doubles."""
+def divergence(
+    y: np.ndarray, affinities: np.ndarray, exaggeration: float = 1.0
+) -> tuple[float, np.ndarray]:
+    """KL(P ‖ Q) for a C-contiguous P of doubles, and its gradient with exaggerated attraction."""
     require_finite("y", y)
     n_points, n_dimensions = y.shape
     n_vectors = -(-n_points // WIDTH)
@@ -34,14 +36,16 @@ def divergence(y: np.ndarray, affinities: np.ndarray) -> tuple[float, np.ndarray
 
     run_in_threads(sweep, n_shares, work // n_shares)
     gradient = np.empty((n_points, n_dimensions))
-    loss, is_sound = _add_shares(sums, forces, gradient)
+    loss, is_sound = _add_shares(sums, forces, exaggeration, gradient)
     if not is_sound:
         raise InputError("affinities must be finite, not negative, and not all zero.")
     return loss, gradient
 
 
 @kernel
-def _add_shares(sums: np.ndarray, forces: np.ndarray, gradient: np.ndarray) -> tuple[float, bool]:
+def _add_shares(
+    sums: np.ndarray, forces: np.ndarray, exaggeration: float, gradient: np.ndarray
+) -> tuple[float, bool]:
     """Fill in the gradient. Return the divergence, and whether the affinities allow one."""
     weighted_logs = mass = half_normaliser = negatives = 0.0
     for share in range(len(sums)):
@@ -53,7 +57,7 @@ def _add_shares(sums: np.ndarray, forces: np.ndarray, gradient: np.ndarray) -> t
             for share in range(len(sums)):
                 pull += forces[share, 0, axis, i // WIDTH, i % WIDTH]
                 push += forces[share, 1, axis, i // WIDTH, i % WIDTH]
-            gradient[i, axis] = 2 * (pull - mass / half_normaliser * push)
+            gradient[i, axis] = 2 * (exaggeration * pull - mass / half_normaliser * push)
     loss = weighted_logs + mass * np.log(2 * half_normaliser)
     return loss, 0 < mass < math.inf and not negatives
 

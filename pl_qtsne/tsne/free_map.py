@@ -3,12 +3,14 @@
 import numpy as np
 from scipy.sparse import diags_array
 
+from pl_qtsne._kernels.threads import one_blas_thread
 from pl_qtsne.tsne.loss import SparseKL
 
 _MOST_STEPS, _STEPS_PER_POINT = 400, 8
 _EXAGGERATION, _EXAGGERATED_SHARE = 12.0, 0.3
 _MOMENTUM, _FIRST_SPREAD = 0.8, 0.01
 _DIFFUSION_STEPS = 100
+_DENSE_SHARE = 0.25  # of the pairs, above which dense products are faster
 
 
 def free_map(loss: SparseKL, n_components: int, rng: np.random.Generator) -> np.ndarray:
@@ -25,9 +27,11 @@ def free_map(loss: SparseKL, n_components: int, rng: np.random.Generator) -> np.
     return y - y.mean(axis=0)
 
 
+@one_blas_thread()
 def _spectral_start(loss: SparseKL, n_components: int, rng: np.random.Generator) -> np.ndarray:
     """The slow modes of a random walk by P, by power iteration. They need no coordinates."""
     walk = (loss.transition_matrix().T + diags_array(np.ones(loss.n_points))).tocsr()
+    walk = walk.toarray() if walk.nnz > _DENSE_SHARE * loss.n_points**2 else walk
     y = rng.standard_normal((loss.n_points, n_components))
     for _ in range(_DIFFUSION_STEPS // 10):
         for _ in range(10):

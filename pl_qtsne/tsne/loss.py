@@ -64,6 +64,9 @@ class SparseKL:
         self.n_points, self._dense = pairs.shape[0], dense
         self.heads, self.tails = (np.asarray(ends, dtype=np.int32) for ends in pairs.coords)
         self.weights = pairs.data / pairs.data.sum()
+        # Where no pair was left out, the dense kernel gives the same in half the time.
+        is_whole = dense is not None and 2 * pairs.nnz == np.count_nonzero(dense.affinities)
+        self._all_pairs = dense.affinities if dense is not None and is_whole else None
         mean_log_p = xlogy(self.weights, self.weights).sum() - math.log(2)
         self.constant = mean_log_p + math.log(self.n_points * (self.n_points - 1))
 
@@ -80,6 +83,8 @@ class SparseKL:
 
     def gradient(self, y: np.ndarray, exaggeration: float = 1.0) -> tuple[float, np.ndarray]:
         """The KL of the whole (N, d) map, and its gradient with the attraction exaggerated."""
+        if self._all_pairs is not None:
+            return divergence(y, self._all_pairs, exaggeration)
         require_finite("y", y)
         pull, gradient = attraction(y, self.heads, self.tails, self.weights)
         mean_w, push = repulsion(y, np.ones(len(y)))
@@ -91,6 +96,8 @@ class SparseKL:
 
     def quick_kl(self, y: np.ndarray) -> float:
         """The divergence from the sparse P, in a time that is linear in N."""
+        if self._all_pairs is not None:
+            return divergence(y, self._all_pairs)[0]
         require_finite("y", y)
         sample = y[random_sample(len(y), _MAX_REPELLING)]
         pull = attraction(y, self.heads, self.tails, self.weights)[0]
