@@ -75,9 +75,7 @@ class Fitter:
 
     def hasty(self) -> "Fitter":
         """A fitter for estimates, which is coarse and refines only briefly."""
-        twin = self.coarse(self.goal)
-        twin._effort = _HASTY
-        return twin
+        return self.coarse(self.goal)._with_effort(_HASTY)
 
     def subset(self, rows: np.ndarray) -> "Fitter":
         """The fitter of the states at these positions."""
@@ -127,14 +125,16 @@ class Fitter:
 
         A poor local minimum stays poor in later layers, so cheap layers get several starts.
         """
-        patient, best = copy.copy(self), self.deepened(fit, 2)
-        patient._effort = _PATIENT
-        best = patient._improved(best, best.circuits, best.losses > self.goal / 2)
+        patient, best = self._with_effort(_PATIENT), self.polished(self.deepened(fit, 2))
         n_starts = min(int(_WORK_FOR_STARTS / self.work(best.circuits.layout)), _MOST_STARTS)
         for seed in range(n_starts):
             idle = idle_layer(self.n_states, self.n_sites, self._dtype, _SPREAD, 100 + seed)
             best = patient._improved(best, fit.circuits.then(idle), best.losses > self.goal)
         return best
+
+    def polished(self, fit: Fit) -> Fit:
+        """The fit after a long refinement of the states that are not well within the goal."""
+        return self._with_effort(_PATIENT)._improved(fit, fit.circuits, fit.losses > self.goal / 2)
 
     def kicked(self, fit: Fit, chosen: np.ndarray, seed: int) -> Fit:
         """The fit after the states in the mask `chosen` have tried to leave their local minimum."""
@@ -176,6 +176,11 @@ class Fitter:
         bonds = self._bonds[np.cumsum(nodes < 0)]
         lengths = bonds * (4 if self._dtype.kind == "c" else 1) + 8
         return int((last - first) @ (lengths * np.where(nodes < 0, bonds, 1)))
+
+    def _with_effort(self, effort: tuple[int, float]) -> "Fitter":
+        twin = copy.copy(self)
+        twin._effort = effort
+        return twin
 
     def _truncate(self, chains: Sequence[Mps], rule: Truncation) -> None:
         self._chains = [_truncated(chain, rule) for chain in chains]

@@ -37,6 +37,8 @@ def best(fitter: Fitter, max_gates: int | None) -> Fit:
         fits = [_rescued(own, fit) for fit in fits]
         if enough := [_fewest(own, fit) for fit in fits if fit.losses.max() <= own.goal]:
             fits = [min(enough, key=lambda fit: fit.n_gates)]
+            if fits[0].circuits.layout.centre == LEFT_END:  # pruning refines deep fits too briefly
+                fits = [_fewest(own, own.polished(fits[0]))]
         elif not is_tight:
             fits = [min(fits, key=_mean_loss)]
         fits = [_lean(own, fit) if fit.n_gates >= (1 - _UNUSED) * limit else fit for fit in fits]
