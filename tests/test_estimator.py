@@ -220,7 +220,7 @@ def test_the_qnode_is_the_trained_circuit(iris, iris_model):
         model.module_.apply_head(readouts).detach(), model.embedding_, atol=1e-9
     )
     drawing = qp.draw(iris_model.qnode_, max_length=10**4)()
-    assert (drawing.count("RY"), drawing.count("<X>"), readouts.shape[1]) == (10 * 12, 4, 15)
+    assert (drawing.count("RY"), drawing.count("<X>"), readouts.shape[1]) == (6 * 12, 4, 15)
 
 
 @pytest.mark.parametrize(

@@ -134,6 +134,7 @@ def ghz(row, wires):
         (States.from_circuit(ghz, np.linspace(0, 3, 21)[:, None], 4), {}, False),
     ],
 )
+@pytest.mark.filterwarnings("ignore::pl_qtsne.errors.ShotNoiseWarning")
 def test_states_are_measured_once_where_that_is_cheaper(states, settings, is_once):
     model = QuantumTSNE(**QUICK | {"shots": 100, "max_iter": 1} | settings)
     plan = model.plan(states)

@@ -122,6 +122,6 @@ def test_dmrg_on_a_chip(run):
 @pytest.mark.slow
 def test_phase_diagram(run):
     t = run("phase_diagram")
-    assert t.phases.n_phases == 3 and len(t.string.observable.wires) >= 3
+    assert t.phases.n_phases == 3 and len(t.order.observable.wires) >= 3
     assert t.ordinary.max() < 0.99 < t.strange.min()
     assert np.abs(t.decoded - t.true).max() < 0.15 * np.ptp(t.true)

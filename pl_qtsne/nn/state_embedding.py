@@ -38,6 +38,7 @@ _MAX_KEPT_AMPLITUDES = 2**26
 _COUNTED_STATES = 8
 # A weight w outside a subspace moves a value by up to 2√w, so this is a fifth of the shot noise.
 _LOST_TIMES_SHOTS, _LARGEST_SPAN = 0.01, 96
+_FEWEST_AMPLITUDES_FOR_SPAN = 2**13  # of the whole set; fewer are simulated at once
 _WIDE_WINDOW = 3  # wires; one more makes the widest reduced states of an MPS 16 times as large
 _MAX_REDUCED_BYTES = 2**24  # of one circuit's state; beyond this its own gates are simulated
 
@@ -81,6 +82,8 @@ class PreparedStates:
 
 
 def _runner_in_span(amplitudes: np.ndarray, shots: int) -> MixedRunner | None:
+    if amplitudes.size < _FEWEST_AMPLITUDES_FOR_SPAN:
+        return None
     most = min(_LARGEST_SPAN, len(amplitudes) // 2)
     span = span_of(amplitudes, _LOST_TIMES_SHOTS / shots, most)
     return None if span is None else MixedRunner(amplitudes[..., None], np.float32, span)

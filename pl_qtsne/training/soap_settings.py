@@ -30,7 +30,7 @@ _FOR_STATES = {
     "hidden.layers.1": _Factors(1.5, 0.1),
     "head": _Factors(1.0, 0.08),
 }
-_STEPS_OF_A_SHORT_FIT = 200
+_STEPS_OF_A_SHORT_FIT, _STRETCH_OF_BATCHES = 200, 2
 
 
 @torch.no_grad()
@@ -46,9 +46,9 @@ def rate_factors(layer: CircuitMap) -> dict[str, float]:
     return {name: factors.rate for name, factors in _factors(layer).items()}
 
 
-def stretch_for(n_steps: int) -> float:
-    """By how much a long fit takes shorter steps, and averages its gradients for longer."""
-    return math.sqrt(max(1, n_steps / _STEPS_OF_A_SHORT_FIT))
+def stretch_for(n_steps: int, in_batches: bool) -> float:
+    """By how much a long or a noisy fit takes shorter steps, and averages gradients for longer."""
+    return max(_STRETCH_OF_BATCHES if in_batches else 1, math.sqrt(n_steps / _STEPS_OF_A_SHORT_FIT))
 
 
 def _factors(layer: CircuitMap) -> dict[str, _Factors]:

@@ -122,7 +122,7 @@ class Strategy:
     def optimizer(self, name: str, module: Any, rate: float | None) -> Adam:
         """Adam or SAM, at the user's `rate` or else at this strategy's."""
         is_soap = self.guidance.is_preconditioned
-        stretch = stretch_for(self.n_exact_steps) if is_soap else 1
+        stretch = stretch_for(self.n_exact_steps, bool(self.batch_rows)) if is_soap else 1
         own = self.learning_rate / stretch
         factors = rate_factors(module) if is_soap else getattr(module, "rate_factors", {})
         if rate and rate > own and getattr(module, "head_kind", None) == "network":

@@ -192,16 +192,16 @@ def test_a_slow_qpu_is_stopped_early_and_goes_on_with_more(billing_seconds, ibm,
 @pytest.mark.parametrize("folder", ["run", None])
 @pytest.mark.slow
 def test_the_budget_is_one_cap_for_fits_and_transforms(folder, ibm, model, rows):
-    fitted = model(folder, budget=12, max_iter=0).fit(rows)
+    fitted = model(folder, budget=10, max_iter=0).fit(rows)
     fitted.transform(rows)
     for more in (lambda: fitted.transform(rows), lambda: fitted.fit(rows[::-1])):
         with pytest.raises(BudgetError):
             more()
     assert fitted.spent_.qpu_seconds == pytest.approx(ibm.billed)
-    assert fitted.usage_.jobs == 2 and fitted.spent_.jobs == 4
+    assert fitted.usage_.jobs == 2 and fitted.spent_.jobs == 3  # with one calibration
     if folder:
         with pytest.raises(BudgetError):
-            fitted_here(device=fitted.device, budget=12, run_dir=fitted.run_dir).transform([[0, 1]])
+            fitted_here(device=fitted.device, budget=10, run_dir=fitted.run_dir).transform([[0, 1]])
 
 
 def test_simulated_seconds_do_not_count_against_a_qpu(ibm, model, rows, qpu):

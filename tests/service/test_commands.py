@@ -43,7 +43,7 @@ def test_plan_takes_embeds_options_and_writes_nothing(rows):
         rf"Circuits +{plan.circuits:,}\n +Shots +{plan.shots:,}\n +Jobs +{plan.jobs}\n", output
     )
     assert "exceeds the budget of 1 " in output and not Path("out").exists()
-    rows_read = (64 + 64) + 9 * (150 + 64) + 150  # on the free map, on the KL, and at the end
+    rows_read = 2 * (64 + 64) + 8 * (150 + 64) + 150  # on the free map, on the KL, and at the end
     assert re.search(rf"Circuits +{rows_read:,}\n +Shots +0\n", run("plan iris --steps 10"))
 
 

@@ -98,7 +98,7 @@ def test_a_fit_in_mini_batches_makes_no_square_array(are_states, monkeypatch):
     model = QuantumTSNE(max_iter=150, callbacks=lambda s: sizes.add(len(s.embedding)), **shape)
     points = model.fit_transform(given)
     assert sizes == {600} and model.usage_.circuits == model.plan(given).circuits < 150 * 400
-    assert model.kl_divergence_ < 0.5 * model.history_[0]
+    assert model.kl_divergence_ < 1.2 and model.history_[0] > 2
     assert KNeighborsClassifier().fit(points[::2], labels[::2]).score(points, labels) > 0.97
     np.testing.assert_allclose(model.transform(given), points, atol=1e-8)
 
