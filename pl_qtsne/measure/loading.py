@@ -78,18 +78,18 @@ def best_circuits(states: States, spec: DeviceSpec, order: np.ndarray | None = N
     return known[key]
 
 
-def are_refused(states: object, spec: DeviceSpec) -> bool:
-    """Whether these are compiled circuits that are too far from their states for a noisy device."""
-    device = spec.capabilities
-    is_checked = device.is_noisy and device.is_chip <= spec.context.provider.checks_signal
-    return is_checked and isinstance(states, CompiledStates) and len(_lost(states)) > 0
+def are_held(states: object) -> bool:
+    """False for compiled circuits that are too far from their states to run on a chip."""
+    return not (isinstance(states, CompiledStates) and len(_lost(states)))
 
 
 def require_held(states: States, spec: DeviceSpec) -> None:
-    """Raise for circuits that `are_refused`, unless they are only counted."""
-    is_counted = isinstance(spec.context.provider, CountingProvider)
-    if isinstance(states, CompiledStates) and not is_counted and are_refused(states, spec):
-        lost = _lost(states)
+    """Refuse compiled circuits that are far from their states, if a noisy device would run them."""
+    provider, device = spec.context.provider, spec.capabilities
+    is_waived = isinstance(provider, CountingProvider) or device.is_chip > provider.checks_signal
+    if is_waived or not (device.is_noisy and isinstance(states, CompiledStates)):
+        return
+    if len(lost := _lost(states)):
         worst, needed = lost[states.fidelities[lost].argmin()], _least(_LEAST_FIDELITY, states)
         raise NoSignalError(
             f"With {states.n_two_qubit_gates:,} two-qubit gates, the circuit of state {worst} has "

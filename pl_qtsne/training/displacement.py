@@ -16,7 +16,7 @@ from pl_qtsne.circuits.light_cone import cones_by_word
 from pl_qtsne.errors import NoSignalError
 from pl_qtsne.execution.context import ExecutionContext
 from pl_qtsne.execution.device_spec import DeviceSpec
-from pl_qtsne.measure.loading import TRIAL_POINTS, TRIAL_WIRES, are_refused, loaded, require_held
+from pl_qtsne.measure.loading import TRIAL_POINTS, TRIAL_WIRES, are_held, loaded, require_held
 from pl_qtsne.nn.circuit_function import expectations
 from pl_qtsne.nn.circuit_map import CircuitMap
 from pl_qtsne.progress import showing
@@ -159,7 +159,7 @@ def with_forecast(
         signal=signal,
         displacement=displacement,
         transform_displacement=placed,
-        holds_states=not are_refused(data.points, DeviceSpec(context)),
+        holds_states=are_held(data.points) or not context.provider.checks_signal,
     )
 
 
