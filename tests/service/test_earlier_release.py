@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pennylane as qp
 import pytest
+import qiskit
 
 from pl_qtsne import QuantumTSNE, States, collect_shadows
 from pl_qtsne.errors import BudgetError, FileFormatError
@@ -19,6 +20,13 @@ pytestmark = pytest.mark.filterwarnings(
     "ignore::pl_qtsne.errors.MapWarning", "ignore:The (RuntimeOptions|ParameterVector)"
 )
 REFUSAL = r"{}.*nothing was sent\. Finish it with pl_qtsne 0\.4\.0"
+# The Qiskit that pennylane-qiskit pins transpiles to other gates, and so predicts other signals.
+if qiskit.__version__.startswith("2.3."):
+    WARM_POINTS = [-2.64803084, -0.297061, 8.50463947, 2.89994839]
+    PLACED_POINTS = [-0.47921076, 0.52947745, -1.74316419, 0.87605954]
+else:
+    WARM_POINTS = [-2.64729654, -0.2975882, 8.50205722, 2.89938969]
+    PLACED_POINTS = [-0.4795351, 0.52957245, -1.74438463, 0.87641699]
 
 
 @pytest.fixture
@@ -49,7 +57,7 @@ def calls(ibm):
 @pytest.mark.parametrize(
     ("sample", "settings", "left", "points"),
     [
-        ("warm", {}, "step6 step7 end8", [-2.64729654, -0.2975882, 8.50205722, 2.89938969]),
+        ("warm", {}, "step6 step7 end8", WARM_POINTS),
         (
             "scratch",
             {"strategy": "scratch", "max_iter": 3},
@@ -104,8 +112,7 @@ def test_a_transform_keeps_its_calibration(stored, ibm, qpu, rows):
     folder = stored("transform")
     saved = QuantumTSNE.load(folder / "model.npz")
     saved.set_params(device=qpu(mitigation={"min_signal": 0}), shots=64, budget=30, run_dir=folder)
-    points = [-0.4795351, 0.52957245, -1.74438463, 0.87641699]
-    np.testing.assert_allclose(saved.transform(rows)[:2].ravel(), points, atol=1e-6)
+    np.testing.assert_allclose(saved.transform(rows)[:2].ravel(), PLACED_POINTS, atol=1e-6)
     assert calls(ibm) == ["start.0"]
 
 
