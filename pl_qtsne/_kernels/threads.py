@@ -45,6 +45,11 @@ def _pool(process_id: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(thread_limit(), thread_name_prefix=f"pl-qtsne-{process_id}")
 
 
+def thread_pool() -> ThreadPoolExecutor:
+    """The kernels' threads. A task on them must not wait for another."""
+    return _pool(os.getpid())
+
+
 def run_in_threads(task: Callable[[int, int], object], n_items: int, work_per_item: int) -> None:
     """Call `task(start, stop)` on ranges covering `range(n_items)`, in parallel for large work."""
     n_threads = min(thread_limit(), n_items, n_items * work_per_item // _WORK_PER_THREAD)
@@ -52,7 +57,7 @@ def run_in_threads(task: Callable[[int, int], object], n_items: int, work_per_it
         task(0, n_items)
         return
     edges = [n_items * k // n_threads for k in range(n_threads + 1)]
-    others = [_pool(os.getpid()).submit(task, *edges[k : k + 2]) for k in range(1, n_threads)]
+    others = [thread_pool().submit(task, *edges[k : k + 2]) for k in range(1, n_threads)]
     task(*edges[:2])
     for other in others:
         other.result()

@@ -8,19 +8,23 @@ from itertools import combinations_with_replacement, starmap
 
 import numpy as np
 
+from pl_qtsne._kernels.threads import one_blas_thread, thread_limit, thread_pool
 from pl_qtsne.errors import require_memory
 from pl_qtsne.parallel import IN_FLIGHT, parallel_map
 from pl_qtsne.progress import tracked
 
 MAX_SIDE = 768  # of a tile
 _BYTES_IN_FLIGHT = 2**30
+_BYTES_WORTH_THREADS = 2**22  # larger tables are cut, so that several threads have a tile
+_FEWEST_RUNS, _SHORTEST_RUN = 4, 32
 
 
 @dataclass(frozen=True, eq=False)
 class TiledMatrix:
     """The product over `tables` of `compare(table[rows], table[columns])`.
 
-    The tiles are the same with and without an executor, and so are the results.
+    The tiles are the same with and without an executor, and so are the results. Each takes one
+    thread, since BLAS rounds differently on several.
     """
 
     compare: Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -57,11 +61,16 @@ class TiledMatrix:
 
     def _tiles(self, executor: Executor | None) -> Iterator[tuple[slice, slice, np.ndarray]]:
         """Every tile. Those below the diagonal mirror those above it."""
-        runs = [slice(start, start + self.side) for start in range(0, len(self), self.side)]
+        side = self.side
+        if sum(table.nbytes for table in self.tables) > _BYTES_WORTH_THREADS:
+            side = min(side, max(-(-len(self) // _FEWEST_RUNS), _SHORTEST_RUN))
+        runs = [slice(start, start + side) for start in range(0, len(self), side)]
         places = partial(combinations_with_replacement, runs, 2)
         tasks = ([(table[i], table[j]) for table in self.tables] for i, j in places())
-        n_bytes = 8 * self.side**2 + 2 * sum(table[: self.side].nbytes for table in self.tables)
+        n_bytes = 8 * side**2 + 2 * sum(table[:side].nbytes for table in self.tables)
         in_flight = min(max(_BYTES_IN_FLIGHT // n_bytes, 2), IN_FLIGHT)
+        if executor is None and len(runs) > 1 and thread_limit() > 1:
+            executor, in_flight = thread_pool(), min(in_flight, 2 * thread_limit())
         tiles = parallel_map(partial(_tile, self.compare), tasks, executor, in_flight)
         tiles = tracked(tiles, "Comparing the states", len(runs) * (len(runs) + 1) // 2)
         for (rows, columns), tile in zip(places(), tiles, strict=True):
@@ -72,6 +81,7 @@ class TiledMatrix:
                 yield columns, rows, tile.T
 
 
+@one_blas_thread()
 def _tile(
     compare: Callable[[np.ndarray, np.ndarray], np.ndarray],
     factors: list[tuple[np.ndarray, np.ndarray]],
