@@ -163,7 +163,7 @@ def test_shadows_are_calibrated_for_other_numbers_of_shots(keywords):
 @pytest.mark.slow
 @pytest.mark.parametrize("strategy", ["auto", "shadows"])
 def test_a_chip_makes_no_strangers_of_ordinary_states(strategy):
-    model = QuantumTSNE(strategy=strategy, max_iter=100, random_state=0).fit(circuits(120, 0))
+    model = QuantumTSNE(strategy=strategy, random_state=0).fit(circuits(120, 0))
     for shots in (256, 8192):
         model.set_params(device="fake_fez", shots=shots)
         with warnings.catch_warnings():
