@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import qiskit  # noqa: F401  # before its submodules, or two threads' first imports can clash
 from qiskit.providers import BackendV2
 
 from pl_qtsne.backends.checks import recent_check

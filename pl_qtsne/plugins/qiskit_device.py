@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 import pennylane as qp
+import qiskit  # noqa: F401  # before its submodules, or two threads' first imports can clash
 from pennylane.devices import Device, ExecutionConfig, preprocess
 from pennylane.devices.modifiers import simulator_tracking, single_tape_support
 from pennylane.measurements import ExpectationMP, SampleMeasurement

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from qiskit import QuantumCircuit, QuantumRegister
-from qiskit.transpiler import generate_preset_pass_manager
 
 from pl_qtsne.backends.compile.chip import Chip, calibration_of, loss
 from pl_qtsne.backends.compile.layout import (
@@ -18,6 +17,7 @@ from pl_qtsne.backends.compile.layout import (
     listed_qubits,
     place_copies,
 )
+from pl_qtsne.backends.compile.presets import preset_passes
 from pl_qtsne.backends.compile.translation import (
     STANDARD_GATES,
     CircuitSpec,
@@ -158,7 +158,7 @@ class Transpiler:
     def _for_any_qubits(self, circuit: QuantumCircuit, layout: list[int]) -> QuantumCircuit:
         """A simulator with no couplers gets the gates as they were written."""
         basis = _basis_of(self._pub_runner.backend)
-        passes = generate_preset_pass_manager(0, basis_gates=basis, seed_transpiler=1)
+        passes = preset_passes(0, basis_gates=basis, seed_transpiler=1)
         return self._widened(passes.run(circuit), layout, max(layout) + 1)
 
     def _better_layout(
@@ -181,7 +181,7 @@ class Transpiler:
         return self._widened(routed, region, self._pub_runner.backend.num_qubits)
 
     def _passes(self, region: list[int], layout: list[int] | None = None) -> Any:
-        return generate_preset_pass_manager(
+        return preset_passes(
             self._options.optimization_level,
             target=self.chip.target(region),
             initial_layout=layout,
