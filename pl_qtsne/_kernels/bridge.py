@@ -34,6 +34,12 @@ def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *given: (guarded if torch.is_grad_enabled() else backward)(*given)
 
 
+@torch.enable_grad()
+def backpropagate(output: torch.Tensor, gradient: np.ndarray) -> None:
+    """`output.backward(gradient)`, which takes a second to import SymPy at its first call."""
+    (output * torch.from_numpy(gradient).to(output)).sum().backward()
+
+
 def as_matrix(name: str, values: Any) -> torch.Tensor:
     """A two-dimensional tensor of doubles on the CPU, still attached to its graph."""
     tensor = values if torch.is_tensor(values) else torch.tensor(np.ascontiguousarray(values))

@@ -1,13 +1,14 @@
 """A training step's forward and backward pass: by torch's autograd, or else directly in NumPy."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch.nn.utils import parametrize
 
-from pl_qtsne._kernels.bridge import numbers
+from pl_qtsne._kernels.bridge import backpropagate, numbers
 from pl_qtsne._kernels.threads import one_blas_thread
 from pl_qtsne.circuits.batch import Batch
 from pl_qtsne.circuits.blocks import AffineBlock
@@ -24,7 +25,7 @@ def pass_of(module: torch.nn.Module, gradient: Any = None) -> Pass:
 
     def by_autograd(x: Any) -> tuple[np.ndarray, Callable[[np.ndarray], None]]:
         y = module(x, *[] if gradient is None else [gradient])
-        return numbers(y.double()), lambda by_y: y.backward(torch.from_numpy(by_y).to(y))
+        return numbers(y.double()), partial(backpropagate, y)
 
     return by_autograd
 

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from sklearn.utils.extmath import randomized_svd
 
-from pl_qtsne._kernels.bridge import numbers
+from pl_qtsne._kernels.bridge import backpropagate, numbers
 from pl_qtsne._kernels.threads import one_blas_thread
 from pl_qtsne.errors import InputError, MapWarning, require_flag
 from pl_qtsne.nn.decoder import MAX_LAYERS, Decoder, StateDecoder
@@ -212,6 +212,6 @@ def _descend(
     for step in Schedule(n_steps).steps([]):
         rows = rng.integers(len(points), size=batch)
         outputs = decoder(torch.from_numpy(rng.normal(points[rows], jitter)))
-        outputs.backward(torch.from_numpy(gradient(rows, outputs.detach().numpy())))
+        backpropagate(outputs, gradient(rows, numbers(outputs)))
         optimizer.step(step.rate, lambda: None)
         optimizer.zero_grad()

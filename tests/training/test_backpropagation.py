@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pennylane as qp
 import pytest
@@ -63,3 +66,14 @@ def test_a_small_table_gets_a_small_model_that_is_saved_whole(
     model.save(tmp_path / "model.npz")
     loaded = QuantumTSNE.load(tmp_path / "model.npz")
     np.testing.assert_array_equal(loaded.transform(rows), model.transform(rows))
+
+
+@pytest.mark.slow
+def test_a_fit_of_states_and_its_decoder_do_not_wait_for_sympy():
+    program = (
+        "import sys; from pl_qtsne import QuantumTSNE, datasets;"
+        "states = datasets.heisenberg_chains(4, 12, random_state=0)[0];"
+        "QuantumTSNE(max_iter=3, decoder=True, verbose=False).fit(states);"
+        "print('sympy' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "False"
