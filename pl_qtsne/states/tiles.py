@@ -61,16 +61,18 @@ class TiledMatrix:
 
     def _tiles(self, executor: Executor | None) -> Iterator[tuple[slice, slice, np.ndarray]]:
         """Every tile. Those below the diagonal mirror those above it."""
-        side = self.side
-        if sum(table.nbytes for table in self.tables) > _BYTES_WORTH_THREADS:
+        side, held = self.side, sum(table.nbytes for table in self.tables)
+        if held > _BYTES_WORTH_THREADS:
             side = min(side, max(-(-len(self) // _FEWEST_RUNS), _SHORTEST_RUN))
         runs = [slice(start, start + side) for start in range(0, len(self), side)]
         places = partial(combinations_with_replacement, runs, 2)
         tasks = ([(table[i], table[j]) for table in self.tables] for i, j in places())
         n_bytes = 8 * side**2 + 2 * sum(table[:side].nbytes for table in self.tables)
         in_flight = min(max(_BYTES_IN_FLIGHT // n_bytes, 2), IN_FLIGHT)
-        if executor is None and len(runs) > 1 and thread_limit() > 1:
-            executor, in_flight = thread_pool(), min(in_flight, 2 * thread_limit())
+        # However many cores there are, the threads' tiles take memory in proportion to the states.
+        room = 2 * max(held, _BYTES_WORTH_THREADS) // (8 * side**2)
+        if executor is None and min(len(runs), thread_limit(), room) > 1:
+            executor, in_flight = thread_pool(), min(in_flight, 2 * thread_limit(), room)
         tiles = parallel_map(partial(_tile, self.compare), tasks, executor, in_flight)
         tiles = tracked(tiles, "Comparing the states", len(runs) * (len(runs) + 1) // 2)
         for (rows, columns), tile in zip(places(), tiles, strict=True):

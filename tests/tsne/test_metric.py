@@ -60,7 +60,9 @@ def test_orthogonal_states_are_neighbours_at_an_infinite_distance():
     assert np.sort(found.indices).tolist() == [[1, 2, 3], [0, 2, 3], [0, 1, 3], [0, 1, 2]]
 
 
-def test_many_states_need_no_matrix_of_all_pairs(random_vectors):
+@pytest.mark.parametrize("n_cores", [1, 2, 64])
+def test_many_states_need_no_matrix_of_all_pairs(random_vectors, mocker, n_cores):
+    mocker.patch("pl_qtsne.states.tiles.thread_limit", return_value=n_cores)
     vectors = random_vectors(5000, 2)
     tracemalloc.start()
     found = StateMetric(States.from_vectors(vectors), 2, name="infidelity").neighbours(

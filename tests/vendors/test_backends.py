@@ -52,9 +52,9 @@ def test_a_qnode_gives_what_default_qubit_does(gates, is_line, mocks, service):
 
 
 def test_a_circuit_is_translated_once_for_all_its_rows_and_calls(mocks, service, monkeypatch):
-    made, make = [], backend_module.generate_preset_pass_manager
+    made, make = [], backend_module.preset_passes
     counted = lambda *a, **k: made.append(1) or make(*a, **k)  # noqa: E731
-    monkeypatch.setattr(backend_module, "generate_preset_pass_manager", counted)
+    monkeypatch.setattr(backend_module, "preset_passes", counted)
     device = on(mocks.Backend(service), max_shots=10**4)
     qnode = qp.QNode(lambda x: (qp.RY(x, 0), qp.expval(qp.Z(0)))[1], device, shots=10)
     qnode(np.arange(12.0)), qnode(np.arange(7.0))
